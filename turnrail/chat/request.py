@@ -1,0 +1,157 @@
+"""The request that every protocol decodes to.
+
+A `param` names the wire field that a value came from, so that a refusal can point at it.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Mode = Literal["think", "response", "none"]
+Role = Literal["system", "user", "assistant", "tool"]
+
+
+@dataclass(frozen=True, slots=True)
+class Image:
+    param: str
+
+
+@dataclass(frozen=True, slots=True)
+class TextGrammar:
+    syntax: Literal["regex", "lark"]
+    definition: str
+
+
+@dataclass(frozen=True, slots=True)
+class Tool:
+    """A function. A free-text tool is a function of one string, `input`."""
+
+    name: str
+    parameters: Any
+    """A JSON Schema, or None for a function that takes nothing."""
+    declaration: Mapping[str, Any]
+    """What the model is shown: OpenAI's `{"type": "function", "function": {...}}`, with nothing added."""
+    param: str = "tools"
+    input_grammar: TextGrammar | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    id: str
+    name: str
+    arguments: str
+    """The text as the client sent it, which need not be JSON."""
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    role: Role
+    content: tuple[str | Image, ...] = ()
+    """Empty for null content, which some formats write differently from `("",)`."""
+    name: str | None = None
+    reasoning: str | None = None
+    calls: tuple[Call, ...] = ()
+    call_id: str | None = None
+    tools: tuple[Tool, ...] = ()
+    """Tools that a system message declares in mid-conversation."""
+
+    @property
+    def text(self) -> str:
+        return "".join(part for part in self.content if isinstance(part, str))
+
+
+@dataclass(frozen=True, slots=True)
+class ToolChoice:
+    kind: Literal["auto", "none", "required", "named"] = "auto"
+    names: tuple[str, ...] | None = None
+    """The named tool or the allowed ones. None allows all."""
+    parallel: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    """A demand that the response be JSON."""
+
+    schema: Any = None
+    """None asks for any object."""
+    name: str | None = None
+    description: str | None = None
+    param: str = "response_format"
+
+
+@dataclass(frozen=True, slots=True)
+class Thinking:
+    enabled: bool | None = None
+    """None leaves the model's default. Stating an effort or a budget sets this too."""
+    effort: str | None = None
+    budget: int | None = None
+    param: str = "reasoning_effort"
+    optional: bool = False
+    """A format that cannot reason warns instead of refusing."""
+
+
+@dataclass(frozen=True, slots=True)
+class Sampling:
+    temperature: float = 1.0
+    top_p: float = 1.0
+    top_k: int = 0
+    """Zero is off."""
+    min_p: float = 0.0
+    presence_penalty: float = 0.0
+    frequency_penalty: float = 0.0
+    repetition_penalty: float = 1.0
+    seed: int | None = None
+    logit_bias: Mapping[int, float] = field(default_factory=dict)
+    logprobs: int | None = None
+    """How many alternatives to report beside each token. None reports no log probabilities."""
+
+
+@dataclass(frozen=True, slots=True)
+class Caps:
+    """Bounds that keep a model from running on within what the grammar allows."""
+
+    preamble_tokens: int = 256
+    """Text before a call that is required."""
+    whitespace: int = 24
+    """A run of whitespace between JSON tokens."""
+    digits: int = 24
+    """A run of digits in a number."""
+    calls: int = 32
+    identical_calls: int = 4
+    resamples: int = 4
+    """New attempts at a value that failed the final check."""
+
+
+@dataclass(frozen=True, slots=True)
+class ChatRequest:
+    messages: tuple[Message, ...]
+    tools: tuple[Tool, ...] = ()
+    tool_choice: ToolChoice = ToolChoice()
+    answer: Answer | None = None
+    thinking: Thinking = Thinking()
+    continuation: bool | None = None
+    """Whether a final assistant message is left open. None leaves it to the server."""
+    template_options: Mapping[str, Any] = field(default_factory=dict)
+    max_tokens: int | None = None
+    stop: tuple[str, ...] = ()
+    sampling: Mapping[str, Any] = field(default_factory=dict)
+    """The fields of `Sampling` that the caller stated. The model's defaults fill the rest."""
+    close_at_limit: bool = False
+    trace: bool = False
+    """Report every token, even without log probabilities."""
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def all_tools(self) -> tuple[Tool, ...]:
+        return self.tools + tuple(tool for message in self.messages for tool in message.tools)
+
+
+@dataclass(frozen=True, slots=True)
+class TextRequest:
+    """A raw completion: no chat format and no grammar. Control spellings in the prompt are control tokens."""
+
+    prompt: str | tuple[int, ...]
+    max_tokens: int | None = None
+    stop: tuple[str, ...] = ()
+    sampling: Mapping[str, Any] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()
