@@ -1,0 +1,1 @@
+"""Format descriptions, and the streaming parser that reads replies by them."""

@@ -1,0 +1,69 @@
+"""Token ids as text in which each control token is one lone surrogate.
+
+Decoded UTF-8 never holds a surrogate, so a marker is a plain string, and its spelling in ordinary tokens
+is another.
+"""
+
+import codecs
+import re
+from collections.abc import Iterable
+
+from turnrail.parsers.syntax import Syntax
+
+CONTROL = "\ud800-\udfff"
+"""The range of controls, for a character class."""
+STOP = "\udffe"
+_UNUSED = "\udfff"
+
+_CONTROLS = re.compile(f"[{CONTROL}]")
+
+
+def has_control(text: str) -> bool:
+    return _CONTROLS.search(text) is not None
+
+
+def without_controls(text: str) -> str:
+    return _CONTROLS.sub("", text)
+
+
+class Alphabet:
+    def __init__(self, syntax: Syntax) -> None:
+        self._syntax = syntax
+        self.letters = dict.fromkeys(syntax.vocabulary.control_ids, _UNUSED)
+        self.letters |= {token: chr(0xD800 + number) for number, token in enumerate(syntax.controls.values())}
+        self.letters |= dict.fromkeys(syntax.stop_ids, STOP)
+
+    def spell(self, marker: str) -> str:
+        pieces = self._syntax.pieces(marker)
+        return "".join(piece if isinstance(piece, str) else self.letters[piece] for piece in pieces)
+
+    def decoder(self) -> "Decoder":
+        return Decoder(self._syntax, self.letters)
+
+
+class Decoder:
+    """Holds back the bytes of an unfinished character."""
+
+    def __init__(self, syntax: Syntax, letters: dict[int, str]) -> None:
+        self._tokens = syntax.vocabulary.tokens
+        self._letters = letters
+        self._pending = b""
+
+    def decode(self, token: int) -> str:
+        letter = self._letters.get(token)
+        if letter is not None:
+            broken, self._pending = self._pending, b""
+            return broken.decode(errors="replace") + letter
+        data = self._pending + self._tokens[token]
+        text, used = codecs.utf_8_decode(data, "replace", False)
+        self._pending = data[used:]
+        return text
+
+    def decode_all(self, tokens: Iterable[int]) -> str:
+        return "".join(map(self.decode, tokens))
+
+    def byte_length(self, tail: str, last_token: int) -> int:
+        """How many of the last token's bytes gave `tail`, the end of its text, or are still held back."""
+        if has_control(tail):
+            return len(self._tokens[last_token])
+        return len(tail.encode()) + len(self._pending)

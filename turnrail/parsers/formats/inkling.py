@@ -1,0 +1,31 @@
+"""Inkling: each channel and each call is a block of its own. The line breaks are not on the wire.
+
+<|message_model|><|content_thinking|>I need the gauge.<|end_message|>
+<|message_model|><|content_text|>Checking.<|end_message|>
+<|message_model|>tide<|content_invoke_tool_json|>{"name":"tide","args":{"port":"Oban"}}<|end_message|>
+<|content_model_end_sampling|>
+"""
+
+from turnrail.parsers.description import Calls, Channel, Format
+
+INKLING = Format(
+    controls=(
+        "<|message_model|>",
+        "<|content_thinking|>",
+        "<|content_text|>",
+        "<|content_invoke_tool_json|>",
+        "<|end_message|>",
+    ),
+    stops=("<|content_model_end_sampling|>",),
+    turn="<|message_model|>",
+    between="<|message_model|>",
+    think=Channel("<|content_thinking|>", "<|end_message|>"),
+    response=Channel("<|content_text|>", "<|end_message|>"),
+    calls=Calls(
+        open="",
+        heads=('{name}<|content_invoke_tool_json|>{"name":"{name}","args":',),
+        tail="}<|end_message|>",
+        separator="<|message_model|>",
+        sorted_keys=True,
+    ),
+)

@@ -1,0 +1,55 @@
+"""A format bound to a real vocabulary."""
+
+import json
+from collections.abc import Iterable
+from functools import cached_property
+
+from turnrail.parsers.description import Channel, Format, padding
+from turnrail.vocabulary import Vocabulary, spelling_pattern
+
+
+class MissingMarker(ValueError):
+    def __init__(self, spelling: str) -> None:
+        super().__init__(f"the vocabulary has no control token {spelling}")
+        self.spelling = spelling
+
+
+class Syntax:
+    def __init__(self, format: Format, vocabulary: Vocabulary, end_ids: Iterable[int] = ()) -> None:
+        for spelling in format.controls + format.stops:
+            if spelling not in vocabulary.controls:
+                raise MissingMarker(spelling)
+        self.format = format
+        self.vocabulary = vocabulary
+        self.controls = {spelling: vocabulary.controls[spelling] for spelling in format.controls}
+        self.stop_ids = tuple(
+            dict.fromkeys([*(vocabulary.controls[stop] for stop in format.stops), *end_ids])
+        )
+        self._spellings = spelling_pattern(format.controls)
+
+    def pieces(self, marker: str) -> list[str | int]:
+        """A marker as runs of text and control ids."""
+        pieces = enumerate(self._spellings.split(marker))
+        return [self.controls[piece] if position % 2 else piece for position, piece in pieces if piece]
+
+    def has_control(self, marker: str) -> bool:
+        return self._spellings.search(marker) is not None
+
+    def key_spellings(self, key: str) -> list[tuple[int, ...]]:
+        """The ids from a key's first letter to past its end: as an argument, and as a member of JSON."""
+        encode, keyed = self.vocabulary.encode, self.format.calls and self.format.calls.keyed
+        in_json = tuple(encode(json.dumps(key, ensure_ascii=False)[1:] + ":"))
+        if not keyed:
+            return [in_json]
+        return [(*encode(keyed.escape(key)), *self.vocabulary.encode_markup(keyed.key_end)), in_json]
+
+    @cached_property
+    def closers(self) -> tuple[tuple[int, ...], ...]:
+        """The markers that bring a turn nearer its end, as ids, the most final first."""
+        format, calls = self.format, self.format.calls
+        markers = [format.end, format.response.close, padding((format.think or Channel()).close)[1]]
+        if calls:
+            keyed = calls.keyed
+            within = [keyed.tail, keyed.key_end] if keyed else []
+            markers += [calls.close, calls.tail, *within, padding(calls.open)[1]]
+        return tuple(tuple(self.vocabulary.encode_markup(marker)) for marker in markers if marker)
