@@ -1,0 +1,167 @@
+"""What a writer is given, and the adaptations that several writers share."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import groupby
+from typing import Any, Protocol
+
+from turnrail.chat import Answer, Call, Message, Refusal, Tool, ToolChoice
+from turnrail.prompt.encoder import Piece
+from turnrail.vocabulary import Segment, Vocabulary
+
+
+class Unwritable(ValueError):
+    """No prompt of this format can be written for this model. The message says why."""
+
+
+@dataclass(frozen=True)
+class Source:
+    """What a model's files give a writer."""
+
+    vocabulary: Vocabulary
+    template: str = ""
+    named_tokens: Mapping[str, str] = field(default_factory=dict)
+
+    def control(self, spelling: str) -> int:
+        if spelling not in self.vocabulary.controls:
+            raise Unwritable(f"the vocabulary has no control token {spelling}")
+        return self.vocabulary.controls[spelling]
+
+
+@dataclass(frozen=True)
+class Conversation:
+    messages: tuple[Message, ...]
+    tools: tuple[Tool, ...] = ()
+    tool_choice: ToolChoice = field(default_factory=ToolChoice)
+    answer: Answer | None = None
+    open: bool = False
+    """Whether the last message is left open: in its text, or in its reasoning if it has no text."""
+    thinking: bool | None = None
+    """None leaves the format's default."""
+    effort: str | None = None
+    """One that the format has, or None for its default."""
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def closed(self) -> tuple[Message, ...]:
+        return self.messages[:-1] if self.open else self.messages
+
+
+@dataclass(frozen=True)
+class Traits:
+    """What a writer can carry. The renderer refuses the rest, or warns of it."""
+
+    calls: bool = True
+    names: bool = False
+    images: bool = False
+    options: frozenset[str] = frozenset()
+    uncounted: int = 0
+    """Cue tokens that the maker's usage count leaves out."""
+
+
+class Writer(Protocol):
+    @property
+    def traits(self) -> Traits: ...
+
+    def write(self, conversation: Conversation) -> Sequence[Piece]: ...
+
+
+def paired(messages: Sequence[Message]) -> Iterator[tuple[Message, Call | None]]:
+    """Each message, and for a result the call that it answers. A run of results comes in call order.
+
+    Most formats show a result with no id, so order is all that ties it to its call. A run in which
+    some id is unknown keeps its order and is paired by position.
+    """
+    waiting: dict[int, Call] = {}
+    for is_result, run in groupby(messages, key=lambda message: message.role == "tool"):
+        if not is_result:
+            for message in run:
+                if message.role == "assistant":
+                    waiting = dict(enumerate(message.calls))
+                yield message, None
+            continue
+        results = list(run)
+        if len(results) == len(waiting) == 1:
+            yield results[0], waiting.popitem()[1]
+            continue
+        position_of: dict[str | None, int] = {call.id: position for position, call in waiting.items()}
+        positions = [position_of.get(result.call_id) for result in results]
+        by_position = {p: result for p, result in zip(positions, results, strict=True) if p is not None}
+        if len(by_position) == len(results):
+            yield from ((by_position[position], waiting.pop(position)) for position in sorted(by_position))
+        else:
+            in_order = iter(list(waiting))
+            yield from ((result, waiting.pop(next(in_order, -1), None)) for result in results)
+
+
+def orphan(result: Message) -> Refusal:
+    """For a result that the format cannot show without its call."""
+    message = f"The tool result for '{result.call_id}' answers no call of the assistant message before it"
+    return Refusal(message, "messages")
+
+
+def last_answer(messages: Sequence[Message]) -> int:
+    """The position of the last assistant message without calls, or -1."""
+    answers = (n for n, message in enumerate(messages) if message.role == "assistant" and not message.calls)
+    return max(answers, default=-1)
+
+
+def arguments_of(call: Call) -> dict[str, Any]:
+    """A call's arguments as an object. Broken ones are kept whole, so the model can see its mistake."""
+    try:
+        arguments = json.loads(call.arguments.strip() or "{}", strict=False)
+    except (ValueError, RecursionError):
+        arguments = None
+    return arguments if isinstance(arguments, dict) else {"arguments": call.arguments}
+
+
+def with_tools_first(conversation: Conversation) -> Conversation:
+    """Declare up front the tools that system messages declare along the way."""
+    late = tuple(tool for message in conversation.messages for tool in message.tools)
+    if not late:
+        return conversation
+    messages = tuple(replace(m, tools=()) for m in conversation.messages if m.text or not m.tools)
+    return replace(conversation, messages=messages, tools=conversation.tools + late)
+
+
+def with_system_note(conversation: Conversation, note: str) -> Conversation:
+    messages = conversation.messages
+    if messages and messages[0].role == "system":
+        text = "\n\n".join(filter(None, [messages[0].text, note]))
+        return replace(conversation, messages=(replace(messages[0], content=(text,)), *messages[1:]))
+    return replace(conversation, messages=(Message("system", (note,)), *messages))
+
+
+def with_answer_note(conversation: Conversation) -> Conversation:
+    """The grammar gives a JSON answer its shape, but only the prompt can tell the model what it means."""
+    answer = conversation.answer
+    if answer is None:
+        return conversation
+    note = "Unless you call a tool, answer" if conversation.tools else "Answer"
+    if answer.schema is None:
+        note += " with one JSON object and nothing else."
+    else:
+        note += f" with JSON that follows this schema, and nothing else:\n{spaced_json(answer.schema)}"
+    if answer.description:
+        note += f"\n{answer.description}"
+    return with_system_note(replace(conversation, answer=None), note)
+
+
+def joined(segments: Sequence[Segment]) -> list[Segment]:
+    """Join neighbouring text, as encoding the prompt as one string would."""
+    result: list[Segment] = []
+    for is_text, run in groupby(segments, key=lambda segment: isinstance(segment, str)):
+        if not is_text:
+            result += run
+        elif text := "".join(map(str, run)):
+            result.append(text)
+    return result
+
+
+def spaced_json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def sorted_json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"), sort_keys=True)

@@ -1,0 +1,140 @@
+"""The steps that every format shares: settle what the request asks, write it, encode it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from turnrail.chat import ChatRequest, Image, Message, Refusal
+from turnrail.prompt.conversation import Conversation, Writer
+from turnrail.prompt.encoder import Encoder, Oversized
+from turnrail.prompt.reasoning import Reasoning
+
+
+@dataclass(frozen=True, slots=True)
+class Prompt:
+    packed: memoryview
+    """The token ids."""
+    warnings: tuple[str, ...] = ()
+    continued: bool = False
+    """Whether the last turn was left open."""
+    thinking: bool = False
+    """Whether the model may reason in this turn."""
+    uncounted: int = 0
+    """How many of the cue's tokens the maker's usage count leaves out."""
+
+    @property
+    def token_ids(self) -> list[int]:
+        return self.packed.tolist()
+
+
+@dataclass(frozen=True)
+class Renderer:
+    """Safe to call from several threads at once."""
+
+    writer: Writer
+    encoder: Encoder
+    reasoning: Reasoning | None = None
+
+    def render(self, request: ChatRequest, *, continue_by_default: bool, token_limit: int) -> Prompt:
+        """Raises `Refusal` for what the format cannot carry, and `Oversized` past `token_limit`."""
+        return self.start(request, continue_by_default=continue_by_default, token_limit=token_limit)()
+
+    def start(
+        self, request: ChatRequest, *, continue_by_default: bool, token_limit: int
+    ) -> Callable[[], Prompt]:
+        """`render` in two steps. Between them, new text is being tokenized."""
+        if len(request.messages) > token_limit:
+            raise Oversized(sum(1 + len(message.text) // 4 for message in request.messages))
+        warnings: list[str] = []
+        conversation = self.conversation(request, continue_by_default, warnings)
+        try:
+            pieces = self.writer.write(conversation)
+        except RecursionError:
+            raise Refusal("A schema or a call's arguments are nested too deeply", "messages") from None
+        token_ids = self.encoder.start(pieces, token_limit)
+        return lambda: Prompt(
+            token_ids(),
+            tuple(warnings),
+            continued=conversation.open,
+            thinking=self.reasoning is not None and conversation.thinking is not False,
+            uncounted=0 if conversation.open else self.writer.traits.uncounted,
+        )
+
+    def conversation(
+        self, request: ChatRequest, continue_by_default: bool, warnings: list[str]
+    ) -> Conversation:
+        self._check_messages(request, warnings)
+        thinking, effort = (
+            self.reasoning.resolve(request.thinking, warnings) if self.reasoning else (False, None)
+        )
+        messages, is_open = _settle_last_turn(request, continue_by_default)
+        if is_open and not messages[-1].text and thinking is False:
+            raise Refusal(
+                "The final assistant message holds only reasoning and cannot be continued with thinking off",
+                "messages",
+            )
+        options = {}
+        for name, value in request.template_options.items():
+            if name in self.writer.traits.options:
+                options[name] = value
+            else:
+                warnings.append(f"chat_template_kwargs.{name}: not an option of this model's chat format")
+        return Conversation(
+            messages, request.tools, request.tool_choice, request.answer, is_open, thinking, effort, options
+        )
+
+    def _check_messages(self, request: ChatRequest, warnings: list[str]) -> None:
+        traits, messages = self.writer.traits, request.messages
+        if not messages:
+            raise Refusal("At least one message is required", "messages")
+        if not traits.calls:
+            if request.all_tools:
+                raise _unsupported("tools", request.all_tools[0].param)
+            if any(message.role == "tool" for message in messages):
+                raise _unsupported("tool results (a message with role 'tool')", "messages")
+            if any(message.calls for message in messages):
+                raise _unsupported("an assistant message's tool_calls", "messages")
+        if not traits.images and any(isinstance(part, Image) for m in messages for part in m.content):
+            raise _unsupported("images", "messages")
+        if not traits.names and any(message.name and message.role != "tool" for message in messages):
+            warnings.append("messages: this model's chat format has no place for a message's name")
+        if unanswered := _skipped_call(messages):
+            warnings.append(f"messages: tool call '{unanswered}' has no result")
+
+
+def _skipped_call(messages: tuple[Message, ...]) -> str | None:
+    """The id of a call whose turn has fewer results than calls: the model may pair them wrongly."""
+    calls: list[str] = []
+    answered: set[str | None] = set()
+    for message in (*messages, Message("assistant")):
+        if message.role == "tool":
+            answered.add(message.call_id)
+        elif message.role == "assistant":
+            if answered and answered < set(calls):
+                return next(call for call in calls if call not in answered)
+            calls, answered = [call.id for call in message.calls], set()
+    return None
+
+
+def _unsupported(what: str, param: str) -> Refusal:
+    return Refusal(f"This model's chat format cannot express {what}", param, code="unsupported_field")
+
+
+def _settle_last_turn(request: ChatRequest, by_default: bool) -> tuple[tuple[Message, ...], bool]:
+    """The messages to write, and whether the last is left open."""
+    messages, last = request.messages, request.messages[-1]
+    if last.role != "assistant":
+        if request.continuation:
+            raise Refusal(f"Only an assistant message can be continued, not a {last.role} one", "messages")
+        return messages, False
+    if not (by_default if request.continuation is None else request.continuation):
+        return messages, False
+    text = last.text or last.reasoning or ""
+    if last.calls:
+        why = "it has tool_calls; send their results after it"
+    elif len(messages) == 1:
+        why = "no turn comes before it"
+    elif text[-1:].isspace():
+        why = "it ends with trailing whitespace, which belongs to the model's next token; remove it"
+    else:
+        return (messages, True) if text else (messages[:-1], False)
+    raise Refusal(f"The final assistant message cannot be continued: {why}", "messages")
