@@ -1,0 +1,84 @@
+"""The grammar of one whole generation, as a structural tag."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from threading import Lock
+from typing import Any
+
+import orjson
+from cachetools import LRUCache, cached
+
+from turnrail.grammar.demand import Budgets, Demand, Start
+from turnrail.grammar.ebnf import Rules, either, optional, sequence
+from turnrail.grammar.outline import outline
+from turnrail.grammar.style import Style
+from turnrail.grammar.tree import Choice, Leaf, Marker, Named, Node, Repeat, Sequence
+from turnrail.grammar.turn import TurnBuilder
+
+_CACHE_CHARACTERS = 32 << 20
+_ENTRY_OVERHEAD = 4096
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    style: Style
+    demand: Demand
+    root: Node
+    ebnf: str
+    endings: tuple[str, ...]
+    loose: frozenset[str | None]
+    """The tools, and None for the answer, whose grammar admits more than their schema."""
+
+    @property
+    def tag(self) -> dict[str, Any]:
+        # One EBNF node, since only there can tools share rules and markers be tokens within a value.
+        return {"type": "structural_tag", "format": {"type": "grammar", "grammar": self.ebnf}}
+
+    @cached_property
+    def tag_text(self) -> str:
+        return orjson.dumps(self.tag).decode()
+
+    @cached_property
+    def hints(self) -> tuple[str, ...]:
+        keys = (key for schema in self.demand.schemas for key in schema.keys)
+        return tuple(dict.fromkeys([*self.demand.tools, *keys]))
+
+    @cached_property
+    def unforced_keys(self) -> tuple[tuple[int, ...], ...]:
+        keys = dict.fromkeys(key for schema in self.demand.schemas for key in schema.unforced_keys)
+        return tuple(ids for key in keys for ids in self.style.syntax.key_spellings(key))
+
+    def outline(self) -> str:
+        return outline(self.root, self.demand, self.style.syntax.format.calls, self.loose)
+
+
+@cached(
+    LRUCache(_CACHE_CHARACTERS, getsizeof=lambda blueprint: len(blueprint.ebnf) + _ENTRY_OVERHEAD),
+    key=lambda style, start, demand, budgets: (style, start, demand.key, budgets),
+    lock=Lock(),
+)
+def build(style: Style, start: Start, demand: Demand, budgets: Budgets) -> Blueprint:
+    builder = TurnBuilder(style, demand, budgets)
+    root = builder.turn(start)
+    loose: set[str | None] = {name for name, fragment in builder.arguments.items() if not fragment.exact}
+    if builder.answer and not builder.answer.exact:
+        loose.add(None)
+    ebnf = builder.rules.source(_expression(root, style, builder.rules))
+    return Blueprint(style, demand, root, ebnf, tuple(sorted(builder.rules.endings)), frozenset(loose))
+
+
+def _expression(node: Node, style: Style, rules: Rules) -> str:
+    match node:
+        case Marker(text):
+            return style.marker(text)
+        case Leaf(_, expression):
+            return expression
+        case Named(name, item):
+            return rules.add(name, _expression(item, style, rules))
+        case Sequence(items):
+            return sequence(*(_expression(item, style, rules) for item in items))
+        case Choice(items):
+            return either(_expression(item, style, rules) for item in items)
+        case Repeat(item, most):
+            once = _expression(item, style, rules)
+            return optional(once) if most == 1 else f"({once}){{0,{most}}}"

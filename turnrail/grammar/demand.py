@@ -1,0 +1,99 @@
+"""What a request demands of a turn, normalised once, before any grammar is built."""
+
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from turnrail.chat import Caps, ChatRequest, Mode, Refusal
+from turnrail.grammar.values import Schema, answer_schema, tool_schema
+
+TOOLS_SECONDS = 5.0
+"""Processor time for reading a request's tools, and again for writing their rules."""
+
+_Item = TypeVar("_Item")
+
+_ANSWER_ROOM = (512, 8192)
+"""The least and the most that reasoning leaves for what follows it, limit permitting."""
+
+
+@dataclass(frozen=True)
+class Demand:
+    tools: Mapping[str, Schema] = field(default_factory=dict)
+    """Those that may be called."""
+    declared: bool = False
+    """Whether the prompt tells the model of any tool."""
+    required: bool = False
+    most_calls: int = 1
+    answer: Schema | None = None
+
+    @property
+    def schemas(self) -> list[Schema]:
+        return [*self.tools.values(), *([self.answer] if self.answer else [])]
+
+    @property
+    def key(self) -> tuple[object, ...]:
+        tools = tuple((name, schema.digest) for name, schema in self.tools.items())
+        return tools, self.declared, self.required, self.most_calls, self.answer and self.answer.digest
+
+
+@dataclass(frozen=True)
+class Budgets:
+    think: int | None
+    """None where the model may not reason."""
+    preamble: int
+
+
+@dataclass(frozen=True)
+class Retry:
+    """A grammar that starts at a value which failed the final check: a call's arguments, or the answer."""
+
+    tool: str | None = None
+    calls_before: int = 0
+
+
+Start = Mode | Retry
+
+
+def read_demand(request: ChatRequest, caps: Caps) -> Demand:
+    choice, declared = request.tool_choice, request.all_tools
+    schemas = {
+        tool.name: tool_schema(tool)
+        for tool in in_time(declared)
+        if choice.kind != "none" and (choice.names is None or tool.name in choice.names)
+    }
+    required = choice.kind in ("required", "named")
+    if required and not schemas:
+        raise Refusal("tool_choice demands a call, but no declared tool may be called", "tool_choice")
+    return Demand(
+        tools=schemas,
+        declared=bool(declared),
+        required=required,
+        most_calls=caps.calls if choice.parallel and choice.kind != "named" else 1,
+        answer=answer_schema(request.answer) if request.answer else None,
+    )
+
+
+def in_time(tools: Iterable[_Item]) -> Iterator[_Item]:
+    """Each schema's cost is bounded, but thousands of costly ones would still add up."""
+    deadline = time.thread_time() + TOOLS_SECONDS
+    for tool in tools:
+        if time.thread_time() > deadline:
+            raise Refusal(
+                f"tools: together, the schemas take more than {TOOLS_SECONDS:g} seconds to read", "tools"
+            )
+        yield tool
+
+
+def share_out(limit: int, stated_think: int | None, caps: Caps, *, thinking: bool) -> Budgets:
+    """Divide a turn's tokens so that reasoning and preamble leave room for the value."""
+    least, most = _ANSWER_ROOM
+    room = min(max(limit // 4, min(limit // 2, least)), most)
+    think = stated_think if stated_think is not None and stated_think < limit else _coarse(limit - room)
+    return Budgets(think if thinking else None, min(caps.preamble_tokens, _coarse(room // 4)))
+
+
+def _coarse(tokens: int) -> int:
+    """Round down to three binary digits, so that a growing conversation keeps its compiled grammar."""
+    dropped = max(0, tokens.bit_length() - 3)
+    return tokens >> dropped << dropped

@@ -1,0 +1,96 @@
+"""Following a compiled grammar token by token."""
+
+import json
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+import xgrammar
+from numpy.typing import NDArray
+
+from turnrail.grammar.style import SHIELD
+from turnrail.vocabulary import Vocabulary
+
+
+@lru_cache(maxsize=8)
+def tokenizer_info(
+    vocabulary: Vocabulary, stop_ids: tuple[int, ...], *, shielded: bool
+) -> xgrammar.TokenizerInfo:
+    tokens = list(vocabulary.tokens)
+    if shielded:
+        for token in vocabulary.control_ids:
+            tokens[token] = SHIELD + tokens[token]
+    return xgrammar.TokenizerInfo(tokens, vocab_size=len(tokens), stop_token_ids=list(stop_ids))
+
+
+class Matcher:
+    """A position in a grammar. Token budgets bind only if a mask is filled before each token."""
+
+    def __init__(self, matcher: xgrammar.GrammarMatcher, vocabulary_size: int) -> None:
+        self._matcher = matcher
+        self._size = vocabulary_size
+        self._words = np.zeros((1, -(-vocabulary_size // 32)), dtype=np.int32)
+
+    def bitmask(self) -> NDArray[np.int32]:
+        """One bit a token, in a buffer that the next call overwrites. Spare bits at the end may be set."""
+        self._matcher.fill_next_token_bitmask(self._words)
+        words: NDArray[np.int32] = self._words[0]
+        return words
+
+    def allowed(self) -> NDArray[np.bool_]:
+        return np.unpackbits(self.bitmask().view(np.uint8), count=self._size, bitorder="little").view(
+            np.bool_
+        )
+
+    def accept(self, token: int) -> bool:
+        """Advance by one token, or stay and return False."""
+        return not self.terminated and 0 <= token < self._size and self._matcher.accept_token(token)
+
+    def accept_text(self, text: str | bytes) -> bool:
+        """Advance by text, as one step. It cannot cross a control token."""
+        return self._matcher.accept_string(text)
+
+    def forced_text(self) -> str:
+        """The text that must come next, up to the next choice or control token."""
+        return self._matcher.find_jump_forward_string()
+
+    def rollback(self, steps: int) -> None:
+        self._matcher.rollback(steps)
+
+    def fork(self) -> "Matcher":
+        return Matcher(self._matcher.fork(), self._size)
+
+    @property
+    def complete(self) -> bool:
+        """Whether a stop token may come next."""
+        return self._matcher.is_completed()
+
+    @property
+    def terminated(self) -> bool:
+        return self._matcher.is_terminated()
+
+
+@dataclass(frozen=True)
+class Constraint:
+    """A structural tag, ready to be enforced."""
+
+    tag: str
+    """As JSON text."""
+    compiled: xgrammar.CompiledGrammar
+    vocabulary_size: int
+    written: str = ""
+    """Text of the grammar that the prompt already holds: the start of a continued JSON answer."""
+
+    def matcher(self) -> Matcher:
+        matcher = Matcher(xgrammar.GrammarMatcher(self.compiled), self.vocabulary_size)
+        if self.written and not matcher.accept_text(self.written):
+            raise ValueError("the grammar does not admit the text already written")
+        return matcher
+
+
+@lru_cache(maxsize=8)
+def anything(vocabulary: Vocabulary, stop_ids: tuple[int, ...]) -> Constraint:
+    """Any tokens at all, for following a generation that has no grammar."""
+    tag = json.dumps({"type": "structural_tag", "format": {"type": "any_tokens"}})
+    compiler = xgrammar.GrammarCompiler(tokenizer_info(vocabulary, stop_ids, shielded=False), max_threads=1)
+    return Constraint(tag, compiler.compile_structural_tag(tag), len(vocabulary))

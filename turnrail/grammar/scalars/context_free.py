@@ -1,0 +1,144 @@
+"""A Lark grammar as an automaton where it is regular, and otherwise as rules."""
+
+from contextlib import suppress
+from functools import cache, cached_property, lru_cache
+from time import thread_time
+
+import xgrammar
+
+from turnrail.grammar.ebnf import Rules, digest, either, sequence
+from turnrail.grammar.scalars.automaton import ANYTHING, Automaton, TooLarge
+from turnrail.grammar.scalars.determinize import determinize, python
+from turnrail.grammar.scalars.emit import as_rules, repeated
+from turnrail.grammar.scalars.expression import (
+    BadPattern,
+    Choice,
+    Class,
+    Node,
+    Repeat,
+    Rule,
+    children,
+    descendants,
+)
+from turnrail.grammar.scalars.lark import parse_lark
+from turnrail.grammar.scalars.spelling import in_json
+
+MAX_DEFINITIONS = 500
+_MAX_RULES = 10_000
+_MAX_COUNT = 64
+_SECONDS = 2.0
+_BYTES_AT_ONCE = 16
+
+_START = Rule("start")
+
+
+class Language:
+    def __init__(self, source: str) -> None:
+        self._name = digest(source)
+        self._rules = parse_lark(source)
+        if len(self._rules) > MAX_DEFINITIONS:
+            raise BadPattern(f"the grammar has more than {MAX_DEFINITIONS} rules and terminals")
+        self._recursive = _recursive(self._rules)
+        _check_productive(self._rules)
+        self.automaton, self.exact = self._approximation()
+        """It admits all of the language and, if it is exact, no more."""
+
+    def _approximation(self) -> tuple[Automaton, bool]:
+        for loose, merged in (False, self._recursive), (True, self._recursive), (True, self._rules):
+            with suppress(TooLarge):
+                return determinize(
+                    _START, python, search=False, loose=loose, rules=self._rules, recursive=merged
+                )
+        return ANYTHING, False
+
+    def write(self, rules: Rules, *, quoted: bool) -> str:
+        """The exact language, without quotes around it."""
+        stem, deadline = f"lark_{self._name}_{int(quoted)}", thread_time() + _SECONDS
+        names = {name: f"{stem}_{number}" for number, name in enumerate(self._rules)}
+        called: list[str] = []
+
+        def expression(node: Node) -> str:
+            if thread_time() > deadline or len(rules.definitions) > _MAX_RULES:
+                raise BadPattern("the grammar is too costly to enforce")
+            if self._recursive.isdisjoint(_calls(node)):
+                with suppress(TooLarge):
+                    automaton, _ = determinize(node, python, search=False, rules=self._rules)
+                    return as_rules(rules, in_json(automaton, ()) if quoted else automaton)
+            if isinstance(node, Rule):
+                if node.name not in called:
+                    called.append(node.name)
+                return names[node.name]
+            parts = [expression(child) for child in children(node)]
+            if not isinstance(node, Repeat):
+                return either(parts) if isinstance(node, Choice) else sequence(*parts)
+            if max(node.least, node.most or 0) > _MAX_COUNT:
+                raise BadPattern(f"the grammar is too costly to enforce: keep its counts within {_MAX_COUNT}")
+            return repeated(parts[0], node.least, node.most)
+
+        start = expression(_START)
+        for name in called:
+            rules.define(names[name], expression(self._rules[name]))
+        return start
+
+    def matches(self, text: str) -> bool:
+        if self.exact:
+            return self.automaton.matches(text)
+        matcher, written = xgrammar.GrammarMatcher(self._compiled), text.encode(errors="surrogatepass")
+        # An ambiguous grammar takes cubic time, and one call cannot be interrupted.
+        deadline = thread_time() + _SECONDS
+        for start in range(0, len(written), _BYTES_AT_ONCE):
+            if not matcher.accept_string(written[start : start + _BYTES_AT_ONCE]):
+                return False
+            if thread_time() > deadline:
+                raise BadPattern("the grammar takes too long to check")
+        return matcher.is_completed()
+
+    @cached_property
+    def _compiled(self) -> xgrammar.CompiledGrammar:
+        rules = Rules()
+        source = rules.source(self.write(rules, quoted=False))
+        return _byte_compiler().compile_grammar(source)
+
+
+@lru_cache(maxsize=32)
+def language(source: str) -> Language:
+    return Language(source)
+
+
+@cache
+def _byte_compiler() -> xgrammar.GrammarCompiler:
+    vocabulary = xgrammar.TokenizerInfo([bytes([byte]) for byte in range(256)])
+    return xgrammar.GrammarCompiler(
+        vocabulary, max_threads=1, cache_enabled=False, enable_dynamic_compilation=True
+    )
+
+
+def _calls(node: Node) -> set[str]:
+    return {part.name for part in descendants(node) if isinstance(part, Rule)}
+
+
+def _recursive(rules: dict[str, Node]) -> frozenset[str]:
+    """The rules from which a cycle can be reached."""
+    calls = {name: _calls(node) for name, node in rules.items()}
+    left = set(rules)
+    while finite := {name for name in left if left.isdisjoint(calls[name])}:
+        left -= finite
+    return frozenset(left)
+
+
+def _check_productive(rules: dict[str, Node]) -> None:
+    """A part that no text matches would be a dead end for the model."""
+    productive: set[str] = set()
+
+    def can_match(node: Node) -> bool:
+        if isinstance(node, Rule):
+            return node.name in productive
+        if isinstance(node, Repeat) and node.least == 0:
+            return True
+        return (any if isinstance(node, Choice) else all)(map(can_match, children(node)))
+
+    while found := {name for name, node in rules.items() if name not in productive and can_match(node)}:
+        productive |= found
+    for name, node in rules.items():
+        if name not in productive or any(isinstance(p, Class) and not p.python for p in descendants(node)):
+            raise BadPattern(f"no text can match '{name}'")

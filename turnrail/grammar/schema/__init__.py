@@ -1,0 +1,10 @@
+"""From a JSON Schema to EBNF, and the check of what was written.
+
+    reader, references   the caller's JSON -> `nodes` of one dialect, with references followed
+    algebra, difference  nodes that must all hold -> a union of `shapes`, each of one JSON kind
+    plan                 shapes -> a finite graph of the `forms` that can be written
+    json_rules, keyed    that graph -> rules, with `walks` for the order of members
+    validator            the final check
+
+Where a keyword has no grammar, a shape is marked *loose*: it admits too much, and the final check decides.
+"""

@@ -1,0 +1,229 @@
+"""Multiplying out `$ref`, `allOf`, `anyOf`, `oneOf`, `if` and dependencies into a union of shapes.
+
+Nothing is lost here: the union holds every valid value, and holds others only where a shape is loose or has
+a `without`. So if it is empty, no value is valid.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import product
+
+from turnrail.grammar.schema import limits
+from turnrail.grammar.schema.keywords import enum_shapes, typed_shapes
+from turnrail.grammar.schema.nodes import ANYTHING, NOTHING, Node, Term, both, term_of
+from turnrail.grammar.schema.shapes import (
+    EVERYTHING,
+    Array,
+    Constants,
+    Object,
+    Others,
+    Shape,
+    Union,
+    covering,
+    intersect,
+    loosened,
+    size,
+)
+
+_APPLICATORS = frozenset(
+    {"$ref", "allOf", "anyOf", "oneOf", "not", "if", "dependentSchemas", "enum", "const"}
+)
+_LOOKAHEAD = 3
+
+
+class Algebra:
+    def __init__(self, work: limits.Work) -> None:
+        self.certain = True
+        """False once `unevaluated…` has been applied to a union that it cannot be applied to exactly."""
+        self._unions: dict[Term, Union] = {(): EVERYTHING}
+        self._open: set[Term] = set()
+        self._met_constant_container = False
+        self.work = work
+
+    def union(self, term: Term) -> Union:
+        if term not in self._unions:
+            self._open.add(term)
+            if len(term) == 1:
+                self._unions[term] = self._expand(term[0])
+            else:
+                self._unions[term] = self._product(self.union((node,)) for node in term)
+            self._open.discard(term)
+        return self._unions[term]
+
+    def meet(self, first: Shape, second: Shape) -> Shape | None:
+        """The intersection, or None if it is empty as far as a look at the required children shows."""
+        common = intersect(first, second)
+        self.work.spend(1 + sum(map(size, (first, second))) // 8)
+        return common if common and self._may_hold(common) else None
+
+    def _may_hold(self, shape: Shape) -> bool:
+        if isinstance(shape, Object):
+            return all(self._may_be(shape.term_for(key)) for key in shape.required)
+        if isinstance(shape, Array):
+            return all(
+                self._may_be(shape.term_at(at)) for at in range(min(shape.least, len(shape.prefix) + 1))
+            )
+        return True
+
+    def _may_be(self, term: Term) -> bool:
+        if NOTHING in term:
+            return False
+        if len(term) < 2:
+            return True
+        # Recursive schemas would lead on for ever, so a child is looked into only so far.
+        if term not in self._unions and (self.work.exhausted or not self._can_open(term)):
+            return True
+        return bool(self.union(term))
+
+    def _can_open(self, term: Term) -> bool:
+        depth = sum(len(opened) > 1 for opened in self._open)
+        return depth < _LOOKAHEAD and len(self._open) < limits.MAX_DEPTH // 2 and term not in self._open
+
+    def _expand(self, node: Node) -> Union:
+        if node.keys().isdisjoint(_APPLICATORS):
+            union: Union = typed_shapes(node)
+        elif len(node) == 2 and node.get("type") == ["string"] and "enum" in node:
+            union = enum_shapes([value for value in node["enum"] if isinstance(value, str)])
+        else:
+            union = self._product(self._factors(node))
+        if "unevaluatedProperties" in node or "unevaluatedItems" in node:
+            # Each branch is closed on its own, though a value in two branches is evaluated by both.
+            self.certain &= all(sum(type(shape) is kind for shape in union) < 2 for kind in (Object, Array))
+            # The members of a constant pass for evaluated, which they are not.
+            self.certain &= not self._met_constant_container
+            return [self._close(shape, node) for shape in union]
+        return union
+
+    def _factors(self, node: Node) -> Iterator[Union]:
+        """The unions that must all hold, in the order in which they declare their properties."""
+        keywords = list(node)
+        place = keywords.index("properties") if "properties" in node else 0
+        bases = [keyword for keyword in keywords[:place] if keyword in ("$ref", "allOf", "anyOf", "oneOf")]
+        for keyword in bases:
+            yield from self._applied(node, keyword)
+        yield typed_shapes(node)
+        for keyword in keywords:
+            if keyword not in bases:
+                yield from self._applied(node, keyword)
+
+    def _applied(self, node: Node, keyword: str) -> Iterator[Union]:
+        value = node[keyword]
+        match keyword:
+            case "$ref":
+                yield self._of(value)
+            case "allOf":
+                yield from map(self._of, value)
+            case "anyOf":
+                yield self._gathered(shape for union in self._branches(value) for shape in union)
+            case "oneOf":
+                yield self._exactly_one(value)
+            case "not":
+                yield _unless(EVERYTHING, (value,))
+            case "if":
+                then = self._product([self._of(value), self._of(node.get("then", ANYTHING))])
+                yield [*then, *_unless(self._of(node.get("else", ANYTHING)), (value,))]
+            case "dependentSchemas":
+                yield from (self._dependency(key, dependent) for key, dependent in value.items())
+            case "enum" | "const":
+                shapes = enum_shapes(value if keyword == "enum" else [value])
+                self._met_constant_container |= not all(isinstance(shape, Constants) for shape in shapes)
+                yield shapes
+
+    def _of(self, node: Node) -> Union:
+        return self.union(term_of(node))
+
+    def _branches(self, nodes: list[Node]) -> list[Union]:
+        unions = [self._of(node) for node in nodes]
+        self.work.spend(sum(map(len, unions)))
+        return unions
+
+    def _dependency(self, key: str, dependent: Node) -> Union:
+        present = self._product([[Object(required=(key,))], self._of(dependent)])
+        absent = Object({key: (NOTHING,)})
+        return [*present, *(absent if isinstance(shape, Object) else shape for shape in EVERYTHING)]
+
+    def _exactly_one(self, branches: list[Node]) -> Union:
+        unions = self._branches(branches)
+        shapes = [shape for union in unions for shape in union]
+        if all(_is_plain_constants(shape) for shape in shapes):
+            # An enum with a title for each value can be long, and needs no negation.
+            merged = [shape for union in unions for shape in self._gathered(union)]
+            pairs = [
+                pair for shape in merged if isinstance(shape, Constants) for pair in shape.values.items()
+            ]
+            counts = Counter(key for key, _ in pairs)
+            return enum_shapes([value for key, value in pairs if counts[key] == 1])
+        negations = len(shapes) * len(branches) // 8
+        if not self.work.affords(negations):
+            return [loosened(shape) for shape in self._gathered(shapes)]
+        self.work.spend(negations)
+        return self._gathered(
+            shape
+            for index, union in enumerate(unions)
+            for shape in _unless(union, (*branches[:index], *branches[index + 1 :]))
+        )
+
+    def _gathered(self, shapes: Iterable[Shape]) -> Union:
+        """A union without repeats, and with its constants in one shape."""
+        distinct = list(dict.fromkeys(shapes))
+        if self.work.exhausted and len(distinct) > limits.ALTERNATIVES_BUDGET:
+            return covering(distinct)
+        plain = [shape for shape in distinct if isinstance(shape, Constants) and _is_plain_constants(shape)]
+        if len(plain) < 2:
+            return distinct
+        self.work.spend(sum(map(size, plain)) // 8)
+        merged = Constants({key: value for shape in plain for key, value in shape.values.items()})
+        return [merged, *(shape for shape in distinct if not _is_plain_constants(shape))]
+
+    def _product(self, factors: Iterable[Union]) -> Union:
+        union: Union = EVERYTHING
+        for factor in factors:
+            if union is EVERYTHING:
+                union = factor
+            elif factor is not EVERYTHING:
+                pairs = self._pairs(union, factor)
+                union = self._rough_pairs(union, factor) if pairs is None else pairs
+        return union
+
+    def _rough_pairs(self, left: Union, right: Union) -> Union:
+        """The intersection of one union with the outline of the other."""
+        self.work.spend(sum(1 + size(shape) // 8 for shape in (*left, *right)))
+        if self.work.exhausted:
+            pairs = (intersect(first, second) for first, second in product(covering(left), covering(right)))
+            return list(filter(None, pairs))
+        sides = (covering(left), right) if len(right) > len(left) else (left, covering(right))
+        found = self._pairs(*sides)
+        return [loosened(shape) for shape in left] if found is None else found
+
+    def _pairs(self, left: Union, right: Union) -> Union | None:
+        """Every intersection, or None if there are too many."""
+        room = max(limits.ALTERNATIVES_BUDGET, len(left) + len(right))
+        found: list[Shape] = []
+        for first, second in product(left, right):
+            if self.work.exhausted or len(found) > room:
+                return None
+            if common := self.meet(first, second):
+                found.append(common)
+        return found
+
+    def _close(self, shape: Shape, node: Node) -> Shape:
+        if isinstance(shape, Array) and "unevaluatedItems" in node and shape.rest is None:
+            matched = [contains.node for contains in shape.contains]
+            rest = Node(anyOf=[node["unevaluatedItems"], *matched]) if matched else node["unevaluatedItems"]
+            return replace(shape, rest=term_of(rest))
+        if not isinstance(shape, Object) or "unevaluatedProperties" not in node:
+            return shape
+        if any(others.additional is not None for others in shape.others):
+            return shape
+        patterns = {pattern: ANYTHING for others in shape.others for pattern in others.patterns}
+        closing = Others(frozenset(shape.properties), patterns, node["unevaluatedProperties"])
+        return replace(shape, others=(*shape.others, closing))
+
+
+def _unless(union: Union, nodes: Term) -> Union:
+    return [replace(shape, without=both(shape.without, nodes)) for shape in union]
+
+
+def _is_plain_constants(shape: Shape) -> bool:
+    return isinstance(shape, Constants) and not shape.loose and not shape.without

@@ -1,0 +1,200 @@
+"""Taking the nodes that must not hold (`not`, the other branches of `oneOf`, a failed `if`) out of a shape.
+
+A value escapes a shape by breaking one of its limits, so a difference is a union with one piece for each.
+Leaving a piece out is safe: it only takes a choice from the model. Where no piece can be stated, the shape
+stays whole and is marked loose.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from turnrail.grammar.scalars import NumberLimits, StringLimits
+from turnrail.grammar.schema import limits
+from turnrail.grammar.schema.algebra import Algebra
+from turnrail.grammar.schema.nodes import NOTHING, Node, Term, both, term_of
+from turnrail.grammar.schema.shapes import (
+    Array,
+    Constants,
+    Contains,
+    Number,
+    Object,
+    Shape,
+    Text,
+    Union,
+    holds,
+    loosened,
+)
+
+_MAX_NESTING = 12
+
+
+class Difference:
+    def __init__(self, algebra: Algebra, *, closing: bool) -> None:
+        self._closing = closing
+        self._algebra = algebra
+        self._work = algebra.work
+        self._settled: dict[Term, Union] = {}
+        self._negations: dict[Term, Node] = {}
+        self._nesting = 0
+
+    def settle(self, term: Term) -> Union:
+        """The shapes of a term, none of which has a `without`."""
+        if term not in self._settled:
+            union = self._algebra.union(term)
+            self._settled[term] = [piece for shape in union for piece in self._settle(shape)]
+        return self._settled[term]
+
+    def negation(self, term: Term) -> Node:
+        if term not in self._negations:
+            self._negations[term] = Node({"not": term[0] if len(term) == 1 else Node(allOf=list(term))})
+        return self._negations[term]
+
+    def _settle(self, shape: Shape) -> Union:
+        if isinstance(shape, Object) and not self._closing:
+            shape = replace(shape, listed=False)
+        if not shape.without:
+            return [shape]
+        pieces: Union = [replace(shape, without=())]
+        if self._nesting == _MAX_NESTING:
+            return [loosened(pieces[0])]
+        self._nesting += 1
+        for node in shape.without:
+            if self._work.exhausted:
+                pieces = [loosened(piece) for piece in pieces]
+                break
+            for other in self._algebra.union(term_of(node)):
+                smaller = [rest for piece in pieces for rest in self._subtract(piece, other)]
+                fits = len(smaller) <= limits.ALTERNATIVES_BUDGET
+                pieces = smaller if fits else [loosened(piece) for piece in pieces]
+        self._nesting -= 1
+        return pieces
+
+    def _subtract(self, shape: Shape, other: Shape) -> Union:
+        if self._work.exhausted:
+            return [loosened(shape)]
+        common = self._algebra.meet(shape, other)
+        if common is None:
+            return [shape]
+        if other.loose:
+            return [loosened(shape)]
+        if isinstance(shape, Object) and isinstance(other, Object) and not shape.takes_others:
+            keys = set(shape.keys)
+            for key in other.required:
+                if key not in keys:  # It would never be written anyway.
+                    return [replace(shape, properties={**shape.properties, key: (NOTHING,)})]
+        pieces = list(self._outside(shape, other))
+        for node in other.without:
+            excused = (self._algebra.meet(shape, part) for part in self._algebra.union(term_of(node)))
+            pieces += [piece for part in excused if part for piece in self._settle(part)]
+        return pieces
+
+    def _outside(self, shape: Shape, other: Shape) -> Union:
+        if isinstance(shape, Constants):
+            values = {key: value for key, value in shape.values.items() if not holds(other, value)}
+            return [replace(shape, values=values)] if values else []
+        if isinstance(shape, Object) and isinstance(other, Object):
+            return self._outside_object(shape, other)
+        if isinstance(shape, Array) and isinstance(other, Array):
+            escapes = self._array_escapes(shape, other)
+        elif isinstance(shape, Text):
+            escapes = _text_escapes(shape.limits, other)
+        elif isinstance(shape, Number):
+            escapes = _number_escapes(shape.limits, other)
+        pieces = self._met(shape, escapes)
+        return [loosened(shape)] if not shape.loose and any(piece.loose for piece in pieces) else pieces
+
+    def _met(self, shape: Shape, escapes: Iterator[Shape]) -> list[Shape]:
+        self._work.spend(1)
+        return [piece for escape in escapes if (piece := self._algebra.meet(shape, escape))]
+
+    def _can_break(self, own: Term, demanded: Term) -> bool:
+        """Whether a value of one term can fail another."""
+        if set(demanded) <= set(own) or NOTHING in own:
+            return False
+        return bool(self.settle(both(own, (self.negation(demanded),))))
+
+    def _array_escapes(self, shape: Array, other: Array) -> Iterator[Shape]:
+        if other.least:
+            yield Array(most=other.least - 1)
+        if other.most is not None:
+            yield Array(least=other.most + 1)
+        width = max(len(shape.prefix), len(other.prefix))
+        for index in range(width):
+            if self._can_break(shape.term_at(index), other.term_at(index)):
+                yield Array(((),) * index + ((self.negation(other.term_at(index)),),), least=index + 1)
+        if other.rest and self._can_break(shape.rest or (), other.rest):
+            yield Array(least=width + 1, contains=(Contains(self.negation(other.rest)),), loose=width > 0)
+        for contains in other.contains:
+            if contains.least:
+                yield Array(contains=(Contains(contains.node, 0, contains.least - 1),))
+            if contains.most is not None:
+                yield Array(contains=(Contains(contains.node, contains.most + 1),))
+        if other.unique and not shape.unique:
+            yield Array(least=2, loose=True)
+
+    def _outside_object(self, shape: Object, other: Object) -> Union:
+        declared = shape.keys
+        pieces = self._met(shape, self._presence_escapes(shape, other))
+        pieces += self._met(shape, self._value_escapes(shape, other, declared))
+        if shape.takes_others or not pieces:
+            # A key that the shape does not list is the last resort.
+            undeclared = [key for key in other.properties if key not in shape.properties]
+            pieces += self._met(shape, self._value_escapes(shape, other, undeclared))
+        unstated = set(other.others) - set(shape.others) or set(other.names) - set(shape.names)
+        if unstated and (shape.takes_others or not pieces):
+            return pieces if pieces and other.required else [loosened(shape)]
+        return pieces
+
+    def _presence_escapes(self, shape: Object, other: Object) -> Iterator[Shape]:
+        missing = [key for key in other.required if key not in shape.required]
+        for index, key in enumerate(missing):
+            yield Object({key: (NOTHING,)}, tuple(missing[:index]))
+        if other.least > len(shape.required):
+            yield Object(most=other.least - 1)
+        if other.most is not None:
+            yield Object(least=other.most + 1)
+
+    def _value_escapes(self, shape: Object, other: Object, keys: list[str]) -> Iterator[Shape]:
+        self._work.spend(len(keys))
+        for key in keys:
+            demanded = other.term_for(key)
+            if self._can_break(shape.term_for(key), demanded):
+                yield Object({key: () if NOTHING in demanded else (self.negation(demanded),)}, (key,))
+
+
+def _text_escapes(own: StringLimits, other: Shape) -> Iterator[Shape]:
+    if isinstance(other, Constants):
+        yield Text(
+            StringLimits(excluded=tuple(text for text in other.values.values() if isinstance(text, str)))
+        )
+    elif isinstance(other, Text):
+        if other.limits.min_length:
+            yield Text(StringLimits(max_length=other.limits.min_length - 1))
+        if other.limits.max_length is not None:
+            yield Text(StringLimits(min_length=other.limits.max_length + 1))
+        for pattern in other.limits.patterns:
+            yield Text(StringLimits(unmatched=(pattern,)))
+        if set(other.limits.formats) - set(own.formats):
+            yield Text(loose=True)
+
+
+def _number_escapes(own: NumberLimits, other: Shape) -> Iterator[Shape]:
+    if isinstance(other, Constants):
+        points = sorted(
+            value
+            for value in other.values.values()
+            if isinstance(value, int | float) and holds(Number(own), value)
+        )
+        if len(points) >= limits.ALTERNATIVES_BUDGET:
+            yield Number(loose=True)
+            return
+        for low, high in zip([None, *points], [*points, None], strict=True):
+            yield Number(NumberLimits(False, low, high, low is not None, high is not None))
+    elif isinstance(other, Number):
+        theirs = other.limits
+        if theirs.minimum is not None:
+            yield Number(NumberLimits(maximum=theirs.minimum, exclusive_maximum=not theirs.exclusive_minimum))
+        if theirs.maximum is not None:
+            yield Number(NumberLimits(minimum=theirs.maximum, exclusive_minimum=not theirs.exclusive_maximum))
+        if (theirs.integer and not own.integer) or set(theirs.multiples) - set(own.multiples):
+            yield Number(loose=True)

@@ -1,0 +1,145 @@
+"""The values that a model may write, as a graph, and which of them can be finished."""
+
+from dataclasses import dataclass, field
+
+from turnrail.grammar.scalars import StringLimits
+from turnrail.grammar.schema.nodes import Term
+from turnrail.grammar.schema.shapes import Constants, Number, Text, lower_of
+
+
+@dataclass(eq=False, slots=True)
+class Value:
+    term: Term
+    forms: "list[Form]" = field(default_factory=list)
+    """The ways to write it. Once the plan is made, each can be finished."""
+    possible: bool = False
+    shared: bool = False
+    """Whether it is a bare string, number, boolean or null. All plans share these, and their rules."""
+
+
+@dataclass(eq=False, slots=True)
+class Items:
+    prefix: list[Value]
+    rest: Value | None
+    least: int
+    most: int | None
+    unique: bool
+    loose: bool
+    counted: "Counted | None" = None
+
+
+@dataclass(eq=False, slots=True)
+class Counted:
+    """An array's items split by whether they match its `contains`."""
+
+    matching: Value
+    other: Value
+    least: int
+    most: int | None
+
+
+@dataclass(eq=False, slots=True)
+class Members:
+    declared: dict[str, Value]
+    required: frozenset[str]
+    free: list[tuple[StringLimits, Value]]
+    """Keys that the model makes up, and their values."""
+    least: int
+    most: int | None
+    loose: bool
+
+
+Form = Constants | Text | Number | Items | Members
+
+
+def prune(values: list[Value], root: Value) -> None:
+    """Keep only what can be finished, so that the grammar has no dead end."""
+    waiting = values[::-1]
+    while waiting:
+        for value in waiting:
+            value.possible = any(map(_can_finish, value.forms))
+        still = [value for value in waiting if not value.possible]
+        waiting = still if len(still) < len(waiting) else []
+    # An impossible root keeps its forms, which tell where the fault is.
+    for value in values if root.possible else ():
+        value.forms = [_trimmed(form) for form in value.forms if _can_finish(form)]
+
+
+def choices(value: Value) -> Constants | None:
+    """All that a value can be, if that is a list of scalars."""
+    constants = [form for form in value.forms if isinstance(form, Constants)]
+    if len(constants) < len(value.forms):
+        return None
+    values = {key: scalar for form in constants for key, scalar in form.values.items()}
+    return Constants(values, loose=any(form.loose for form in constants))
+
+
+def _longest(items: Items) -> int | None:
+    """The most items that can be written."""
+    for index, value in enumerate(items.prefix):
+        if not value.possible:
+            return index
+    if items.rest is None or not items.rest.possible:
+        return len(items.prefix)
+    most = items.most
+    if items.counted and not items.counted.other.possible:
+        most = lower_of(most, items.counted.most if items.counted.matching.possible else 0)
+    if items.unique and (finite := choices(items.rest)):
+        most = lower_of(most, len(items.prefix) + len(finite.values))
+    return most
+
+
+def _can_finish(form: Form) -> bool:
+    if isinstance(form, Items):
+        counted = form.counted
+        if (
+            counted
+            and counted.least
+            and not (counted.matching.possible and _fits(counted.least, counted.most))
+        ):
+            return False
+        return _fits(form.least, _longest(form))
+    if isinstance(form, Members):
+        if not all(key in form.declared and form.declared[key].possible for key in form.required):
+            return False
+        return _fits(max(form.least, len(form.required)), form.most) and (
+            form.least <= len(form.required)
+            or any(value.possible for _, value in form.free)
+            or form.least <= sum(value.possible for value in form.declared.values())
+        )
+    return True
+
+
+def _fits(least: int, most: int | None) -> bool:
+    return most is None or least <= most
+
+
+def _trimmed(form: Form) -> Form:
+    if isinstance(form, Items):
+        form.most = _longest(form)
+        form.prefix = form.prefix[: form.most]
+        if form.most == len(form.prefix):
+            form.rest = form.counted = None
+    elif isinstance(form, Members):
+        form.declared = {key: value for key, value in form.declared.items() if value.possible}
+        form.free = [(key, value) for key, value in form.free if value.possible]
+    return form
+
+
+def culprit(value: Value) -> str:
+    """The path of the innermost value that is demanded and impossible."""
+    path, seen = "$", {value}
+    while value.forms:
+        form = value.forms[0]
+        children: dict[str, Value] = {}
+        if isinstance(form, Members):
+            children = {f".{key}": child for key, child in form.declared.items() if key in form.required}
+        elif isinstance(form, Items):
+            demanded = [*form.prefix, *filter(None, [form.rest])][: form.least]
+            children = {f"[{index}]": child for index, child in enumerate(demanded)}
+        step = next((step for step, child in children.items() if not child.possible), None)
+        if step is None or children[step] in seen:
+            return path + (step or "")
+        path, value = path + step, children[step]
+        seen.add(value)
+    return path

@@ -1,0 +1,253 @@
+"""Writing a plan's values as JSON."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+
+from turnrail.grammar.ebnf import EMPTY, Fragment, Rules, either, literal, optional, sequence
+from turnrail.grammar.scalars import BadPattern, NumberLimits, StringLimits, number_fragment, string_fragment
+from turnrail.grammar.schema import limits
+from turnrail.grammar.schema.forms import Form, Items, Members, Value, choices
+from turnrail.grammar.schema.shapes import Constants, Number, Scalar, Text
+from turnrail.grammar.schema.walks import Tally, Walk, any_order, counting, in_order
+from turnrail.grammar.style import Style
+
+_INLINE_DEPTH = 16
+_MOST_REPEATS = 1_000_000
+_PART_CHOICES = 400
+_PART_BYTES = 16_000
+_quote = json.encoder.encode_basestring
+
+
+class JsonRules:
+    """Collects the rules of one fragment. `stem` names its recursive rules, so it must determine them."""
+
+    def __init__(self, style: Style, stem: str, *, also_sorted: bool) -> None:
+        self.style = style
+        self.rules = Rules()
+        self.exact = True
+        self._stem = stem
+        self._also_sorted = also_sorted
+        self._expressions: dict[Value, str] = {}
+        self._forms: dict[Form, str] = {}
+        self._open: set[Value] = set()
+        self._postponed: dict[Value, str] = {}
+        self._work = limits.Work()
+        self._states_left = limits.STATES_BUDGET
+        self._space = self.rules.add("ws", f'Regex("[ \\t\\n]{{0,{style.caps.whitespace}}}")')
+        self._comma = f'"," {self._space}'
+
+    def fragment(self, expression: str) -> Fragment:
+        defined = 0
+        while pending := list(self._postponed.items())[defined:]:
+            defined += len(pending)
+            for value, name in pending:
+                self.rules.define(name, " | ".join(dict.fromkeys(map(self.form, value.forms))))
+        return Fragment(expression, self.rules, self.exact)
+
+    def value(self, value: Value) -> str:
+        if value in self._expressions:
+            return self._expressions[value]
+        if value.shared:
+            self._expressions[value] = self.adopt(_shared(self.style, value))
+            return self._expressions[value]
+        if value in self._open or len(self._open) == _INLINE_DEPTH:
+            return self._postponed.setdefault(value, f"{self._stem}_{len(self._postponed)}")
+        self._open.add(value)
+        forms = [self.form(form) for form in value.forms]
+        self._open.remove(value)
+        self._expressions[value] = self._postponed.get(value) or self.named(forms)
+        return self._expressions[value]
+
+    def form(self, form: Form) -> str:
+        if form not in self._forms:
+            self.exact &= not form.loose
+            match form:
+                case Constants():
+                    self._forms[form] = self.named(map(self.constant, form.values.values()))
+                case Text():
+                    self._forms[form] = self.text(form.limits, quoted=True, forbidden=self.style.forbidden)
+                case Number():
+                    self._forms[form] = self._number(form.limits)
+                case Items():
+                    self._forms[form] = self.rules.add("array", self._array(form))
+                case Members():
+                    self._forms[form] = self.object(form)
+        return self._forms[form]
+
+    def named(self, alternatives: Iterable[str]) -> str:
+        distinct = list(dict.fromkeys(alternatives))
+        if len(distinct) > _PART_CHOICES or (len(distinct) > 1 and sum(map(len, distinct)) > _PART_BYTES):
+            # xgrammar stops merging the prefixes of a very large rule, and then follows every choice apart.
+            # Each part ends in a call, or it would be inlined back into one rule.
+            nothing = self.rules.add("nothing", EMPTY)
+            distinct = [
+                self.rules.add("part", f"({' | '.join(part)}) {nothing}") for part in _parts(distinct)
+            ]
+        return distinct[0] if len(distinct) == 1 else self.rules.add("one", " | ".join(distinct))
+
+    def constant(self, value: Scalar) -> str:
+        if isinstance(value, str):
+            return self._string(value)
+        if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
+            return either([literal(repr(value)), literal(str(int(value)))])
+        return literal(json.dumps(value))
+
+    def text(self, wanted: StringLimits, *, quoted: bool, forbidden: tuple[str, ...]) -> str:
+        """A string within the limits or, if they are beyond a grammar, within as many as are not."""
+        lengths = StringLimits(wanted.min_length, wanted.max_length)
+        for attempt in () if self._work.late else (wanted, lengths):
+            try:
+                fragment = string_fragment(attempt, quoted=quoted, forbidden=forbidden)
+            except BadPattern:
+                continue
+            if fragment:
+                return self.adopt(fragment, exact=attempt is wanted)
+        plain = StringLimits()
+        return self.adopt(string_fragment(plain, quoted=quoted, forbidden=forbidden), exact=wanted == plain)
+
+    def object(self, form: Members, *, shuffled: bool = False) -> str:
+        self.exact &= not form.loose
+        members = {
+            key: f"{self._string(key, ':')} {self._space} {self.value(value)}"
+            for key, value in form.declared.items()
+        }
+        forbidden = self.style.forbidden
+        free = [
+            f'{self.text(key, quoted=True, forbidden=forbidden)} ":" {self._space} {self.value(value)}'
+            for key, value in form.free
+        ]
+        walks = self.walks(form, members, free, shuffled=shuffled)
+        inside = [found for walk, steps in walks if (found := walk.write(self.rules, steps, self._comma))]
+        return self.rules.add("object", self._enclosed("{", inside, "}", empty=walks[0][0].may_be_empty))
+
+    def walks(
+        self, form: Members, members: dict[str, str], free: Sequence[str], *, shuffled: bool
+    ) -> list[tuple[Walk, list[str]]]:
+        """The orders that an object's members may take, each with its steps."""
+        keys = list(members)
+        tally = self._tally(form, len(keys), free=bool(free))
+        orders = [keys]
+        if not shuffled and self._also_sorted and sorted(keys) != keys:
+            orders.append(sorted(keys))
+        if len(orders) > 1 or (shuffled and len(keys) > 1):
+            members = {key: self.rules.add("member", member) for key, member in members.items()}
+        last = [self.named(free)] if free else []
+        build = any_order if shuffled else in_order
+        return [
+            (
+                build(tuple(key in form.required for key in order), bool(free), tally),
+                [*(members[key] for key in order), *last],
+            )
+            for order in orders
+        ]
+
+    def _tally(self, form: Members, declared: int, *, free: bool) -> Tally:
+        least = form.least if form.least > len(form.required) else 0
+        tally = Tally(least, form.most if form.most is not None and (free or form.most < declared) else None)
+        # A free key written twice counts once.
+        self.exact &= not (free and least > len(form.required) + 1)
+        if tally.states > 1 and not self._afford(tally.states * (declared + 1)):
+            self.exact = False
+            return Tally(min(least, 1))
+        return tally
+
+    def _afford(self, states: int) -> bool:
+        affordable = states <= self._states_left
+        self._states_left -= states if affordable else 0
+        return affordable
+
+    def _string(self, text: str, suffix: str = "") -> str:
+        spellings = [_quote(text)] if text.isascii() else [_quote(text), json.dumps(text)]
+        if any(map(self.style.forbids, spellings)):
+            firsts = {banned[0] for banned in self.style.forbidden}
+            spellings = ['"' + "".join(_escaped(c) if c in firsts else _quote(c)[1:-1] for c in text) + '"']
+        return either([literal(spelled + suffix) for spelled in spellings])
+
+    def _number(self, wanted: NumberLimits) -> str:
+        digits, plain = self.style.caps.digits, NumberLimits(wanted.integer)
+        if not self._work.late and (fragment := number_fragment(wanted, digits)):
+            return self.adopt(fragment)
+        return self.adopt(number_fragment(plain, digits), exact=wanted == plain)
+
+    def adopt(self, fragment: Fragment | None, *, exact: bool = True) -> str:
+        assert fragment, "a scalar without limits has a grammar"
+        self.rules.merge(fragment.rules)
+        self.exact &= exact and fragment.exact
+        return fragment.expression
+
+    def _array(self, form: Items) -> str:
+        if form.most == 0:
+            return self._enclosed("[", [], "]", empty=True)
+        inside = self._distinct(form) or self._counted(form)
+        if inside is None:
+            self.exact &= not form.counted and not (form.unique and form.most != 1)
+            inside = self._listed(form)
+        return self._enclosed("[", [inside], "]", empty=form.least == 0)
+
+    def _distinct(self, form: Items) -> str | None:
+        finite = choices(form.rest) if form.unique and form.rest and not form.prefix else None
+        if (
+            finite is None
+            or len(finite.values) > limits.ANY_ORDER
+            or not self._afford(1 << len(finite.values))
+        ):
+            return None
+        self.exact &= not finite.loose and not form.counted
+        walk = any_order((False,) * len(finite.values), False, Tally(form.least, form.most))
+        return walk.write(self.rules, [self.constant(value) for value in finite.values.values()], self._comma)
+
+    def _counted(self, form: Items) -> str | None:
+        if form.counted is None:
+            return None
+        length, matches = Tally(form.least, form.most), Tally(form.counted.least, form.counted.most)
+        if not self._afford(length.states * matches.states):
+            return None
+        self.exact &= not form.unique
+        sides = form.counted.matching, form.counted.other
+        walk = counting(length, matches, (sides[0].possible, sides[1].possible))
+        return walk.write(
+            self.rules, [self.value(side) if side.possible else "" for side in sides], self._comma
+        )
+
+    def _listed(self, form: Items) -> str:
+        """One item or more."""
+        leading = [self.value(value) for value in form.prefix or filter(None, [form.rest])]
+        tail = '""'
+        if form.rest and form.most != len(leading):
+            least = max(form.least - len(leading), 0)
+            self.exact &= least <= _MOST_REPEATS
+            most = "" if form.most is None else min(form.most - len(leading), _MOST_REPEATS)
+            repeat = "*" if (least, most) == (0, "") else f"{{{min(least, _MOST_REPEATS)},{most}}}"
+            tail = f"({self._comma} {self.value(form.rest)}){repeat}"
+        for index in range(len(leading) - 1, 0, -1):
+            rest = sequence(self._comma, leading[index], tail)
+            tail = self.rules.add("items", rest if index < form.least else f'"" | {rest}')
+        return sequence(leading[0], tail)
+
+    def _enclosed(self, opener: str, inside: list[str], closer: str, *, empty: bool) -> str:
+        filled = f"{either(inside)} {self._space}" if inside else '""'
+        return sequence(f'"{opener}"', self._space, optional(filled) if empty else filled, f'"{closer}"')
+
+
+@lru_cache(maxsize=256)
+def _shared(style: Style, value: Value) -> Fragment:
+    writer = JsonRules(style, "", also_sorted=False)
+    return writer.fragment(writer.form(value.forms[0]))
+
+
+def _parts(choices: list[str]) -> Iterator[list[str]]:
+    """Sorted, so that few parts share any one prefix."""
+    part: list[str] = []
+    length = 0
+    for choice in sorted(choices):
+        if part and (len(part) == _PART_CHOICES or length + len(choice) > _PART_BYTES):
+            yield part
+            part, length = [], 0
+        part.append(choice)
+        length += len(choice)
+    yield part
+
+
+def _escaped(letter: str) -> str:
+    return f"\\u{ord(letter):04x}" if letter.isascii() else json.dumps(letter)[1:-1]

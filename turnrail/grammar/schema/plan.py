@@ -1,0 +1,171 @@
+"""The finite graph of the values that a schema lets a model write."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import combinations
+
+from turnrail.chat import Caps
+from turnrail.grammar.scalars import BadPattern, StringLimits, number_fragment, string_fragment
+from turnrail.grammar.schema import limits
+from turnrail.grammar.schema.algebra import Algebra
+from turnrail.grammar.schema.difference import Difference
+from turnrail.grammar.schema.forms import Counted, Form, Items, Members, Value, culprit, prune
+from turnrail.grammar.schema.keywords import typed_shapes
+from turnrail.grammar.schema.limits import BadSchema
+from turnrail.grammar.schema.nodes import NOTHING, Node, Term, both, term_of
+from turnrail.grammar.schema.reader import PLAIN
+from turnrail.grammar.schema.shapes import (
+    Array,
+    Constants,
+    Number,
+    Object,
+    Shape,
+    Text,
+    Union,
+    covering,
+    holds,
+    intersect,
+    loosened,
+    size,
+)
+
+_OVERLAPPING_PATTERNS = 3
+
+
+def _plain_value(node: Node) -> Value:
+    forms = [shape for shape in typed_shapes(node) if not isinstance(shape, Array | Object)]
+    return Value((node,), list(forms), possible=True, shared=True)
+
+
+_SHARED = {value.term: value for value in map(_plain_value, PLAIN.values()) if value.forms}
+
+
+@dataclass(frozen=True)
+class Plan:
+    root: Value
+    values: list[Value]
+    """Nearest to the root first."""
+    certain: bool
+    """Whether a value is valid so long as none of its forms is loose."""
+    steps: int
+
+
+def make_plan(term: Term) -> Plan:
+    work = limits.Work()
+    plan = _Planner(work, closing=True).plan(term)
+    if not plan.root.possible:
+        # Closing objects is our choice, and must not be why a schema is refused.
+        plan = _Planner(work, closing=False).plan(term)
+    if not plan.root.possible:
+        raise BadSchema(culprit(plan.root), "no value satisfies the schema")
+    return plan
+
+
+class _Planner:
+    def __init__(self, work: limits.Work, *, closing: bool) -> None:
+        self._work = work
+        self._algebra = Algebra(work)
+        self._difference = Difference(self._algebra, closing=closing)
+        self._by_term = dict(_SHARED)
+        self._values: list[Value] = []
+
+    def plan(self, term: Term) -> Plan:
+        root = self._value(term)
+        for value in self._values:
+            value.forms = [form for shape in self._shapes(value.term) if (form := self._form(shape))]
+        prune(self._values, root)
+        return Plan(root, self._values, self._algebra.certain, self._work.steps)
+
+    def _value(self, term: Term) -> Value:
+        if term not in self._by_term:
+            self._by_term[term] = Value(term)
+            self._values.append(self._by_term[term])
+        return self._by_term[term]
+
+    def _shapes(self, term: Term) -> Union:
+        self._work.spend(len(term) * 2)
+        if self._work.exhausted and len(term) > 1:
+            # There may be no end of combinations, but single nodes are few.
+            return [loosened(shape) for shape in self._shapes(term[:1])]
+        union = self._difference.settle(term)
+        if len(union) > 1 and not self._work.affords(sum(map(size, union))):
+            return covering(union)
+        return union
+
+    def _form(self, shape: Shape) -> Form | None:
+        self._work.spend(size(shape))
+        if isinstance(shape, Object):
+            return self._members(shape)
+        if isinstance(shape, Array):
+            return self._items(shape)
+        if isinstance(shape, Constants):
+            return shape
+        if self._work.late:
+            return shape
+        try:
+            return shape if _has_values(shape) else None
+        except BadPattern:
+            return shape
+
+    def _items(self, shape: Array) -> Items:
+        prefix = [self._value(term) for term in shape.prefix[: shape.most]]
+        ends_early = shape.most is not None and shape.most <= len(prefix)
+        rest = None if ends_early else self._value(shape.rest or ())
+        items = Items(prefix, rest, shape.least, shape.most, shape.unique, shape.loose)
+        if clauses := [clause for clause in shape.contains if clause.least or clause.most is not None]:
+            first = clauses[0]
+            items.loose |= len(clauses) > 1 or bool(prefix) or not rest
+            items.least = max(items.least, first.least)
+            if rest and not prefix:
+                wanted = term_of(first.node)
+                # Without an upper bound an item need not be counted, even if it matches.
+                other = () if first.most is None else (self._difference.negation(wanted),)
+                sides = [self._value(both(rest.term, side)) for side in (wanted, other)]
+                items.counted = Counted(sides[0], sides[1], first.least, first.most)
+        return items
+
+    def _members(self, shape: Object) -> Members:
+        keys, loose = shape.keys, shape.loose
+        texts = [StringLimits()]
+        opened = shape.takes_others or shape.least > sum(
+            NOTHING not in shape.term_for(key) for key in keys if shape.least
+        )
+        if shape.names:
+            names = self._difference.settle(both((PLAIN["string"],), shape.names))
+            loose |= any(name.loose for name in names)
+            texts = [name.limits for name in names if isinstance(name, Text)]
+            spelled = [
+                str(key) for name in names if isinstance(name, Constants) for key in name.values.values()
+            ]
+            if opened or shape.others:
+                keys = list(dict.fromkeys(keys + spelled))
+            keys = [key for key in keys if any(holds(name, key) for name in names)]
+        declared = {key: self._value(shape.term_for(key)) for key in keys}
+        free = list(self._free(shape, texts, tuple(keys), opened=opened)) if opened or shape.others else []
+        return Members(declared, frozenset(shape.required), free, shape.least, shape.most, loose)
+
+    def _free(
+        self, shape: Object, texts: list[StringLimits], keys: tuple[str, ...], *, opened: bool
+    ) -> Iterator[tuple[StringLimits, Value]]:
+        """Free keys, split by the patterns that they match."""
+        patterns = list(dict.fromkeys(pattern for others in shape.others for pattern in others.patterns))
+        overlap = len(patterns) if len(patterns) <= _OVERLAPPING_PATTERNS else 1
+        for count in range(0 if opened else 1, overlap + 1):
+            for matched in combinations(patterns, count):
+                term: Term = ()
+                for others in shape.others:
+                    term = both(term, others.term_for(matched))
+                if NOTHING in term:
+                    continue
+                unmatched = tuple(pattern for pattern in patterns if pattern not in matched)
+                region = Text(StringLimits(patterns=matched, unmatched=unmatched, excluded=keys))
+                for text in texts:
+                    key = intersect(Text(text), region)
+                    if isinstance(key, Text) and self._form(key):
+                        yield key.limits, self._value(term)
+
+
+def _has_values(shape: Text | Number) -> bool:
+    if isinstance(shape, Text):
+        return string_fragment(shape.limits, quoted=True, forbidden=()) is not None
+    return number_fragment(shape.limits, Caps().digits) is not None

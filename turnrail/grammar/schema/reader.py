@@ -1,0 +1,259 @@
+"""Reading a caller's schema, of any draft from 4 to 2020-12 or of OpenAPI, into nodes.
+
+Only what the root can reach is read. Notes and unknown keywords are left out, and so is a keyword whose
+value is null, which is how some serialisers write an unset field.
+"""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+from turnrail.grammar.scalars import BadPattern, pattern_matches
+from turnrail.grammar.schema import limits
+from turnrail.grammar.schema.limits import BadSchema
+from turnrail.grammar.schema.nodes import ANYTHING, NOTHING, Node
+from turnrail.grammar.schema.references import References
+
+TYPES = ("string", "number", "integer", "boolean", "null", "object", "array")
+PLAIN = {name: Node(type=[name]) for name in TYPES}
+"""Most subschemas say no more than this, so all schemas share these nodes and what is made of them."""
+
+_OLD_DRAFT = re.compile(r"draft-0([3-7])/")
+_REFERENCES = ("$ref", "$dynamicRef", "$recursiveRef")
+_COMBINATORS = ("allOf", "anyOf", "oneOf")
+
+
+def read(document: Any) -> Node:
+    return _Reader(document).read()
+
+
+class _Reader:
+    def __init__(self, document: Any) -> None:
+        declared = document.get("$schema") if isinstance(document, dict) else None
+        draft = _OLD_DRAFT.search(declared) if isinstance(declared, str) else None
+        self._document = document
+        self._references = References(document, "id" if draft and draft[1] <= "4" else "$id")
+        self._ref_stands_alone = draft is not None
+        self._nodes: dict[int, Node] = {}
+        self._links: list[tuple[Node, dict[str, Any], str, str]] = []
+        self._paths: dict[Node, str] = {}
+        self._patterns: set[str] = set()
+        self._enum_values = 0
+        self._depth = 0
+
+    def read(self) -> Node:
+        root = self.schema(self._document, "#")
+        hops = 0
+        while self._links:
+            links, self._links = self._links, []
+            if (hops := hops + 1) > limits.MAX_REFERENCE_CHAIN:
+                raise BadSchema(links[0][3], f"more than {limits.MAX_REFERENCE_CHAIN} references lead here")
+            for node, holder, keyword, path in links:
+                node["$ref"] = self.schema(*self._references.target(holder, keyword, path))
+        heights: dict[Node, int] = {}
+        for node in self._paths if hops else ():
+            self._height(node, heights, [])
+        return root
+
+    def schema(self, raw: Any, path: str) -> Node:
+        if not isinstance(raw, dict):
+            if isinstance(raw, bool):
+                return ANYTHING if raw else NOTHING
+            raise BadSchema(path, "a schema must be an object or a boolean")
+        if id(raw) not in self._nodes:
+            if self._depth == limits.MAX_DEPTH:
+                raise BadSchema(path, f"subschemas are nested more than {limits.MAX_DEPTH} deep")
+            if len(self._nodes) + self._depth >= limits.MAX_SUBSCHEMAS:
+                raise BadSchema(path, f"there are more than {limits.MAX_SUBSCHEMAS} subschemas")
+            self._depth += 1
+            self._nodes[id(raw)] = self._node(raw, path)
+            self._depth -= 1
+        return self._nodes[id(raw)]
+
+    def _node(self, raw: dict[str, Any], path: str) -> Node:
+        node = Node()
+        alone = self._ref_stands_alone and raw.get("$ref") is not None
+        for keyword in ("$ref",) if alone else raw:
+            value = raw[keyword]
+            if (reading := _READINGS.get(keyword)) and (value is not None or keyword == "const"):
+                node[keyword] = reading(self, value, f"{path}/{keyword}")
+            elif keyword in _REFERENCES and value is not None:
+                self._link(node, raw, keyword, f"{path}/{keyword}")
+        if len(node) > 1 or "type" not in node:
+            _modernise(node, raw)
+            self._paths[node] = path
+        if raw.get("nullable") is True:
+            return _or_null(node)
+        return PLAIN[node["type"][0]] if len(node) == 1 and len(node.get("type", ())) == 1 else node
+
+    def _link(self, node: Node, raw: dict[str, Any], keyword: str, path: str) -> None:
+        if "$ref" in node:
+            raise BadSchema(path, "a subschema may hold one reference")
+        node["$ref"] = ANYTHING
+        self._links.append((node, raw, keyword, path))
+
+    def _height(self, node: Node, heights: dict[Node, int], trail: list[Node]) -> int:
+        """How many subschemas apply, one through another, to the same value. A cycle would never end."""
+        if node not in heights:
+            if node in trail:
+                raise BadSchema(self._paths.get(node, "#"), "its references lead back to itself")
+            trail.append(node)
+            parts = in_place(node) if len(trail) <= limits.MAX_DEPTH else []
+            heights[node] = 1 + max((self._height(part, heights, trail) for part in parts), default=0)
+            trail.pop()
+            if heights[node] > limits.MAX_DEPTH:
+                problem = f"references and combinators are chained more than {limits.MAX_DEPTH} deep"
+                raise BadSchema(self._paths.get(node, "#"), problem)
+        return heights[node]
+
+    def schemas(self, raw: Any, path: str) -> list[Node]:
+        items = _expect(raw, list, path, "an array of schemas")
+        return [self.schema(item, f"{path}/{index}") for index, item in enumerate(items)]
+
+    def items(self, raw: Any, path: str) -> Node | list[Node]:
+        return self.schemas(raw, path) if isinstance(raw, list) else self.schema(raw, path)
+
+    def named_schemas(self, raw: Any, path: str) -> dict[str, Node]:
+        # PHP writes an empty map as [].
+        named = {} if raw == [] else _expect(raw, dict, path, "an object of schemas")
+        return {name: self.schema(item, f"{path}/{name}") for name, item in named.items()}
+
+    def pattern_schemas(self, raw: Any, path: str) -> dict[str, Node]:
+        return {self.pattern(key, path): node for key, node in self.named_schemas(raw, path).items()}
+
+    def dependencies(self, raw: Any, path: str) -> dict[str, Node]:
+        listed = _expect(raw, dict, path, "an object")
+        return {
+            name: Node(required=self.names(item, f"{path}/{name}"))
+            if isinstance(item, list)
+            else self.schema(item, f"{path}/{name}")
+            for name, item in listed.items()
+        }
+
+    def types(self, raw: Any, path: str) -> list[str]:
+        names = raw if isinstance(raw, list) else [raw]
+        for name in names:
+            if name not in TYPES:
+                raise BadSchema(path, f"{name!r:.60} is not one of {', '.join(TYPES)}")
+        return names
+
+    def names(self, raw: Any, path: str) -> list[str]:
+        if isinstance(raw, bool):  # Draft 3's flag, which the enclosing object reads.
+            return []
+        if not isinstance(raw, list) or not all(isinstance(name, str) for name in raw):
+            raise BadSchema(path, "must be an array of strings")
+        return list(dict.fromkeys(raw))
+
+    def enum(self, raw: Any, path: str) -> list[Any]:
+        return [self.constant(value, path) for value in _expect(raw, list, path, "an array")]
+
+    def constant(self, raw: Any, path: str, depth: int = 0) -> Any:
+        self._enum_values += 1
+        if self._enum_values > limits.MAX_ENUM_VALUES:
+            raise BadSchema(path, f"the schema's enums hold more than {limits.MAX_ENUM_VALUES} values")
+        if isinstance(raw, list | dict):
+            if depth == limits.MAX_DEPTH:
+                raise BadSchema(path, f"a value is nested more than {limits.MAX_DEPTH} deep")
+            for item in raw.values() if isinstance(raw, dict) else raw:
+                self.constant(item, path, depth + 1)
+        return raw
+
+    def pattern(self, raw: Any, path: str) -> str:
+        pattern = self.text(raw, path)
+        if pattern not in self._patterns:
+            if len(self._patterns) == limits.MAX_PATTERNS:
+                raise BadSchema(path, f"there are more than {limits.MAX_PATTERNS} patterns")
+            try:
+                pattern_matches(pattern, "")
+            except BadPattern as error:
+                raise BadSchema(path, str(error)) from None
+            self._patterns.add(pattern)
+        return pattern
+
+    def text(self, raw: Any, path: str) -> str:
+        return str(_expect(raw, str, path, "a string"))
+
+    def flag(self, raw: Any, path: str) -> bool:
+        return bool(_expect(raw, bool, path, "true or false"))
+
+    def number(self, raw: Any, path: str) -> float:
+        if isinstance(raw, bool) or not isinstance(raw, int | float) or not abs(raw) < 2**1024:
+            raise BadSchema(path, "must be a finite number")
+        return raw
+
+    def bound(self, raw: Any, path: str) -> float:
+        return raw if isinstance(raw, bool) else self.number(raw, path)
+
+    def step(self, raw: Any, path: str) -> float:
+        if (step := self.number(raw, path)) <= 0:
+            raise BadSchema(path, "must be above zero")
+        return step
+
+    def count(self, raw: Any, path: str) -> int:
+        if self.number(raw, path) < 0 or raw != int(raw):
+            raise BadSchema(path, "must be a whole number, zero or more")
+        return int(raw)
+
+
+_KEYWORDS: dict[Callable[[_Reader, Any, str], Any], str] = {
+    _Reader.schema: "additionalItems additionalProperties contains else if not propertyNames then "
+    "unevaluatedItems unevaluatedProperties",
+    _Reader.schemas: "allOf anyOf oneOf prefixItems",
+    _Reader.items: "items",
+    _Reader.named_schemas: "properties",
+    _Reader.pattern_schemas: "patternProperties",
+    _Reader.dependencies: "dependencies dependentRequired dependentSchemas",
+    _Reader.types: "type",
+    _Reader.names: "required",
+    _Reader.enum: "enum",
+    _Reader.constant: "const",
+    _Reader.pattern: "pattern",
+    _Reader.text: "format",
+    _Reader.flag: "uniqueItems",
+    _Reader.number: "maximum minimum",
+    _Reader.bound: "exclusiveMaximum exclusiveMinimum",
+    _Reader.step: "multipleOf",
+    _Reader.count: "maxContains maxItems maxLength maxProperties "
+    "minContains minItems minLength minProperties",
+}
+_READINGS = {keyword: reading for reading, keywords in _KEYWORDS.items() for keyword in keywords.split()}
+
+
+def in_place(node: Node) -> list[Node]:
+    """The subschemas that apply to the same value as the node."""
+    parts = [node[keyword] for keyword in ("$ref", "not", "if", "then", "else") if keyword in node]
+    parts += [part for keyword in _COMBINATORS for part in node.get(keyword, ())]
+    return [*parts, *node.get("dependentSchemas", {}).values()]
+
+
+def _expect(raw: Any, kind: type, path: str, description: str) -> Any:
+    if not isinstance(raw, kind):
+        raise BadSchema(path, f"must be {description}")
+    return raw
+
+
+def _modernise(node: Node, raw: dict[str, Any]) -> None:
+    """Say what the older drafts say in the newest one's words."""
+    for exclusive, inclusive in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
+        if isinstance(node.get(exclusive), bool) and node.pop(exclusive) and inclusive in node:
+            node[exclusive] = node.pop(inclusive)
+    additional = node.pop("additionalItems", None)
+    if isinstance(node.get("items"), list):
+        node["prefixItems"] = node.pop("items")
+        if additional is not None:
+            node["items"] = additional
+    for keyword in ("dependencies", "dependentRequired"):
+        for name, part in node.pop(keyword, {}).items():
+            known = node.setdefault("dependentSchemas", {})
+            known[name] = Node(allOf=[known[name], part]) if name in known else part
+    for name in node.get("properties", ()):
+        if isinstance(child := raw["properties"][name], dict) and child.get("required") is True:
+            node["required"] = list(dict.fromkeys([*node.get("required", ()), name]))
+
+
+def _or_null(node: Node) -> Node:
+    if "$ref" in node or any(keyword in node for keyword in _COMBINATORS):
+        return Node(anyOf=[node, PLAIN["null"]])
+    if "type" in node:
+        node["type"] = [*node["type"], "null"]
+    return node

@@ -1,0 +1,65 @@
+"""What a grammar must know of the vocabulary and of the engine that will enforce it.
+
+Our own engines use a *shielded* vocabulary, in which no rule about text can match a control token. A remote
+engine has the stock vocabulary, where a control token is also its spelling, so the *portable* grammar keeps
+those spellings out of text.
+"""
+
+import re
+from collections import Counter
+from functools import cached_property
+from itertools import groupby
+
+from turnrail.chat import Caps
+from turnrail.grammar.ebnf import Rules, literal, sequence
+from turnrail.parsers.syntax import Syntax
+from turnrail.vocabulary import shared_start, spelling_pattern
+
+SHIELD = b"\xff\x00"
+"""Put before each control token's bytes. No UTF-8 holds 0xFF; rules that take any byte exclude the NUL."""
+
+# One short prefix rules out hundreds of control tokens, and is rare in real text.
+_CONTROL_PREFIXES = ("<|", "<｜")
+_FEW = 3
+
+
+class Style:
+    """One lives as long as its server and is compared by identity, so it is a cheap cache key."""
+
+    def __init__(self, syntax: Syntax, caps: Caps, *, shielded: bool) -> None:
+        self.syntax = syntax
+        self.caps = caps
+        self.shielded = shielded
+
+    @cached_property
+    def forbidden(self) -> tuple[str, ...]:
+        """What text must not spell, lest a control token pass for it. Stop tokens never do."""
+        if self.shielded:
+            return ()
+        controls = self.syntax.vocabulary.controls
+        spellings = [spelling for spelling, token in controls.items() if token not in self.syntax.stop_ids]
+        families = groupby(
+            sorted(spellings), lambda text: text[:3] if text[:2] in _CONTROL_PREFIXES else text
+        )
+        stems = [shared_start(family) for _, family in families]
+        counts = Counter(stem[:2] for stem in stems)
+        common = tuple(prefix for prefix in _CONTROL_PREFIXES if counts[prefix] > _FEW)
+        return tuple(sorted({stem[:2] if stem.startswith(common) else stem for stem in stems}))
+
+    def forbids(self, text: str) -> bool:
+        return self._forbidden_pattern.search(text) is not None
+
+    @cached_property
+    def _forbidden_pattern(self) -> re.Pattern[str]:
+        return spelling_pattern(self.forbidden)
+
+    def marker(self, marker: str) -> str:
+        pieces = self.syntax.pieces(marker)
+        return sequence(
+            *(literal(piece) if isinstance(piece, str) else f"Token({piece})" for piece in pieces)
+        )
+
+    def any_tokens(self, rules: Rules, options: str = "") -> str:
+        """Any tokens but control tokens. It may break UTF-8, and ends only where a token does."""
+        excluded = ", ".join(map(str, sorted(self.syntax.vocabulary.control_ids)))
+        return rules.add("tokens", f"ExcludeToken({excluded})*", options)

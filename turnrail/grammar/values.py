@@ -1,0 +1,213 @@
+"""A request's schemas: the grammar of their values, and the check of what was written."""
+
+import json
+import threading
+from functools import cached_property
+from hashlib import blake2b
+from operator import attrgetter
+from typing import Any
+
+import orjson
+from cachetools import LRUCache, cached
+
+from turnrail.chat import Answer, Refusal, TextGrammar, Tool
+from turnrail.grammar.ebnf import Fragment, sequence
+from turnrail.grammar.scalars import BadPattern, StringLimits, string_fragment
+from turnrail.grammar.schema import limits
+from turnrail.grammar.schema.forms import Members, Value
+from turnrail.grammar.schema.json_rules import JsonRules
+from turnrail.grammar.schema.keyed import KeyedRules, kinds
+from turnrail.grammar.schema.keywords import TEXT_GRAMMAR
+from turnrail.grammar.schema.limits import BadSchema
+from turnrail.grammar.schema.nodes import Node, Term, both, term_of
+from turnrail.grammar.schema.outline import outline
+from turnrail.grammar.schema.plan import make_plan
+from turnrail.grammar.schema.reader import PLAIN, read
+from turnrail.grammar.schema.shapes import Text, holds
+from turnrail.grammar.schema.validator import Violation, check_text, check_value
+from turnrail.grammar.style import Style
+from turnrail.parsers.description import Kind
+
+__all__ = ["Schema", "Violation", "answer_fragment", "answer_schema", "arguments_fragment", "tool_schema"]
+
+_CACHE_BYTES = 64 << 20
+_BYTES_PER_STEP = 250
+_BYTES_PER_RULE = 150
+_NO_ARGUMENTS = {"type": "object", "additionalProperties": False}
+_BARE_KEYWORDS = {"type", "properties", "required", "title", "description", "$schema"}
+
+
+class Schema:
+    """A schema that has been read and can be satisfied."""
+
+    def __init__(self, term: Term, digest: str, source_bytes: int) -> None:
+        self.digest = digest
+        self.plan = make_plan(term)
+        self.size = 4 * source_bytes + _BYTES_PER_STEP * self.plan.steps
+        """Roughly the memory that it holds."""
+
+    @cached_property
+    def keys(self) -> tuple[str, ...]:
+        """The declared property names, those of the top level first."""
+        return tuple(dict.fromkeys(key for form in self._objects for key in form.declared))
+
+    @cached_property
+    def unforced_keys(self) -> tuple[str, ...]:
+        """Required keys that stand beside free ones, so that no mask leads to them."""
+        open_objects = (form for form in self._objects if form.free)
+        return tuple(key for form in open_objects for key in form.declared if key in form.required)
+
+    def outline(self) -> str:
+        return outline(self.plan.root)
+
+    def violation(self, text: str) -> Violation | None:
+        """Why a JSON text is not a valid value, if it is not.
+
+        No grammar can keep a model from making up the same key twice. So that objects with free keys can
+        stream, a schema that has them lets a key repeat, and the last value counts, as in JSON parsers.
+        """
+        return check_text(self.plan.root.term, text, keys_may_repeat=self._has_free_keys)
+
+    def argument_kinds(self, key: str) -> frozenset[Kind]:
+        return frozenset(
+            kind for value in self._argument(key) for form in value.forms for kind in kinds(form)
+        )
+
+    def admits_argument(self, key: str, value: Any) -> bool:
+        return any(check_value(argument.term, value) is None for argument in self._argument(key))
+
+    @cached_property
+    def signatures(self) -> list[Members]:
+        """The objects that the whole value may be."""
+        return [form for form in self.plan.root.forms if isinstance(form, Members)]
+
+    @property
+    def types_are_plain(self) -> bool:
+        """Whether a key alone says how its unmarked value is read, whichever signature it belongs to."""
+        if len(self.signatures) == 1:
+            return True
+        free = [value for form in self.signatures for _, value in form.free]
+        keys = {key for form in self.signatures for key in form.declared}
+        return all(_read_alike(values) for values in [free, *map(self._argument, keys)])
+
+    def _argument(self, key: str) -> list[Value]:
+        values: list[Value] = []
+        for form in self.signatures:
+            if key in form.declared:
+                values.append(form.declared[key])
+            else:
+                values += [value for allowed, value in form.free if holds(Text(allowed), key)]
+        return values
+
+    @cached_property
+    def _objects(self) -> list[Members]:
+        return [form for value in self.plan.values for form in value.forms if isinstance(form, Members)]
+
+    @cached_property
+    def _has_free_keys(self) -> bool:
+        return any(form.free for form in self._objects)
+
+
+def _read_alike(values: list[Value]) -> bool:
+    found = {kind for value in values for form in value.forms for kind in kinds(form)}
+    return len(set(values)) < 2 or "string" not in found or len(found) == 1
+
+
+def tool_schema(tool: Tool) -> Schema:
+    parameters = _NO_ARGUMENTS if _takes_nothing(tool.parameters) else tool.parameters
+    try:
+        return _schema(_serialised(parameters), True, tool.input_grammar)
+    except (BadSchema, BadPattern) as error:
+        raise Refusal(f"{tool.param}: invalid schema for tool '{tool.name}': {error}", tool.param) from None
+
+
+def answer_schema(answer: Answer) -> Schema:
+    document = {"type": "object"} if answer.schema is None else answer.schema
+    try:
+        return _schema(_serialised(document), False, None)
+    except (BadSchema, BadPattern) as error:
+        raise Refusal(f"{answer.param}: invalid schema: {error}", answer.param) from None
+
+
+def _takes_nothing(parameters: Any) -> bool:
+    """An empty `properties` is how most clients declare a function without arguments."""
+    if not isinstance(parameters, dict):
+        return parameters is None
+    lists_none = parameters.get("properties") in ({}, []) and not parameters.get("required")
+    return lists_none and parameters.get("type", "object") == "object" and parameters.keys() <= _BARE_KEYWORDS
+
+
+def _serialised(document: Any) -> bytes:
+    try:
+        source = orjson.dumps(document)
+    except TypeError:
+        # orjson takes neither integers past 64 bits nor deep nesting.
+        try:
+            source = json.dumps(document, allow_nan=False, ensure_ascii=False).encode()
+        except RecursionError:
+            raise BadSchema("#", f"subschemas are nested more than {limits.MAX_DEPTH} deep") from None
+        except (TypeError, ValueError) as error:
+            raise BadSchema("#", f"it is not JSON: {error}") from None
+    if len(source) > limits.MAX_BYTES:
+        raise BadSchema("#", f"it takes more than {limits.MAX_BYTES} bytes")
+    return source
+
+
+@cached(LRUCache(_CACHE_BYTES, attrgetter("size")), lock=threading.Lock())
+def _schema(source: bytes, is_tool: bool, grammar: TextGrammar | None) -> Schema:
+    term = term_of(read(json.loads(source)))
+    if is_tool:
+        term = both(term, () if term and term[0].get("type") == ["object"] else (PLAIN["object"],))
+    if grammar:
+        string_fragment(StringLimits(grammar=grammar), quoted=True, forbidden=())  # It raises if it is bad.
+        term += (Node(properties={"input": Node({TEXT_GRAMMAR: grammar})}),)
+    digest = blake2b(source + repr((is_tool, grammar)).encode(), digest_size=12).hexdigest()
+    try:
+        return Schema(term, digest, len(source))
+    except RecursionError:
+        raise BadSchema("#", "its combinators are nested too deeply") from None
+
+
+def _fragment_bytes(fragment: Fragment) -> int:
+    return sum(map(len, fragment.rules.definitions.values())) + _BYTES_PER_RULE * len(
+        fragment.rules.definitions
+    )
+
+
+def _fragment_key(schema: Schema, style: Style) -> tuple[str, Style]:
+    return schema.digest, style
+
+
+@cached(LRUCache(_CACHE_BYTES, _fragment_bytes), _fragment_key, threading.Lock())
+def answer_fragment(schema: Schema, style: Style) -> Fragment:
+    """One JSON value, with no whitespace around it."""
+    writer = JsonRules(style, f"answer_{schema.digest}", also_sorted=False)
+    writer.exact = schema.plan.certain
+    return writer.fragment(writer.value(schema.plan.root))
+
+
+@cached(LRUCache(_CACHE_BYTES, _fragment_bytes), _fragment_key, threading.Lock())
+def arguments_fragment(schema: Schema, style: Style) -> Fragment:
+    """What stands between a call's head and its tail."""
+    calls = style.syntax.format.calls
+    assert calls, "only a format with calls has arguments"
+    writer = JsonRules(style, f"call_{schema.digest}", also_sorted=calls.sorted_keys)
+    writer.exact = schema.plan.certain
+    forms = schema.signatures
+    counts = [len(form.declared) for form in forms]
+    shuffled = (
+        max(counts) <= limits.ANY_ORDER and sum(2**count for count in counts) <= limits.ANY_ORDER_STATES
+    )
+    codec = calls.keyed
+    if codec is None:
+        return writer.fragment(writer.named(writer.object(form, shuffled=shuffled) for form in forms))
+    keyed = KeyedRules(writer)
+    ways = [way for form in forms for way in keyed.arguments(form, shuffled=shuffled)]
+    if codec.whole:
+        whole = writer.named(map(writer.form, forms))
+        ways.append(sequence(style.marker(codec.whole.open), whole, style.marker(codec.whole.close)))
+    if not ways:
+        problem = "a required key or value holds a delimiter of this model's format, so it cannot be written"
+        raise Refusal(f"tools: no call can satisfy {schema.outline()}: {problem}", "tools")
+    writer.exact &= bool(codec.type_marks) or schema.types_are_plain
+    return writer.fragment(writer.named(ways))
