@@ -1,0 +1,72 @@
+"""What every engine takes and gives."""
+
+from collections.abc import AsyncGenerator, Sequence
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+from turnrail.chat import Logprobs, Sampling
+from turnrail.grammar.matcher import Constraint
+
+
+class EngineUnusable(Exception):
+    """The engine cannot serve. The message is one sentence, with the mend."""
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    prompt_ids: Sequence[int]
+    max_tokens: int
+    """At least one, and within the context."""
+    stop_ids: tuple[int, ...]
+    sampling: Sampling
+    constraint: Constraint | None = None
+    hints: tuple[str, ...] = ()
+    """Likely text where the grammar leaves a choice, likeliest first: tool names, then keys as declared."""
+    closers: tuple[tuple[int, ...], ...] = ()
+    """Token runs that close what is open, the most final first."""
+    endings: tuple[str, ...] = ()
+    """Texts that finish the grammar's patterned strings."""
+    unforced_keys: tuple[tuple[int, ...], ...] = ()
+    """Token runs that write a required key where a free one could stand too."""
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """New tokens. The last step alone has `finish`; after "stop" its last id is the stop token."""
+
+    token_ids: Sequence[int]
+    finish: Literal["stop", "length"] | None = None
+    forced: Sequence[bool] = ()
+    """For each token, whether the grammar left no choice of text. Empty if the engine cannot tell."""
+    logprobs: Sequence[Logprobs] = ()
+    """For each token, if the job asked."""
+    cached_tokens: int | None = None
+    """Prompt tokens that were reused, on whichever step first knows it."""
+    warnings: tuple[str, ...] = ()
+
+
+class Engine(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def shielded(self) -> bool:
+        """Whether it enforces our compiled grammar itself. If not, it is sent the portable tag."""
+
+    @property
+    def context_length(self) -> int | None:
+        """The engine's own limit, if it has one. Known once started."""
+
+    @property
+    def ready(self) -> bool: ...
+
+    async def start(self) -> None:
+        """Return once ready, or raise `EngineUnusable`. Never blocks the event loop."""
+
+    async def close(self) -> None: ...
+
+    def check(self, job: Job) -> None:
+        """Raise `Refusal` for what this engine cannot do, without touching it."""
+
+    def generate(self, job: Job) -> AsyncGenerator[Step, None]:
+        """Closing the generator cancels the job. A failure is a `ChatError`, and costs this job alone."""

@@ -1,0 +1,255 @@
+"""Guessing the model's next choices, so that one pass can check several.
+
+A guess never changes the reply: the model still chooses at each position, and the rows after its first
+disagreement are thrown away. Several sources propose a token, and the one that has most often been right in
+the like situation is taken.
+"""
+
+import re
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from enum import IntEnum
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from cachetools import LRUCache
+
+from turnrail.runtime.engines.base import Job
+from turnrail.runtime.engines.embedded.guide import Choice, Guide
+from turnrail.vocabulary import Vocabulary
+
+_WORTH_A_ROW = 0.2
+"""The chance of being used below which a drafted token costs more than it saves."""
+_PRIOR_WEIGHT = 4
+_TALLY_WINDOW = 200
+_NARROW = 1000
+"""A mask that allows fewer tokens is a choice of markup, not of content."""
+_FEW = 64
+_PROSE = 12
+"""Content of so many tokens is unlikely to end at the next."""
+_LOOKAHEAD = 8
+"""How far past its room a draft follows forced tokens, to see whether they end the reply."""
+_SEARCHED_TOKENS = 16384
+_SEARCHED_HINTS = 512
+
+# JSON as models usually space it. Where the grammar allows two, the earlier is the likelier.
+_USUAL = b'":|",|"}}|"}|"]| {"| ["| "|{"|,|}}|}|]|"|:| '.split(b"|")
+_LAST_WORD = re.compile(rb"[\w.-]*\Z")
+
+
+class Stage(IntEnum):
+    MARKUP = 0
+    VALUE_START = 1
+    VALUE = 2
+    PROSE = 3
+
+
+# By stage, the chance that a source is right, until it has a record of its own.
+_PRIORS = {
+    "copy word": (0.5, 0.05, 0.8, 0.8),
+    "copy name": (0.5, 0.05, 0.6, 0.6),
+    "copy phrase": (0.5, 0.05, 0.45, 0.45),
+    "copy mark": (0.5, 0.05, 0.2, 0.2),
+    "copy passage": (0.65, 0.05, 0.7, 0.7),
+    "same place": (0.62, 0.3, 0.3, 0.3),
+    "same place again": (0.9, 0.7, 0.7, 0.7),
+    "same mask": (0.4, 0.08, 0.4, 0.05),
+    "same mask again": (0.7, 0.13, 0.45, 0.1),
+    "closer": (0.62, 0.1, 0.42, 0.07),
+    "closer begun": (0.9, 0.9, 0.9, 0.9),
+    "usual": (0.6, 0.08, 0.4, 0.05),
+    "hint": (0.61, 0, 0, 0),
+    "mention": (0.55, 0, 0, 0),
+}
+
+
+class Guess(NamedTuple):
+    token: int
+    situation: Hashable
+    prior: float
+
+
+class Habits:
+    """What the model has chosen before, and how often each kind of guess was right. All jobs share it."""
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self.vocabulary = vocabulary
+        self.choices: LRUCache[Hashable, tuple[int, int]] = LRUCache(32768)
+        """By place: the last token chosen there, and how many times running."""
+        self.first_token = lru_cache(8192)(self._first_token)
+        self._tallies: dict[Hashable, tuple[float, float]] = {}
+
+    def chance(self, guess: Guess) -> float:
+        hits, trials = self._tallies.get(guess.situation, (0, 0))
+        return (hits + guess.prior * _PRIOR_WEIGHT) / (trials + _PRIOR_WEIGHT)
+
+    def score(self, guess: Guess, token: int) -> None:
+        hits, trials = self._tallies.get(guess.situation, (0, 0))
+        fade = 1 - 1 / _TALLY_WINDOW
+        self._tallies[guess.situation] = (hits * fade + (guess.token == token), trials * fade + 1)
+
+    def remember(self, place: Hashable, token: int) -> None:
+        last, streak = self.choices.get(place, (None, 0))
+        self.choices[place] = (token, streak + 1 if token == last else 1)
+
+    def _first_token(self, text: bytes) -> int | None:
+        ids = self.vocabulary.encode_markup(text.decode(errors="ignore"))
+        return ids[0] if ids else None
+
+
+class Drafter:
+    def __init__(self, habits: Habits, guide: Guide, job: Job) -> None:
+        self._habits = habits
+        self._guide = guide
+        self._bytes = habits.vocabulary.tokens
+        self._hints = [hint.encode(errors="ignore")[:64] for hint in job.hints[:_SEARCHED_HINTS]]
+        self._closers = job.closers
+        self._text = bytearray(self._spell(job.prompt_ids[-_SEARCHED_TOKENS:]))
+        """The prompt and the reply, up to the guide's token number `_spelled`."""
+        self._prompt_end = len(self._text)
+        self._question = bytes(self._text[-256:]).lower()
+        self._spelled = self._content_start = self._content_end = len(guide.tokens)
+
+    def draft(self, choice: Choice, room: int) -> list[int]:
+        """Up to `room` tokens that are likely to come next. The guide is left where it was."""
+        self._catch_up()
+        draft: list[int] = []
+        chance, written = 1.0, self._content_written()
+        following: Choice | None = choice
+        while following and len(draft) < room and (guesses := self._guesses(following, written)):
+            best = max(guesses, key=self._habits.chance)
+            chance *= self._habits.chance(best)
+            if chance < _WORTH_A_ROW:
+                break
+            written = 0 if following.count < _NARROW else written + 1
+            self._guide.accept(best.token)
+            forced, following = self._guide.skip_forced(room + _LOOKAHEAD)
+            if self._guide.terminated:
+                # No choice follows these tokens, so the model need never read them.
+                self._guide.rewind(1 + len(forced))
+                break
+            draft += [best.token, *forced]
+            written = 0 if forced else written
+        if draft:
+            self._guide.rewind(len(draft))
+        return draft[:room]
+
+    def learn(self, choice: Choice, token: int) -> None:
+        """Take note of a choice, before the guide accepts it."""
+        self._catch_up()
+        written = self._content_written()
+        for guess in self._guesses(choice, written):
+            self._habits.score(guess, token)
+        exact, loose = self._places(choice)
+        self._habits.remember(exact, token)
+        if choice.count < _NARROW or self._closes(token):
+            self._habits.remember(loose, token)
+        if choice.count >= _NARROW:
+            self._content_start, self._content_end = self._spelled - written, self._spelled + 1
+
+    def _content_written(self) -> int:
+        """How many tokens running the model has chosen freely."""
+        return self._content_end - self._content_start if self._content_end == self._spelled else 0
+
+    def _guesses(self, choice: Choice, written: int) -> list[Guess]:
+        if choice.count < _NARROW:
+            stage = Stage.MARKUP
+        else:
+            stage = Stage.PROSE if written >= _PROSE else Stage.VALUE if written else Stage.VALUE_START
+        copied, matched = self._copied(choice)
+        # Whether content goes on or closes is told best by what followed it in the text that it copies.
+        shape = self._shape(copied)
+        scene = stage if stage is Stage.MARKUP else (stage, shape)
+        copy = ("copy passage" if matched >= 4 else f"copy {shape}", copied, matched)
+        return [
+            Guess(token, (source, scene, detail), _PRIORS[source][stage])
+            for source, token, detail in (copy, *self._proposals(choice))
+            if token is not None
+        ]
+
+    def _proposals(self, choice: Choice) -> Iterator[tuple[str, int | None, Hashable]]:
+        """Each source with its token, and what else bears on whether it is right."""
+        for source, place in zip(("same place", "same mask"), self._places(choice), strict=True):
+            token, streak = self._habits.choices.get(place, (0, 0))
+            if streak and choice.allowed[token]:
+                yield f"{source} again" if streak > 1 else source, token, self._closes(token)
+        closer, begun = self._closer(choice)
+        yield "closer begun" if begun else "closer", closer, closer
+        usual = self._first_allowed(choice, _USUAL)
+        # Content that admits the first of these admits anything, and is not JSON.
+        if choice.count < _NARROW or usual != self._habits.first_token(_USUAL[0]):
+            yield "usual", usual, usual
+        if choice.count < _NARROW:
+            yield "hint", self._first_allowed(choice, self._hinted()), None
+        if choice.count <= _FEW:
+            yield "mention", self._mentioned(choice), None
+
+    def _places(self, choice: Choice) -> tuple[Hashable, Hashable]:
+        return (choice.digest, *self._guide.tokens[-2:]), choice.digest
+
+    def _closer(self, choice: Choice) -> tuple[int | None, bool]:
+        """The next token of a closer that has begun, or else the first of one that may begin."""
+        tokens = self._guide.tokens
+        for closer in self._closers:
+            for written in range(len(closer) - 1, 0, -1):
+                if tuple(tokens[-written:]) == closer[:written] and choice.allowed[closer[written]]:
+                    return closer[written], True
+        # Content admits any text, so there only a control token or the least final closer is likely.
+        firsts = [closer[0] for closer in self._closers if choice.allowed[closer[0]]]
+        if choice.count >= _NARROW:
+            controls = self._habits.vocabulary.control_ids
+            firsts = [token for token in firsts if token in controls] or firsts[-1:]
+        return (firsts[0] if firsts else None), False
+
+    def _copied(self, choice: Choice) -> tuple[int | None, int]:
+        """What followed the latest tokens when they last appeared, and how many of them matched."""
+        text = self._text
+        earliest = max(0, len(text) - 4 * _SEARCHED_TOKENS)
+        for matched in (8, 4, 2, 1):
+            ending = self._spell(self._guide.tokens[-matched:])
+            found = text.rfind(ending, earliest, len(text) - 1)
+            if found >= 0:
+                start = found + len(ending)
+                token = self._habits.first_token(bytes(text[start : start + 24]))
+                if token is not None and choice.allowed[token]:
+                    return token, matched
+        return None, 0
+
+    def _hinted(self) -> Iterator[bytes]:
+        """The rest of each hint that the last word begins, those not yet written first."""
+        reply = bytes(self._text[self._prompt_end :][-2048:]) + self._spell(
+            self._guide.tokens[self._spelled :]
+        )
+        word = found[0] if (found := _LAST_WORD.search(reply[-64:])) else b""
+        fitting = [hint for hint in self._hints if hint.startswith(word) and hint != word]
+        return (hint[len(word) :] for hint in sorted(fitting, key=lambda hint: hint in reply))
+
+    def _mentioned(self, choice: Choice) -> int | None:
+        """The longest allowed word that the end of the prompt holds, as a question names an enum's value."""
+        words = ((self._bytes[token], token) for token in np.flatnonzero(choice.allowed).tolist())
+        held = [
+            (len(word), token) for word, token in words if len(word) > 2 and word.lower() in self._question
+        ]
+        return max(held)[1] if held else None
+
+    def _first_allowed(self, choice: Choice, texts: Iterable[bytes]) -> int | None:
+        tokens = map(self._habits.first_token, texts)
+        return next((token for token in tokens if token is not None and choice.allowed[token]), None)
+
+    def _shape(self, token: int | None) -> str:
+        text = b"" if token is None else self._bytes[token]
+        if text[:1].isalnum() or text[:1] in (b"_", b"-", b"/", b"@") or not text.isascii():
+            return "word"
+        if text[:1] == b" " and text[1:2].isalnum():
+            return "phrase" if text[1:2].islower() else "name"
+        return "mark"
+
+    def _closes(self, token: int) -> bool:
+        return token in self._habits.vocabulary.control_ids or b'"' in self._bytes[token]
+
+    def _catch_up(self) -> None:
+        self._text += self._spell(self._guide.tokens[self._spelled :])
+        self._spelled = len(self._guide.tokens)
+
+    def _spell(self, tokens: Sequence[int]) -> bytes:
+        return b"".join([self._bytes[token] for token in tokens])

@@ -1,0 +1,223 @@
+"""A forward pass of our own for decoders shaped like Llama, over the weights that transformers loaded.
+
+The tokens of all sequences form one matrix, without padding, so each weight is read once a pass. Only
+attention runs a sequence at a time, over keys and values that lie side by side and need no gathering.
+"""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.linalg import vector_norm
+from torch.nn.functional import rms_norm, scaled_dot_product_attention, silu
+
+from turnrail.runtime.engines.embedded.linear import PACKED_TILE, Product, product
+from turnrail.runtime.engines.embedded.network import Feed, Logits
+
+KeyValues = list[Tensor]
+"""For each layer: (2, heads, capacity, head size), keys then values."""
+
+_MODEL_TYPES = frozenset({"llama", "mistral", "qwen2", "qwen3", "qwen3_moe"})
+# The others change their frequencies with the length of the sequence.
+_STATIC_ROPES = frozenset({"default", "linear", "llama3", "yarn"})
+_PACKING_THREADS = 4
+
+
+def can_fuse(config: Any) -> bool:
+    return (
+        config.model_type in _MODEL_TYPES
+        and config.hidden_act == "silu"
+        and config.rope_parameters["rope_type"] in _STATIC_ROPES
+        and config.rope_parameters.get("partial_rotary_factor", 1) == 1
+        and getattr(config, "sliding_window", None) is None
+        and getattr(config, "quantization_config", None) is None
+    )
+
+
+@dataclass(frozen=True, slots=True)
+class _Layer:
+    attention_norm: Product
+    query_key_value: Product
+    head_norm: Tensor | None
+    """A row for each query head, then for each key head."""
+    output: Product
+    mlp_norm: Product
+    mlp: Product
+
+
+@dataclass(frozen=True, slots=True)
+class _Span:
+    """Where a feed lies in its memory."""
+
+    memory: KeyValues
+    count: int
+    start: int
+    mask: Tensor | None
+
+
+class FusedNetwork:
+    rewinds = True
+
+    def __init__(
+        self,
+        model: Any,
+        dtype: torch.dtype,
+        device: torch.device,
+        *,
+        pack: bool,
+        progress: Callable[[], object],
+    ) -> None:
+        """Takes the model apart as it goes, so that few layers exist twice."""
+        config, body = model.config, model.model
+        self._dtype, self._device, self._pack = dtype, device, pack
+        self._heads: int = config.num_attention_heads
+        self._key_heads: int = config.num_key_value_heads
+        self._head_size: int = body.layers[0].self_attn.head_dim
+        self._epsilon: float = config.rms_norm_eps
+        self.tile = PACKED_TILE if pack else 8 if device.type == "cpu" else 16
+        self.chunk = 48 if pack else 128 if device.type == "cpu" else 1024
+
+        self._head = self._product(model.lm_head)
+        # A copy, lest one tensor keep the whole checkpoint mapped.
+        self._embedding: Tensor = body.embed_tokens.weight.detach().to(device, copy=True)
+        self._rotary = body.rotary_emb.to(device)
+        self._final_norm = self._norm(body.norm)
+        self._layers: list[_Layer] = []
+        # Packing a matrix takes one core, and most of the time to start.
+        with ThreadPoolExecutor(min(_PACKING_THREADS, torch.get_num_threads())) as pool:
+            for layer in pool.map(self._convert, [body.layers.pop(0) for _ in range(len(body.layers))]):
+                self._layers.append(layer)
+                progress()
+
+    def bytes_for(self, capacity: int) -> int:
+        return len(self._layers) * 2 * self._key_heads * capacity * self._head_size * self._dtype.itemsize
+
+    def allocate(self, capacity: int) -> KeyValues:
+        return [self._room(capacity) for _ in self._layers]
+
+    def resize(self, memory: KeyValues, length: int, capacity: int) -> None:
+        for index, layer in enumerate(memory):
+            memory[index] = self._room(capacity)
+            memory[index][:, :, :length] = layer[:, :, :length]
+
+    def copy(self, memory: KeyValues, length: int, capacity: int) -> KeyValues:
+        copied = list(memory)
+        self.resize(copied, length, capacity)
+        return copied
+
+    def run(self, feeds: Sequence[Feed[KeyValues]]) -> list[Logits]:
+        ends = list(accumulate(len(feed.token_ids) for feed in feeds))
+        spans = [self._span(feed) for feed in feeds]
+        wanted = [row for feed, end in zip(feeds, ends, strict=True) for row in range(end - feed.rows, end)]
+        ids = self._indices([token for feed in feeds for token in feed.token_ids])
+        hidden = self._embedding.index_select(0, ids).to(self._dtype)
+        rotation = self._rotation(hidden, spans)
+
+        for index, layer in enumerate(self._layers):
+            projected = layer.query_key_value(layer.attention_norm(hidden))
+            hidden += layer.output(self._attend(index, projected, rotation, spans))
+            hidden += layer.mlp(layer.mlp_norm(hidden))
+
+        if not wanted:
+            return [np.empty((0, 0), np.float32) for _ in feeds]
+        logits = self._head(self._final_norm(hidden[self._indices(wanted)]))
+        return [part.numpy() for part in torch.split(logits.float().cpu(), [feed.rows for feed in feeds])]
+
+    def _attend(
+        self, index: int, projected: Tensor, rotation: tuple[Tensor, Tensor], spans: list[_Span]
+    ) -> Tensor:
+        heads, key_heads, size = self._heads, self._key_heads, self._head_size
+        projected = projected.view(-1, heads + 2 * key_heads, size)
+        turning = projected.narrow(1, 0, heads + key_heads)
+        if (head_norm := self._layers[index].head_norm) is not None:
+            torch.mul(rms_norm(turning, (size,), None, self._epsilon), head_norm, out=turning)
+        cosine, sine = rotation
+        torch.addcmul(turning.roll(size // 2, -1).mul_(sine), turning, cosine, out=turning)
+
+        # Query heads that share a key head become rows of one query, so its keys are read once.
+        group = heads // key_heads
+        queries = projected.narrow(1, 0, heads).view(-1, key_heads, group, size).transpose(0, 1)
+        queries = queries.reshape(1, key_heads, -1, size)
+        fresh = projected.narrow(1, heads, 2 * key_heads).view(-1, 2, key_heads, size).permute(1, 2, 0, 3)
+        parts = []
+        for span, query, entries in zip(
+            spans,
+            queries.split_with_sizes([span.count * group for span in spans], 2),
+            fresh.split_with_sizes([span.count for span in spans], 2),
+            strict=True,
+        ):
+            memory = span.memory[index]
+            memory.narrow(2, span.start, span.count).copy_(entries)
+            keys, values = memory.narrow(2, 0, span.start + span.count).chunk(2)
+            parts.append(scaled_dot_product_attention(query, keys, values, span.mask))
+        attended = torch.cat(parts, 2) if len(parts) > 1 else parts[0]
+        return attended.view(key_heads, -1, group, size).transpose(0, 1).reshape(-1, heads * size)
+
+    def _span(self, feed: Feed[KeyValues]) -> _Span:
+        count, mask = len(feed.token_ids), None
+        if count > 1:
+            future = torch.full(
+                (count, feed.start + count), -torch.inf, dtype=self._dtype, device=self._device
+            )
+            mask = future.triu_(feed.start + 1).repeat_interleave(self._heads // self._key_heads, 0)
+        return _Span(feed.memory, count, feed.start, mask)
+
+    def _rotation(self, hidden: Tensor, spans: list[_Span]) -> tuple[Tensor, Tensor]:
+        positions = self._indices([span.start + step for span in spans for step in range(span.count)])
+        cosine, sine = (table[0, :, None] for table in self._rotary(hidden, positions[None]))
+        sine[..., : self._head_size // 2].neg_()
+        return cosine, sine
+
+    def _indices(self, values: list[int]) -> Tensor:
+        return torch.tensor(values, dtype=torch.long, device=self._device)
+
+    def _room(self, capacity: int) -> Tensor:
+        shape = (2, self._key_heads, capacity, self._head_size)
+        return torch.empty(shape, dtype=self._dtype, device=self._device)
+
+    def _convert(self, layer: Any) -> _Layer:
+        attention, head_norm = layer.self_attn, None
+        if hasattr(attention, "q_norm"):
+            query, key = self._scale(attention.q_norm), self._scale(attention.k_norm)
+            head_norm = torch.cat([query.expand(self._heads, -1), key.expand(self._key_heads, -1)])
+        return _Layer(
+            attention_norm=self._norm(layer.input_layernorm),
+            query_key_value=self._product(attention.q_proj, attention.k_proj, attention.v_proj),
+            head_norm=head_norm,
+            output=self._product(attention.o_proj),
+            mlp_norm=self._norm(layer.post_attention_layernorm),
+            mlp=self._mlp(layer.mlp),
+        )
+
+    def _mlp(self, mlp: Any) -> Product:
+        if hasattr(mlp, "experts"):
+            experts = mlp.to(self._device, self._dtype)
+            return lambda hidden: experts(hidden[None])[0]
+        gate_and_up, down = self._product(mlp.gate_proj, mlp.up_proj), self._product(mlp.down_proj)
+
+        def gated(hidden: Tensor) -> Tensor:
+            gate, up = gate_and_up(hidden).chunk(2, -1)
+            return down(silu(gate).mul_(up))
+
+        return gated
+
+    def _norm(self, norm: Any) -> Product:
+        scale, epsilon = self._scale(norm), self._epsilon
+        if self._device.type != "cpu" or self._dtype != torch.float32:
+            return lambda hidden: rms_norm(hidden, scale.shape, scale, epsilon)
+        # On a CPU `rms_norm` is a chain of small operators. This is the same value from fewer.
+        root = len(scale) ** 0.5
+        scale, floor = scale * root, torch.tensor(root * epsilon**0.5)
+        return lambda hidden: (hidden * scale).div_(vector_norm(hidden, dim=-1, keepdim=True).hypot_(floor))
+
+    def _product(self, *layers: nn.Linear) -> Product:
+        return product(layers, self._dtype, self._device, pack=self._pack)
+
+    def _scale(self, norm: Any) -> Tensor:
+        scale: Tensor = norm.weight.detach().to(self._device, self._dtype, copy=True)
+        return scale

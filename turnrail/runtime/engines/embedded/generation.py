@@ -1,0 +1,117 @@
+"""One job's reply, token by token.
+
+The reply is defined without regard to passes: take what the grammar forces, let the model choose, repeat.
+Chunks, batches and drafts only change when the logits for each choice arrive.
+"""
+
+from array import array
+from collections.abc import Sequence
+from typing import Literal
+
+from turnrail.chat import EngineFault, Logprobs
+from turnrail.runtime.engines.base import Job, Step
+from turnrail.runtime.engines.embedded.drafts import Drafter, Habits
+from turnrail.runtime.engines.embedded.guide import Choice, Guide
+from turnrail.runtime.engines.embedded.network import Logits
+from turnrail.runtime.engines.embedded.sampler import Sampler, logprobs
+from turnrail.vocabulary import Vocabulary
+
+
+class Generation:
+    def __init__(self, job: Job, vocabulary: Vocabulary, habits: Habits | None) -> None:
+        self._job = job
+        self._width = len(vocabulary)
+        self._sampler = Sampler(job.sampling, job.prompt_ids)
+        self._guide = Guide(job.constraint.matcher(), vocabulary, job.prompt_ids) if job.constraint else None
+        self._drafter = None
+        if habits and self._guide:
+            self._drafter = Drafter(habits, self._guide, job)
+        self._choice: Choice | None = None
+        self._finish: Literal["stop", "length"] | None = None
+
+        self.tokens = array("i", job.prompt_ids)
+        """The prompt and every token decided so far."""
+        self.prompt_length = len(self.tokens)
+        self.ceiling = self.prompt_length + job.max_tokens
+        self._reported = self.prompt_length
+        self._forced: list[bool] = []
+        self._logprobs: list[Logprobs] = []
+        self._skip_forced()
+
+    @property
+    def first_row(self) -> int:
+        """The first position whose logits are still needed."""
+        if self._job.sampling.logprobs is None:
+            return len(self.tokens) - 1
+        return self._reported + len(self._logprobs) - 1
+
+    @property
+    def done(self) -> bool:
+        return self._finish is not None and self.first_row == len(self.tokens) - 1
+
+    def draft(self, room: int) -> list[int]:
+        room = min(room, self.ceiling - len(self.tokens) - 1)
+        if self._drafter is None or self._choice is None or self._finish or room < 1:
+            return []
+        return self._drafter.draft(self._choice, room)
+
+    def absorb(self, start: int, fed: Sequence[int], logits: Logits) -> int:
+        """Use the logits of the last fed positions. Returns how many of the fed tokens are the reply's."""
+        without_logits = len(fed) - len(logits)
+        for offset in range(without_logits, len(fed)):
+            position = start + offset
+            if position >= len(self.tokens) or self.tokens[position] != fed[offset]:
+                return offset
+            row = logits[offset - without_logits, : self._width]
+            if position == len(self.tokens) - 1 and not self._finish:
+                self._choose(row)
+            if (alternatives := self._job.sampling.logprobs) is not None and position + 1 < len(self.tokens):
+                self._logprobs.append(logprobs(row, self.tokens[position + 1], alternatives))
+        return len(fed)
+
+    def report(self, cached_tokens: int | None) -> Step | None:
+        """The tokens that are new since the last report."""
+        count = self.first_row + 1 - self._reported
+        if not count:
+            return None
+        step = Step(
+            self.tokens[self._reported : self._reported + count].tolist(),
+            self._finish if self.done else None,
+            self._forced[:count],
+            self._logprobs,
+            cached_tokens,
+        )
+        self._reported += count
+        self._forced, self._logprobs = self._forced[count:], []
+        return step
+
+    def _choose(self, logits: Logits) -> None:
+        token = self._sampler.choose(logits, self._choice.allowed if self._choice else None)
+        if self._drafter and self._choice:
+            self._drafter.learn(self._choice, token)
+        if self._guide:
+            self._guide.accept(token)
+        self._append(token, forced=False)
+        self._skip_forced()
+
+    def _skip_forced(self) -> None:
+        if self._guide is None or self._finish:
+            return
+        forced, self._choice = self._guide.skip_forced(self.ceiling - len(self.tokens))
+        for token in forced:
+            self._append(token, forced=True)
+            if self._finish:
+                return
+        if self._guide.terminated:
+            self._finish = "stop"
+        elif self._choice and not self._choice.count:
+            raise EngineFault("The grammar reached a point where it allows no token", status=500)
+
+    def _append(self, token: int, *, forced: bool) -> None:
+        self.tokens.append(token)
+        self._forced.append(forced)
+        self._sampler.record(token)
+        if token in self._job.stop_ids:
+            self._finish = "stop"
+        elif len(self.tokens) == self.ceiling:
+            self._finish = "length"

@@ -1,0 +1,103 @@
+"""A job's place in its grammar: the tokens that are forced, and the mask where the model has a choice."""
+
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+
+import numpy as np
+from numpy.typing import NDArray
+
+from turnrail.chat import EngineFault
+from turnrail.grammar.matcher import Matcher
+from turnrail.vocabulary import Vocabulary
+
+# Forced text allows only the tokens that begin it, and no token is so long as to have more beginnings.
+_MOST_BEGINNINGS = 256
+_CONTEXT_TOKENS = 4
+
+
+@dataclass(frozen=True, slots=True)
+class Choice:
+    allowed: NDArray[np.bool_]
+    count: int
+    """Zero at a dead end."""
+    digest: int
+    """Equal for equal masks, in any grammar."""
+
+
+class Guide:
+    """It fills a mask before every token, without which the grammar's token budgets would not bind."""
+
+    def __init__(self, matcher: Matcher, vocabulary: Vocabulary, prompt_ids: Sequence[int]) -> None:
+        self._matcher = matcher
+        self._vocabulary = vocabulary
+        self.tokens = list(prompt_ids[-8:])
+        """The end of the prompt, then all that was accepted."""
+
+    @property
+    def terminated(self) -> bool:
+        return self._matcher.terminated
+
+    def accept(self, token: int) -> None:
+        if not self._matcher.accept(token):
+            raise EngineFault(f"The grammar rejected token {token}, which its mask allowed", status=500)
+        self.tokens.append(token)
+
+    def rewind(self, count: int) -> None:
+        self._matcher.rollback(count)
+        del self.tokens[-count:]
+        self._matcher.bitmask()
+
+    def skip_forced(self, limit: int) -> tuple[list[int], Choice | None]:
+        """Accept up to `limit` forced tokens. The choice after them is None at the limit or the end.
+
+        Text is forced only while every allowed token begins it. Where a token could reach past its end,
+        as `":` does past a key's closing quote, the model chooses.
+        """
+        forced: list[int] = []
+        text, plan = b"", deque[int]()
+        while len(forced) < limit and not self.terminated:
+            choice = self._choice()
+            if not 0 < choice.count <= _MOST_BEGINNINGS:
+                return forced, choice
+            options: list[int] = np.flatnonzero(choice.allowed).tolist()
+            if len(options) == 1:
+                token = options[0]
+            else:
+                text = text or self._matcher.forced_text().encode()
+                if not all(self._begins(text, option) for option in options):
+                    return forced, choice
+                plan = plan or self._tokenize(text)
+                token = plan[0] if plan and plan[0] in options else max(options, key=self._length)
+            if plan and plan.popleft() != token:
+                plan.clear()
+            text = text[self._length(token) :]
+            self.accept(token)
+            forced.append(token)
+        return forced, None
+
+    def _choice(self) -> Choice:
+        words = self._matcher.bitmask()
+        bits = np.unpackbits(words.view(np.uint8), count=len(self._vocabulary), bitorder="little")
+        allowed = bits.view(np.bool_)
+        return Choice(allowed, int(np.count_nonzero(allowed)), hash(words.tobytes()))
+
+    def _begins(self, text: bytes, token: int) -> bool:
+        return token not in self._vocabulary.control_ids and text.startswith(self._vocabulary.tokens[token])
+
+    def _length(self, token: int) -> int:
+        return len(self._vocabulary.tokens[token])
+
+    def _tokenize(self, text: bytes) -> deque[int]:
+        """As the tokenizer would split the text after what precedes it, if it would split there at all."""
+        before = b""
+        for token in reversed(self.tokens[-_CONTEXT_TOKENS:]):
+            if token in self._vocabulary.control_ids:
+                break
+            before = self._vocabulary.tokens[token] + before
+        ids = self._vocabulary.encode((before + text).decode(errors="ignore"))
+        for count, length in enumerate(accumulate(map(self._length, reversed(ids))), 1):
+            if length == len(text):
+                return deque(ids[-count:])
+        return deque(self._vocabulary.encode(text.decode(errors="ignore")))

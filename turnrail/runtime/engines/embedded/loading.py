@@ -1,0 +1,144 @@
+"""Choosing a device and a form for the weights, and loading them."""
+
+import json
+import logging
+from pathlib import Path
+from typing import Any
+
+import psutil
+import torch
+from tqdm.auto import tqdm
+
+from turnrail.runtime.engines.base import EngineUnusable
+from turnrail.runtime.engines.embedded.checkpoint import Checkpoint, fetch_code, fetch_weights, first_line
+from turnrail.runtime.engines.embedded.fused import FusedNetwork, can_fuse
+from turnrail.runtime.engines.embedded.linear import can_pack
+from turnrail.runtime.engines.embedded.network import Network
+from turnrail.runtime.engines.embedded.stock import StockNetwork
+from turnrail.runtime.model import Model
+
+logger = logging.getLogger(__name__)
+
+WEIGHTS = ("auto", "float32", "bfloat16", "float16")
+
+_CGROUP = Path("/sys/fs/cgroup")
+
+
+def pick_device(name: str | None) -> torch.device:
+    if name in (None, "auto"):
+        name = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+    try:
+        device = torch.device(name)
+        torch.zeros(1, device=device).item()
+    except (AssertionError, ImportError, RuntimeError) as error:
+        raise EngineUnusable(
+            f"Device '{name}' cannot be used ({first_line(error)}); leave out --device to use what is here."
+        ) from error
+    return device
+
+
+def free_bytes(device: torch.device) -> int:
+    if device.type == "cuda":
+        return torch.cuda.mem_get_info(device)[0]
+    available: int = psutil.virtual_memory().available
+    try:
+        # A container sees its host's free memory, but is killed at its own limit.
+        limit = int((_CGROUP / "memory.max").read_text())
+    except (OSError, ValueError):
+        return available
+    held: int = psutil.Process().memory_info().rss
+    return min(available, limit - held)
+
+
+def load_network(
+    model: Model, device: torch.device, weights: str, *, trust_remote_code: bool
+) -> Network[Any]:
+    try:
+        return _load(model, device, weights, trust_remote_code)
+    except EngineUnusable:
+        raise
+    except (MemoryError, torch.OutOfMemoryError) as error:
+        raise EngineUnusable(
+            f"Memory on {device} ran out while '{model.name}' loaded; free some, or choose a smaller --model."
+        ) from error
+    except Exception as error:
+        raise EngineUnusable(
+            f"Model '{model.name}' could not be loaded ({first_line(error)}); "
+            "check its files, or serve it with --engine vllm."
+        ) from error
+
+
+def _load(model: Model, device: torch.device, weights: str, trust_remote_code: bool) -> Network[Any]:
+    # Importing the model classes takes seconds, which only this engine should spend.
+    from transformers import AutoModelForCausalLM
+
+    config = _config(model, trust_remote_code)
+    checkpoint = fetch_weights(model.name, model.folder)
+    dtype = _dtype(weights, device, checkpoint)
+    fuse = can_fuse(config)
+    pack = weights == "auto" and device.type == "cpu" and checkpoint.dtype.itemsize == 2 and can_pack()
+    if not fuse:
+        # A stock model keeps its float32 weights until the packed ones have been tried.
+        pack = pack and checkpoint.parameters * (4 + 2) < free_bytes(device)
+    if getattr(config, "quantization_config", None) is None:
+        all_packed = pack and fuse and not getattr(config, "num_experts", 0)
+        _require_memory(model, device, checkpoint.parameters * (2 if all_packed else dtype.itemsize))
+
+    result: Any = AutoModelForCausalLM.from_pretrained(
+        model.folder,
+        config=config,
+        dtype=checkpoint.dtype if fuse else dtype,
+        use_safetensors=True,
+        trust_remote_code=trust_remote_code,
+        output_loading_info=True,
+    )
+    loaded, report = result
+    if report["missing_keys"]:
+        raise EngineUnusable(
+            f"The weights of '{model.name}' lack {min(report['missing_keys'])}; "
+            "use a complete checkpoint of a causal language model."
+        )
+    loaded.requires_grad_(False)
+    logger.info("%s runs on %s in %s%s", model.name, device, dtype, ", from packed weights" if pack else "")
+    if not fuse:
+        return StockNetwork(loaded.to(device), device, pack=pack)
+    with tqdm(total=config.num_hidden_layers, desc="Preparing layers", disable=None, leave=False) as bar:
+        return FusedNetwork(loaded, dtype, device, pack=pack, progress=bar.update)
+
+
+def _config(model: Model, trust_remote_code: bool) -> Any:
+    """Read before the weights are fetched, so that a model which cannot run costs no download."""
+    from transformers import CONFIG_MAPPING, AutoConfig
+
+    stated = json.loads((model.folder / "config.json").read_bytes())
+    if "auto_map" in stated and trust_remote_code:
+        fetch_code(model.folder)
+    elif "auto_map" in stated and stated.get("model_type") not in CONFIG_MAPPING:
+        raise EngineUnusable(
+            f"Model '{model.name}' needs code from its own repository; "
+            "read that code, then pass --trust-remote-code."
+        )
+    return AutoConfig.from_pretrained(model.folder, trust_remote_code=trust_remote_code)
+
+
+def _dtype(weights: str, device: torch.device, checkpoint: Checkpoint) -> torch.dtype:
+    if weights != "auto":
+        stated: torch.dtype = getattr(torch, weights)
+        return stated
+    if device.type == "cpu":
+        # Without native support 16-bit arithmetic is several times slower, and it is never as exact.
+        return torch.float32
+    try:
+        probe = torch.ones(8, 8, dtype=checkpoint.dtype, device=device)
+        (probe @ probe).sum().item()
+    except (RuntimeError, TypeError):
+        return torch.float16
+    return checkpoint.dtype
+
+
+def _require_memory(model: Model, device: torch.device, needed: int) -> None:
+    if needed > (free := free_bytes(device)):
+        raise EngineUnusable(
+            f"Model '{model.name}' needs {needed / 1e9:.1f} GB on {device} and {free / 1e9:.1f} GB is free; "
+            "free some memory, or choose a smaller --model."
+        )

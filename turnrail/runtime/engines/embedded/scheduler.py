@@ -1,0 +1,256 @@
+"""The step loop. Jobs join and leave between passes; one thread owns everything here but `submit`."""
+
+import logging
+import threading
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import torch
+
+from turnrail.chat import ChatError, EngineFault
+from turnrail.runtime.engines.base import Job
+from turnrail.runtime.engines.embedded.drafts import Habits
+from turnrail.runtime.engines.embedded.generation import Generation
+from turnrail.runtime.engines.embedded.network import Feed, Network
+from turnrail.runtime.engines.embedded.outbox import Outbox
+from turnrail.runtime.engines.embedded.slots import Slot, Slots, shared_length
+from turnrail.vocabulary import Vocabulary
+
+logger = logging.getLogger(__name__)
+
+_WORTH_SHARING = 32
+"""So many prompt tokens are worth a wait while another job reads them, or a checkpoint."""
+_CHECKPOINT_MARGIN = 16
+"""Templates rewrite the end of a prompt once its turn is history, so a checkpoint stops short of it."""
+
+
+@dataclass(eq=False, slots=True)
+class _Task:
+    generation: Generation
+    outbox: Outbox
+    cached_tokens: int | None = None
+    checkpoints: list[int] = field(default_factory=list)
+    """For a network that cannot rewind: the positions at which to keep a copy for later jobs."""
+    stalled: bool = False
+    """Set aside until its reader has caught up."""
+
+
+class Scheduler:
+    def __init__(
+        self, network: Network[Any], vocabulary: Vocabulary, *, max_batch: int, cache_bytes: int, drafts: bool
+    ) -> None:
+        self._network = network
+        self._vocabulary = vocabulary
+        self._max_batch = max_batch
+        self._habits = Habits(vocabulary) if drafts and network.rewinds else None
+        self.slots = Slots(network, cache_bytes, max_batch)
+        self.passes = 0
+        self._arrivals: deque[tuple[Job, Outbox]] = deque()
+        self._tasks: list[_Task] = []
+        """Oldest first, running or not."""
+        self._running: dict[_Task, Slot] = {}
+        self._unfinished: set[Outbox] = set()
+        self._wake = threading.Event()
+        self._stopping = False
+
+    @property
+    def active(self) -> int:
+        return len(self._unfinished)
+
+    def submit(self, job: Job) -> Outbox:
+        """Called on the event loop that will read the steps."""
+        outbox = Outbox(self._wake)
+        self._unfinished.add(outbox)
+        self._arrivals.append((job, outbox))
+        self._wake.set()
+        return outbox
+
+    def stop(self) -> None:
+        self._stopping = True
+        self._wake.set()
+
+    def run(self) -> None:
+        try:
+            with torch.inference_mode():
+                while not self._stopping:
+                    self._wake.clear()
+                    if not self._step() and not self._stopping:
+                        self._wake.wait()
+        finally:
+            while self._unfinished:
+                self._unfinished.pop().put(EngineFault("The engine has stopped", status=503))
+
+    def _step(self) -> bool:
+        """Returns whether there was work."""
+        self._receive()
+        self._set_aside()
+        self._make_room()
+        self._admit()
+        if not self._running:
+            return False
+        feeds = self._plan()
+        if self._network.rewinds and len(feeds) > 1:
+            self._run_together(feeds)
+        else:
+            self._run_apart(feeds)
+        return True
+
+    def _receive(self) -> None:
+        while self._arrivals:
+            job, outbox = self._arrivals.popleft()
+            try:
+                task = _Task(Generation(job, self._vocabulary, self._habits), outbox)
+            except Exception as error:
+                self._unfinished.discard(outbox)
+                outbox.put(_fault(error))
+                continue
+            self._tasks.append(task)
+            if task.generation.done:
+                self._report(task)
+
+    def _set_aside(self) -> None:
+        for task in list(self._tasks):
+            if task.outbox.abandoned:
+                self._end(task)
+            elif task.outbox.full:
+                task.stalled = True
+                self._vacate(task)
+            elif task.outbox.empty:
+                task.stalled = False
+
+    def _make_room(self) -> None:
+        """When memory runs out the youngest job gives way, and reads its tokens again later."""
+        for task in [task for task in self._tasks if task in self._running]:
+            with self._isolated(task):
+                needed, ceiling = self._needed(task), task.generation.ceiling
+                while task in self._running and not self.slots.grow(self._running[task], needed, ceiling):
+                    self._vacate(max(self._running, key=self._tasks.index))
+
+    def _admit(self) -> None:
+        for task in [task for task in self._tasks if task not in self._running and not task.stalled]:
+            if len(self._running) >= self._max_batch:
+                return
+            generation = task.generation
+            reusable = generation.tokens[: generation.first_row]
+            with self._isolated(task):
+                if self._being_read(reusable):
+                    continue
+                slot = self.slots.claim(reusable, self._needed(task), generation.ceiling)
+                if slot is None:
+                    return
+                self._running[task] = slot
+                if task.cached_tokens is None:
+                    task.cached_tokens = min(len(slot.tokens), generation.prompt_length)
+                if not self._network.rewinds:
+                    # Where this prompt left an earlier one, such as after the tools, the next may leave too.
+                    fork, end = self.slots.fork_point(reusable), self._shareable_end(task)
+                    worthwhile = len(slot.tokens) + _WORTH_SHARING <= fork < end
+                    task.checkpoints = [fork, end] if worthwhile else [end]
+
+    def _being_read(self, tokens: Sequence[int]) -> bool:
+        """Whether a running job will soon have read more of these tokens than any slot holds now."""
+        soon = 0
+        for task, slot in self._running.items():
+            if len(slot.tokens) < (end := self._shareable_end(task)):
+                shared = shared_length(task.generation.tokens[:end], tokens)
+                if self._network.rewinds or shared == end:
+                    soon = max(soon, shared)
+        return soon >= _WORTH_SHARING and soon > self.slots.nearest(tokens)[1]
+
+    def _plan(self) -> dict[_Task, Feed[Any]]:
+        """Every job advances in every pass. Prompts share one chunk, and drafts get the spare rows."""
+        feeds: dict[_Task, Feed[Any]] = {}
+        unread = {
+            task: len(task.generation.tokens) - len(slot.tokens) for task, slot in self._running.items()
+        }
+        budget = self._network.chunk
+        for task in sorted(unread, key=unread.__getitem__):
+            share = max(self._network.tile, budget // (len(unread) - len(feeds)))
+            feeds[task] = self._feed(task, min(unread[task], share))
+            budget -= len(feeds[task].token_ids)
+
+        spare = -sum(len(feed.token_ids) for feed in feeds.values()) % self._network.tile
+        for task, feed in feeds.items():
+            if spare and len(feed.token_ids) == unread[task]:
+                with self._isolated(task):
+                    draft = task.generation.draft(spare)
+                    feeds[task] = replace(
+                        feed, token_ids=[*feed.token_ids, *draft], rows=feed.rows + len(draft)
+                    )
+                    spare -= len(draft)
+        return {task: feed for task, feed in feeds.items() if task in self._running}
+
+    def _feed(self, task: _Task, count: int) -> Feed[Any]:
+        slot, generation = self._running[task], task.generation
+        start = len(slot.tokens)
+        end = min([start + count, *(position for position in task.checkpoints if position > start)])
+        rows = max(0, end - max(start, generation.first_row))
+        return Feed(slot.memory, start, generation.tokens[start:end].tolist(), rows)
+
+    def _run_together(self, feeds: dict[_Task, Feed[Any]]) -> None:
+        try:
+            results = self._network.run(list(feeds.values()))
+        except Exception as error:
+            logger.warning("a batched pass failed (%s), so each job runs alone", type(error).__name__)
+        else:
+            self.passes += 1
+            for (task, feed), logits in zip(feeds.items(), results, strict=True):
+                with self._isolated(task):
+                    self._advance(task, feed, task.generation.absorb(feed.start, feed.token_ids, logits))
+            return
+        self._run_apart(feeds)
+
+    def _run_apart(self, feeds: dict[_Task, Feed[Any]]) -> None:
+        for task, feed in feeds.items():
+            with self._isolated(task):
+                [logits] = self._network.run([feed])
+                self.passes += 1
+                self._advance(task, feed, task.generation.absorb(feed.start, feed.token_ids, logits))
+
+    def _advance(self, task: _Task, feed: Feed[Any], kept: int) -> None:
+        slot = self._running[task]
+        slot.tokens.extend(feed.token_ids[:kept])
+        if len(slot.tokens) in task.checkpoints:
+            self.slots.checkpoint(slot)
+        if feed.rows:
+            self._report(task)
+
+    def _report(self, task: _Task) -> None:
+        if step := task.generation.report(task.cached_tokens or 0):
+            if step.finish:
+                self._end(task)
+            task.outbox.put(step)
+
+    def _needed(self, task: _Task) -> int:
+        return min(task.generation.ceiling, len(task.generation.tokens) + self._network.tile)
+
+    def _shareable_end(self, task: _Task) -> int:
+        return task.generation.prompt_length - (0 if self._network.rewinds else _CHECKPOINT_MARGIN)
+
+    def _vacate(self, task: _Task, *, keep: bool = True) -> None:
+        if slot := self._running.pop(task, None):
+            self.slots.release(slot, keep=keep)
+
+    def _end(self, task: _Task, *, keep: bool = True) -> None:
+        self._vacate(task, keep=keep)
+        self._tasks.remove(task)
+        self._unfinished.discard(task.outbox)
+
+    @contextmanager
+    def _isolated(self, task: _Task) -> Iterator[None]:
+        """A failure within ends this job alone, and its memory is not trusted again."""
+        try:
+            yield
+        except Exception as error:
+            self._end(task, keep=False)
+            task.outbox.put(_fault(error))
+
+
+def _fault(error: Exception) -> ChatError:
+    if isinstance(error, ChatError):
+        return error
+    logger.error("a generation failed", exc_info=error)
+    return EngineFault(f"The generation failed ({type(error).__name__}); see the server's log", status=500)

@@ -1,0 +1,124 @@
+"""Any model that transformers can run, through its own forward pass and its own cache.
+
+Nothing is assumed of that cache. A recurrent layer's state cannot be cropped, so it only moves forward.
+"""
+
+import copy
+import inspect
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from turnrail.runtime.engines.embedded.linear import PackedLinear
+from turnrail.runtime.engines.embedded.network import Feed, Logits
+
+logger = logging.getLogger(__name__)
+
+_CACHE_NAMES = ("cache", "past_key_values", "cache_params")
+_PROBE_START, _PROBE_REST = [1, 2, 3, 4], [5, 6, 7]
+
+
+@dataclass(slots=True)
+class State:
+    cache: Any = None
+
+
+class StockNetwork:
+    rewinds = False
+    tile = 1
+
+    def __init__(self, model: Any, device: torch.device, *, pack: bool) -> None:
+        self._model, self._device = model, device
+        self.chunk = 128 if device.type == "cpu" else 1024
+        parameters = inspect.signature(model.forward).parameters
+        self._cache_name = next((name for name in _CACHE_NAMES if name in parameters), "past_key_values")
+        self._trims_logits = "logits_to_keep" in parameters
+
+        whole, start = State(), State()
+        expected = self._forward(whole, _PROBE_START + _PROBE_REST, 1)
+        self._forward(start, _PROBE_START, 1)
+        small, large = _tensor_bytes(start.cache), _tensor_bytes(whole.cache)
+        self._token_bytes = max(1, -(-(large - small) // len(_PROBE_REST)))
+        self._fixed_bytes = max(0, small - len(_PROBE_START) * self._token_bytes)
+
+        # Some recurrent layers take several tokens for the start of a sequence, and forget their state.
+        at_once = np.abs(self._forward(copy.deepcopy(start), _PROBE_REST, 1) - expected).max()
+        singly = np.abs(self._one_by_one(start, _PROBE_REST, 1) - expected).max()
+        self._continues_singly = at_once > 10 * singly + 1e-4
+        if pack:
+            self._pack(expected)
+
+    def bytes_for(self, capacity: int) -> int:
+        return self._fixed_bytes + capacity * self._token_bytes
+
+    def allocate(self, capacity: int) -> State:
+        return State()
+
+    def resize(self, memory: State, length: int, capacity: int) -> None:
+        """transformers grows its cache by itself."""
+
+    def copy(self, memory: State, length: int, capacity: int) -> State:
+        return copy.deepcopy(memory)
+
+    def run(self, feeds: Sequence[Feed[State]]) -> list[Logits]:
+        return [self._read(feed) for feed in feeds]
+
+    def _read(self, feed: Feed[State]) -> Logits:
+        read = self._one_by_one if self._continues_singly and feed.start else self._forward
+        return read(feed.memory, feed.token_ids, feed.rows)
+
+    def _one_by_one(self, state: State, token_ids: Sequence[int], rows: int) -> Logits:
+        first = len(token_ids) - rows
+        return np.concatenate(
+            [self._forward(state, [token], int(index >= first)) for index, token in enumerate(token_ids)]
+        )
+
+    def _forward(self, state: State, token_ids: Sequence[int], rows: int) -> Logits:
+        options = {self._cache_name: state.cache, "use_cache": True}
+        if self._trims_logits:
+            options["logits_to_keep"] = max(rows, 1)
+        output = self._model(input_ids=torch.tensor([list(token_ids)], device=self._device), **options)
+        state.cache = getattr(output, self._cache_name)
+        logits: Logits = output.logits[0, output.logits.shape[1] - rows :].float().cpu().numpy()
+        return logits
+
+    def _pack(self, expected: Logits) -> None:
+        """Swap in packed layers, and back again if the model reaches into them for their weights."""
+        layers = [
+            (parent, name, child)
+            for parent in self._model.modules()
+            for name, child in parent.named_children()
+            if type(child) is nn.Linear
+        ]
+        for parent, name, layer in layers:
+            setattr(parent, name, PackedLinear(layer))
+        try:
+            state = State()
+            self._forward(state, _PROBE_START + _PROBE_REST[:-1], 1)
+            np.testing.assert_allclose(self._forward(state, _PROBE_REST[-1:], 1), expected, atol=1e-2)
+        except (AssertionError, AttributeError, RuntimeError, TypeError) as error:
+            logger.info("this model cannot use packed weights, so they stay in float32: %s", error)
+            for parent, name, layer in layers:
+                setattr(parent, name, layer)
+
+
+def _tensor_bytes(root: object) -> int:
+    """The size of the tensors that a cache holds, whatever its class."""
+    total, seen, pending = 0, set(), [root]
+    while pending:
+        value = pending.pop()
+        if id(value) in seen or isinstance(value, type | nn.Module):
+            continue
+        seen.add(id(value))
+        if isinstance(value, torch.Tensor):
+            total += value.nbytes
+        elif isinstance(value, list | tuple):
+            pending += value
+        else:
+            pending += (value if isinstance(value, dict) else getattr(value, "__dict__", {})).values()
+    return total

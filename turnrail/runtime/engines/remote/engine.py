@@ -1,0 +1,98 @@
+"""An engine in another process, trusted no further than it has been checked."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Mapping
+from contextlib import aclosing
+from dataclasses import replace
+from typing import Literal
+
+from turnrail.chat import ChatError, EngineFault, PromptTooLong, Refusal
+from turnrail.runtime.engines.base import Job, Step
+from turnrail.runtime.engines.remote.client import Client, Patience
+from turnrail.runtime.engines.remote.faults import Busy, Rejected, Transient
+from turnrail.runtime.engines.remote.probe import Probe
+from turnrail.runtime.engines.remote.relay import Follower, relay
+from turnrail.runtime.engines.remote.screening import screen, screen_seed, sendable
+from turnrail.runtime.engines.remote.sglang import Sglang
+from turnrail.runtime.engines.remote.vllm import Vllm
+from turnrail.runtime.engines.remote.watch import Watch
+from turnrail.runtime.engines.remote.wire import Profile, Wire
+from turnrail.runtime.model import Model
+
+_WIRES: Mapping[str, Wire] = {wire.kind: wire for wire in (Vllm(), Sglang())}
+
+
+class RemoteEngine:
+    shielded = False
+
+    def __init__(
+        self,
+        kind: Literal["vllm", "sglang"],
+        url: str,
+        model: Model,
+        *,
+        api_key: str | None = None,
+        patience: Patience | None = None,
+    ) -> None:
+        """Raises `EngineUnusable` for a malformed address or key. Nothing is sent before `start`."""
+        self.name = kind
+        self._model = model
+        self._wire = _WIRES[kind]
+        self._client = Client(url, api_key, patience or Patience())
+        self._watch = Watch(self._client, Probe(self._client, self._wire, model), self._wire.health_path)
+
+    @property
+    def context_length(self) -> int | None:
+        return self._watch.profile.context_length if self._watch.profile else None
+
+    @property
+    def ready(self) -> bool:
+        return self._watch.ready
+
+    async def start(self) -> None:
+        """Waits as long as it takes: a large model loads for many minutes, with its port closed."""
+        self._client.open()
+        try:
+            await self._watch.start()
+        except BaseException:
+            await self.close()
+            raise
+
+    async def close(self) -> None:
+        await self._watch.close()
+        await self._client.close()
+
+    def check(self, job: Job) -> None:
+        profile = self._watch.profile or Profile(self._model.name, None)
+        screen(job, profile, len(self._model.vocabulary))
+        screen_seed(job.sampling, profile)
+
+    async def generate(self, job: Job) -> AsyncGenerator[Step, None]:
+        pauses = list(self._client.patience.retries)
+        begun = False
+        while True:
+            profile = await self._watch.trusted()
+            follower = Follower(job, self._wire, self._model.vocabulary)
+            attempt = relay(self._client, self._wire.generate_path, self._request(job, profile), follower)
+            try:
+                async with aclosing(attempt) as steps:
+                    async for step in steps:
+                        begun = True
+                        yield step
+                return
+            except EngineFault as fault:
+                error: ChatError = fault
+                if isinstance(fault, Rejected) and not begun:
+                    error = fault.as_answer_to(job, self._model.name)
+                if isinstance(error, PromptTooLong) or not isinstance(error, Refusal | Busy):
+                    self._watch.doubt()
+                if begun or not pauses or not isinstance(fault, Transient):
+                    raise error from fault.__cause__
+            await asyncio.sleep(pauses.pop(0))
+
+    def _request(self, job: Job, profile: Profile) -> object:
+        # Screened again, because the engine may have changed since `check`, and a resampled job skips it.
+        size = len(self._model.vocabulary)
+        screen(job, profile, size)
+        job = replace(job, sampling=sendable(job.sampling, profile, size))
+        return self._wire.request(job, job.constraint.tag if job.constraint else None, profile)

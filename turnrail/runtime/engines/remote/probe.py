@@ -1,0 +1,130 @@
+"""Finding out whether an engine can keep the guarantee, before it is trusted with a request."""
+
+import json
+import re
+from typing import Any
+
+from turnrail.chat import EngineFault, Sampling
+from turnrail.grammar.ebnf import Rules, literal, sequence
+from turnrail.runtime.engines.base import EngineUnusable, Job
+from turnrail.runtime.engines.remote.client import Client
+from turnrail.runtime.engines.remote.faults import Aborted, Malformed, Rejected, Stalled, Transient, Truncated
+from turnrail.runtime.engines.remote.relay import Follower, relay
+from turnrail.runtime.engines.remote.wire import Profile, Wire
+from turnrail.runtime.model import Model
+
+QUESTION = "The capital of France is"
+_NONSENSE = "zq vex"
+_BUDGET = 2
+_SAMPLED_TOKENS = 128
+_SAME_MODEL = "give --model the model that the engine runs"
+_WORD = re.compile(rb" ?[A-Za-z]{2,}")
+
+
+class Probe:
+    def __init__(self, client: Client, wire: Wire, model: Model) -> None:
+        self._client = client
+        self._wire = wire
+        self._model = model
+        self._vocabulary = model.vocabulary
+        self._engine = f"{wire.title} at {client.url}"
+        self._stop_ids = model.chat.syntax.stop_ids if model.chat else tuple(model.end_ids)
+        self._markers = list(model.chat.syntax.controls.values()) if model.chat else []
+        words = [token for token, spelling in enumerate(self._vocabulary.tokens) if _WORD.fullmatch(spelling)]
+        self._words = words[:: -max(1, len(words) // _SAMPLED_TOKENS)]
+
+    async def run(self) -> Profile:
+        """Raises `EngineUnusable` where waiting is no use, and `EngineFault` where it may be."""
+        try:
+            profile = await self._wire.describe(self._client, await self._listing())
+            # The tokenizer comes first: SGLang dies of a prompt id beyond its vocabulary.
+            compared = await self._compare_tokenizer(profile)
+            mend = self._wire.grammar_mend if compared else f"{_SAME_MODEL}, or {self._wire.grammar_mend}"
+            await self._force_tokens(profile, mend)
+        except (Transient, Stalled, Aborted):
+            raise
+        except (EngineFault, AttributeError, LookupError, TypeError) as error:
+            if isinstance(error, Rejected) and error.engine_status in (401, 403):
+                raise EngineUnusable(f"{self._engine} wants its API key: pass it as --engine-key.") from error
+            problem = f"{self._client.url} does not answer as {self._wire.title} does ({error})"
+            raise EngineUnusable(f"{problem}: check --engine and --engine-url.") from error
+        return profile
+
+    async def _listing(self) -> Any:
+        models = (await self._client.ask("/v1/models"))["data"]
+        if not models:
+            raise Transient("The engine lists no model yet")
+        owner = str(models[0].get("owned_by")).partition("-")[0]
+        if owner in ("vllm", "sglang") and owner != self._wire.kind:
+            raise EngineUnusable(f"{self._client.url} is not {self._wire.title}: pass --engine {owner}.")
+        return models[0]
+
+    async def _compare_tokenizer(self, profile: Profile) -> bool:
+        """Have the engine spell out the markers, and words from all over the vocabulary."""
+        ids = [*self._markers, *self._stop_ids[:1], *self._words]
+        try:
+            theirs = await self._wire.detokenize(self._client, profile, ids)
+        except Rejected as error:
+            if error.engine_status == 401:
+                raise
+            problem = f"{self._engine} cannot spell the tokens of '{self._model.name}' ({error.reason})"
+            raise EngineUnusable(f"{problem}: {_SAME_MODEL}, with its tokenizer on.") from error
+        if theirs is None:
+            return False
+        # Tokenizers differ in the spaces that they put around special tokens.
+        theirs = "".join(theirs.split())
+        for token in ids:
+            ours = "".join(self._vocabulary.decode([token]).split())
+            if not theirs.startswith(ours):
+                problem = f"{self._engine} has another tokenizer, in which token {token} is not {ours!r}"
+                raise EngineUnusable(f"{problem}: {_SAME_MODEL}.")
+            theirs = theirs.removeprefix(ours)
+        return True
+
+    async def _force_tokens(self, profile: Profile, mend: str) -> None:
+        """Ask for text that no model would write, then each marker by id, then a stretch with a budget."""
+        fence = self._words[0]
+        markers = [*self._markers, fence]
+        longest = len(_NONSENSE) + len(markers) + _BUDGET + 1
+        written, stopped = await self._generate(profile, self._tag(markers, fence), longest + 2, mend)
+
+        body = written[:-1] if stopped else written
+        cut = body.index(markers[0]) if markers[0] in body else len(body)
+        text = self._vocabulary.decode(body[:cut])
+        marked, rest = body[cut : cut + len(markers)], body[cut + len(markers) :]
+        if text != _NONSENSE:
+            raise EngineUnusable(f"{self._engine} wrote {text!r} under a grammar for {_NONSENSE!r}: {mend}.")
+        if stopped and self._stop_ids and written[-1] not in self._stop_ids:
+            problem = f"{self._engine} ends replies at token {written[-1]}, which is no stop token here"
+            raise EngineUnusable(f"{problem}: {_SAME_MODEL}, with the same generation_config.json.")
+        if not (stopped and marked == markers and rest[-1:] == [fence] and len(rest) <= _BUDGET + 1):
+            raise EngineUnusable(f"{self._engine} ignores a grammar's token rules: {mend}.")
+
+    def _tag(self, markers: list[int], fence: int) -> str:
+        rules = Rules()
+        excluded = ", ".join(map(str, [fence, *self._stop_ids]))
+        free = rules.define("free", f"ExcludeToken({excluded})*", f"max_tokens={_BUDGET}")
+        forced = (f"Token({token})" for token in markers)
+        grammar = rules.source(sequence(literal(_NONSENSE), *forced, free, f"Token({fence})"))
+        return json.dumps({"type": "structural_tag", "format": {"type": "grammar", "grammar": grammar}})
+
+    async def _generate(self, profile: Profile, tag: str, limit: int, mend: str) -> tuple[list[int], bool]:
+        """The ids that the engine writes under a tag, and whether it came to a stop."""
+        wire = self._wire
+        job = Job(self._vocabulary.encode(QUESTION), limit, self._stop_ids, Sampling(temperature=0))
+        follower = Follower(job, wire, self._vocabulary)
+        steps = relay(self._client, wire.generate_path, wire.request(job, tag, profile), follower)
+        try:
+            written = [token async for step in steps for token in step.token_ids]
+        except Rejected as fault:
+            if fault.engine_status == 401:
+                raise
+            if fault.engine_status in (403, 404, 405):
+                problem, mend = f"does not serve {wire.generate_path}", wire.route_mend
+            else:
+                problem = f"cannot run a simple grammar ({fault.reason})"
+            raise EngineUnusable(f"{self._engine} {problem}: {mend}.") from fault
+        except (Malformed, Truncated) as fault:
+            problem = f"{self._engine} failed a simple request ({fault})"
+            raise EngineUnusable(f"{problem}: {_SAME_MODEL}, and see the engine's log.") from fault
+        return written, follower.finish == "stop"

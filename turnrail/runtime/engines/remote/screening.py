@@ -1,0 +1,67 @@
+"""Keeping from an engine what it would refuse, or die of. One bad value can end it for every client."""
+
+from dataclasses import replace
+
+from turnrail.chat import Refusal, Sampling
+from turnrail.runtime.engines.base import Job
+from turnrail.runtime.engines.remote.wire import Profile
+
+# Beyond the outer bounds here, logits overflow and the engine samples from NaN.
+_RANGES = {
+    "temperature": (0, 100),
+    "top_p": (0, 1),
+    "min_p": (0, 1),
+    "presence_penalty": (-2, 2),
+    "frequency_penalty": (-2, 2),
+    "repetition_penalty": (0.01, 100),
+}
+_LARGEST_BIAS = 100
+_MOST_BIASES = 1024  # vLLM finds out in its worker, not when it takes the request.
+
+
+def screen(job: Job, profile: Profile, token_count: int) -> None:
+    """Raise `Refusal` for a job that is unsafe to send."""
+    if job.constraint and job.constraint.written:
+        message = "A remote engine cannot continue a JSON answer from its middle; the embedded engine can"
+        raise Refusal(message, "messages", code="unsupported_field")
+    if len(job.prompt_ids) == 0:
+        raise Refusal("The prompt has no tokens", "prompt")
+    _screen_ids((min(job.prompt_ids), max(job.prompt_ids)), token_count, "prompt")
+
+    for name, (least, most) in {**_RANGES, **profile.ranges}.items():
+        if not least <= getattr(job.sampling, name) <= most:
+            raise Refusal(f"{name} must be between {least} and {most} on this engine", name)
+
+    biases = job.sampling.logit_bias
+    if biases:
+        _screen_support("logit_bias", profile)
+        _screen_ids((min(biases), max(biases)), token_count, "logit_bias")
+        if len(biases) > _MOST_BIASES or not all(abs(bias) <= _LARGEST_BIAS for bias in biases.values()):
+            message = f"logit_bias takes at most {_MOST_BIASES} tokens, each within ±{_LARGEST_BIAS}"
+            raise Refusal(message, "logit_bias")
+
+
+def screen_seed(sampling: Sampling, profile: Profile) -> None:
+    """Refuse a seed that would matter and cannot be honoured."""
+    if sampling.seed is not None and sampling.temperature > 0:
+        _screen_support("seed", profile)
+
+
+def sendable(sampling: Sampling, profile: Profile, token_count: int) -> Sampling:
+    """The same sampling, in integers that the engine has room for.
+
+    A greedy request may hold a seed that the engine cannot take, and be resampled warmer. That goes unseeded.
+    """
+    seed = None if sampling.seed is None or "seed" in profile.unsupported else sampling.seed % 2**63
+    return replace(sampling, seed=seed, top_k=sampling.top_k if 0 < sampling.top_k < token_count else 0)
+
+
+def _screen_ids(extremes: tuple[int, int], token_count: int, param: str) -> None:
+    for token in extremes:
+        if not 0 <= token < token_count:
+            raise Refusal(f"Token id {token} is outside the vocabulary, 0 to {token_count - 1}", param)
+
+
+def _screen_support(name: str, profile: Profile) -> None:
+    if reason := profile.unsupported.get(name):
+        raise Refusal(f"{name} is not supported: {reason}", name, code="unsupported_field")

@@ -1,0 +1,120 @@
+"""Whether the engine can be used, from its loading to its death and its return."""
+
+import asyncio
+import logging
+from contextlib import suppress
+
+import aiohttp
+
+from turnrail.chat import EngineFault
+from turnrail.runtime.engines.base import EngineUnusable
+from turnrail.runtime.engines.remote.client import Client
+from turnrail.runtime.engines.remote.faults import Busy, Rejected, Transient, Unavailable
+from turnrail.runtime.engines.remote.probe import Probe
+from turnrail.runtime.engines.remote.wire import Profile
+
+logger = logging.getLogger(__name__)
+
+
+class Watch:
+    """An engine that went away is probed afresh, since what returns may be another model or have other flags.
+
+    One failed job takes nothing out of service: behind a router, the other replicas may be well.
+    """
+
+    def __init__(self, client: Client, probe: Probe, health_path: str) -> None:
+        self._client = client
+        self._probe = probe
+        self._health_path = health_path
+        self._problem: EngineFault | EngineUnusable | None = None
+        self._doubted = False
+        self._looking: asyncio.Task[None] | None = None
+        self._beating: asyncio.Task[None] | None = None
+        self.profile: Profile | None = None
+        """From the last probe that passed."""
+        self.ready = False
+
+    async def start(self) -> None:
+        while not self.ready:
+            await asyncio.shield(self._look_soon())
+            if isinstance(self._problem, EngineUnusable):
+                raise self._problem
+            if not self.ready:
+                await asyncio.sleep(self._client.patience.heartbeat)
+        self._beating = self._beating or asyncio.create_task(self._beat())
+
+    async def close(self) -> None:
+        tasks = [task for task in (self._beating, self._looking) if task]
+        self._beating, self.ready = None, False
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def trusted(self) -> Profile:
+        """The profile of an engine that is ready. One that was away gets another look first."""
+        if not self.ready and self._beating:
+            await asyncio.wait([self._look_soon()], timeout=self._client.patience.answer)
+        if self.ready and self.profile:
+            return self.profile
+        if isinstance(self._problem, EngineUnusable):
+            raise Unavailable("it failed its checks, and the server's log says how to mend it")
+        raise Unavailable("it is down or still loading")
+
+    def doubt(self) -> None:
+        """Probe again, after a job went wrong in a way that a changed engine would explain."""
+        if self._beating:
+            self._doubted = True
+            self._look_soon()
+
+    async def _beat(self) -> None:
+        while True:
+            await asyncio.sleep(self._client.patience.heartbeat)
+            await asyncio.wait([self._look_soon()])
+
+    def _look_soon(self) -> asyncio.Task[None]:
+        """All who ask at one time share one look."""
+        if self._looking is None or self._looking.done():
+            self._looking = asyncio.create_task(self._look())
+        return self._looking
+
+    async def _look(self) -> None:
+        try:
+            await self._check_health()
+            if not self.ready:
+                self._doubted = False
+                self.profile = await self._probe.run()
+                logger.info("The engine at %s is ready", self._client.url)
+            elif self._doubted:
+                await self._settle_doubt()
+        except (EngineFault, EngineUnusable) as problem:
+            if str(problem) != str(self._problem):
+                self._report(problem)
+            self._problem, self.ready = problem, False
+        else:
+            self._problem, self.ready = None, True
+
+    async def _settle_doubt(self) -> None:
+        self._doubted = False
+        try:
+            self.profile = await self._probe.run()
+        except Transient:
+            # A healthy engine with a full queue turns the probe away too. That must not shut everyone out.
+            self._doubted = True
+
+    async def _check_health(self) -> None:
+        # A router may lack the route, and a wrong key or address is for the probe to explain.
+        try:
+            with suppress(Busy, Rejected):
+                await self._client.ask(self._health_path)
+        except Unavailable as fault:
+            if isinstance(fault.__cause__, aiohttp.ClientSSLError):
+                problem = f"TLS fails with {self._client.url} ({fault.__cause__})"
+                raise EngineUnusable(f"{problem}: check --engine-url and SSL_CERT_FILE.") from fault
+            raise
+
+    def _report(self, problem: EngineFault | EngineUnusable) -> None:
+        if isinstance(problem, EngineFault):
+            cause = f" ({problem.__cause__})" if problem.__cause__ else ""
+            logger.warning("Waiting for %s. %s%s", self._client.url, problem, cause)
+        elif self._beating:  # At the start it is raised instead.
+            logger.error("%s", problem)

@@ -1,0 +1,101 @@
+"""What differs from one engine to the next."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple, Protocol
+
+from turnrail.chat import Logprobs, Sampling
+from turnrail.runtime.engines.base import EngineUnusable, Job
+from turnrail.runtime.engines.remote.client import Client
+from turnrail.runtime.engines.remote.faults import Rejected
+
+# vLLM writes this for a token that the grammar forbids, and SGLang something lower still.
+_IMPOSSIBLE = -9999.0
+
+
+@dataclass(frozen=True, slots=True)
+class Profile:
+    """What a running engine says of itself."""
+
+    model: str
+    context_length: int | None
+    ranges: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    """Bounds on sampling values, where they are this engine's own."""
+    unsupported: Mapping[str, str] = field(default_factory=dict)
+    """The sampling fields that it cannot honour, each with the reason."""
+
+
+class Update(NamedTuple):
+    """One event of a stream."""
+
+    token_ids: Sequence[int] = ()
+    """The new ones only."""
+    logprobs: Sequence[Logprobs] = ()
+    finish: Literal["stop", "length"] | None = None
+    prompt_tokens: int | None = None
+    cached_tokens: int | None = None
+
+
+class Wire(Protocol):
+    kind: str
+    """As `--engine` takes it."""
+    title: str
+    generate_path: str
+    health_path: str
+    route_mend: str
+    """What to do if it does not serve `generate_path`."""
+    grammar_mend: str
+    """What to do if it refuses or ignores a grammar."""
+
+    async def describe(self, client: Client, listing: Mapping[str, Any]) -> Profile:
+        """`listing` is its entry in /v1/models. Raises `EngineUnusable` for settings that cannot serve."""
+
+    async def detokenize(self, client: Client, profile: Profile, ids: list[int]) -> str | None:
+        """None if the route is not served."""
+
+    def request(self, job: Job, tag: str | None, profile: Profile) -> dict[str, Any]: ...
+
+    def update(self, event: Any, seen: int, alternatives: int | None) -> Update:
+        """Read an event that follows `seen` tokens. One that ends the job badly raises `EngineFault`."""
+
+
+async def ask_if_served(client: Client, path: str, body: object = None) -> Any:
+    """The reply, or None where a router does not pass the route on."""
+    try:
+        return await client.ask(path, body)
+    except Rejected as error:
+        if error.engine_status in (403, 404, 405, 501):
+            return None
+        raise
+
+
+def require_version(title: str, version: str | None, oldest: tuple[int, ...]) -> None:
+    """A build from source has no telling number, so the probe alone judges it."""
+    found = re.match(r"(\d+)\.(\d+)\.(\d+)(?!.*dev)", version or "")
+    if found and (0, 0, 0) < tuple(map(int, found.groups())) < oldest:
+        needed = ".".join(map(str, oldest))
+        raise EngineUnusable(f"{title} {version} is too old: upgrade it to {needed} or later.")
+
+
+def common_sampling(sampling: Sampling) -> dict[str, Any]:
+    """The values that both engines take alike. All are sent, lest the engine's defaults apply."""
+    # Neither takes a `top_p` of zero, which means the likeliest token.
+    values: dict[str, Any] = {
+        "temperature": sampling.temperature if sampling.top_p else 0.0,
+        "top_p": sampling.top_p or 1.0,
+        "min_p": sampling.min_p,
+        "presence_penalty": sampling.presence_penalty,
+        "frequency_penalty": sampling.frequency_penalty,
+        "repetition_penalty": sampling.repetition_penalty,
+    }
+    if sampling.logit_bias:
+        values["logit_bias"] = {str(token): bias for token, bias in sampling.logit_bias.items()}
+    return values
+
+
+def ranked(logprob: float | None, top: Iterable[tuple[int, float | None]], count: int) -> Logprobs:
+    """Engines pad the alternatives with forbidden tokens, and vLLM adds the sampled one."""
+    possible = {token: value for token, value in top if value is not None and value > _IMPOSSIBLE}
+    likeliest = sorted(possible.items(), key=lambda pair: -pair[1])[:count]
+    return Logprobs(_IMPOSSIBLE if logprob is None else max(logprob, _IMPOSSIBLE), tuple(likeliest))

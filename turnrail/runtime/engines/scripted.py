@@ -1,0 +1,74 @@
+"""An engine for tests. It prefers the text that it is given, but is bound by the mask like any model."""
+
+import random
+from collections import deque
+from collections.abc import AsyncGenerator, Iterator, Sequence
+from dataclasses import dataclass
+
+from turnrail.runtime.engines.base import Job, Step
+from turnrail.runtime.engines.walker import Walker, byte_tokens
+from turnrail.runtime.engines.weightless import WeightlessEngine
+from turnrail.vocabulary import Vocabulary
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """Text that is given up at the first token that the mask refuses."""
+
+    text: str
+    forever: bool = False
+
+
+Piece = str | int | Attempt
+"""Text, in which a control's spelling is that token, or one id. Where the mask refuses it, the engine closes
+what is open until the rest fits."""
+
+
+class ScriptedEngine(WeightlessEngine):
+    name = "scripted"
+
+    def __init__(
+        self, vocabulary: Vocabulary, *scripts: str | Sequence[Piece], shielded: bool = True
+    ) -> None:
+        """One script for each job. The last serves all later jobs."""
+        super().__init__(vocabulary, shielded=shielded)
+        self.jobs: list[Job] = []
+        self._scripts = deque(scripts or [""])
+
+    def generate(self, job: Job) -> AsyncGenerator[Step, None]:
+        self.jobs.append(job)
+        return super().generate(job)
+
+    def moves(self, job: Job, walker: Walker, rng: random.Random) -> Iterator[None]:
+        script = self._scripts.popleft() if len(self._scripts) > 1 else self._scripts[0]
+        for piece in [script] if isinstance(script, str) else script:
+            if isinstance(piece, Attempt):
+                yield from self._attempt(walker, piece)
+                continue
+            wanted = deque([piece] if isinstance(piece, int) else self.vocabulary.encode_markup(piece))
+            while wanted:
+                if not self._advance(walker, wanted):
+                    walker.close()
+                yield
+
+    def _attempt(self, walker: Walker, attempt: Attempt) -> Iterator[None]:
+        tokens = self.vocabulary.encode_markup(attempt.text)
+        wanted = deque(tokens)
+        while wanted and self._advance(walker, wanted):
+            if attempt.forever and not wanted:
+                wanted += tokens
+            yield
+
+    def _advance(self, walker: Walker, wanted: deque[int]) -> bool:
+        """Write the next token or, failing that, its first byte."""
+        if walker.push(wanted[0]):
+            wanted.popleft()
+            return True
+        if wanted[0] in self.vocabulary.control_ids:
+            return False
+        first, *rest = (byte_tokens(self.vocabulary)[byte] for byte in self.vocabulary.tokens[wanted[0]])
+        if not walker.push(first):
+            return False
+        wanted.popleft()
+        wanted.extendleft(reversed(rest))
+        return True

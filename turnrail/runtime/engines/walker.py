@@ -1,0 +1,211 @@
+"""Moving through a grammar without a model."""
+
+import random
+from collections import deque
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import takewhile
+from time import thread_time
+
+import numpy as np
+from numpy.typing import NDArray
+
+from turnrail.chat import EngineFault
+from turnrail.runtime.engines.base import Job
+from turnrail.vocabulary import Vocabulary
+
+_TEXT_CLOSERS = (b"}", b"]", b'"', b",", b":")
+_LINE_ENDS = (b"\n", b"\\n")
+"""Raw and escaped. A free-text tool's grammar may wait for one."""
+_VISIBLE = bytes(range(33, 127))
+_FREE_TOKENS = 1200
+"""Text is free where more tokens than this may come next. Whitespace and digits come to fewer."""
+_LONGEST_MOVE = 64
+"""Forced text may run far past the token limit."""
+_PATIENCE = 8
+"""Moves that close nothing, after which a pattern is probably what keeps the text open."""
+
+
+class Walker:
+    """Every move goes through the real mask, and adds to `tokens` and `forced`."""
+
+    def __init__(self, job: Job, vocabulary: Vocabulary, rng: random.Random) -> None:
+        assert job.constraint, "there is no walk without a grammar"
+        self.tokens: list[int] = []
+        self.forced: list[bool] = []
+        self.choices: list[int] = []
+        """For each token, how many the mask allowed."""
+        self.matcher = job.constraint.matcher()
+        self._job = job
+        self._vocabulary = vocabulary
+        self._rng = rng
+        self._bytes = byte_tokens(vocabulary)
+        self._newline = self._bytes[ord("\n")]
+        self._visible = np.array(self._bytewise(_VISIBLE))
+        self._closers = [*job.closers, *map(self._bytewise, _TEXT_CLOSERS)]
+        self._mask: NDArray[np.uint32] | None = None
+        self._count = 0
+        self._keys = deque(job.unforced_keys)
+        self._wandered = 0
+        self._tried = [0] * 128
+
+    def catch_up(self, tokens: Sequence[int]) -> None:
+        if not all(map(self.matcher.accept, tokens)):
+            raise EngineFault("The engine wrote a token that the grammar does not allow")
+
+    @property
+    def free(self) -> bool:
+        """Whether almost anything may come next, as in prose or in a string."""
+        if self.matcher.terminated:
+            return False
+        self._fill()
+        return self._count > _FREE_TOKENS
+
+    def allows(self, token: int) -> bool:
+        return bool(self._fill()[token >> 5] >> (token & 31) & 1)
+
+    def push(self, token: int, forced: bool = False) -> bool:
+        if self.matcher.terminated or not self.allows(token):
+            return False
+        if not self.matcher.accept(token):
+            raise EngineFault(f"The mask allows token {token}, which the matcher rejects")
+        self.tokens.append(token)
+        self.forced.append(forced or self._count == 1)
+        self.choices.append(self._count)
+        self._mask = None
+        return True
+
+    def push_all(self, tokens: Sequence[int], forced: bool = False) -> bool:
+        """All of the tokens, or none."""
+        for done, token in enumerate(tokens):
+            if not self.push(token, forced):
+                self.undo(done)
+                return False
+        return bool(tokens)
+
+    def undo(self, steps: int) -> None:
+        if steps:
+            self.matcher.rollback(steps)
+            del self.tokens[-steps:], self.forced[-steps:], self.choices[-steps:]
+            self._mask = None
+
+    def push_forced(self) -> bool:
+        text = self.matcher.forced_text()
+        return bool(text) and self.push_all(self._vocabulary.encode(text)[:_LONGEST_MOVE], forced=True)
+
+    def push_any(self, among: Sequence[int] = ()) -> None:
+        """A random token, from `among` if the mask allows one of those."""
+        if among and any(self.push(self._rng.choice(among)) for _ in range(16)):
+            return
+        words = self._fill()
+        filled = np.flatnonzero(words)
+        while True:
+            word = int(filled[self._rng.randrange(len(filled))])
+            bits = [bit for bit in range(32) if int(words[word]) >> bit & 1]
+            if self.push(word * 32 + self._rng.choice(bits)):
+                return
+
+    def close(self) -> None:
+        """One move toward the end. It is greedy, with just enough chance to get out of a loop."""
+        if self.matcher.complete and self.push(self._job.stop_ids[0]):
+            return
+        if self.push_forced():
+            return
+        if self._push_key() or self._push_closer() or self._push_ending():
+            self._wandered = 0
+        else:
+            self._wandered += 1
+            self._fill_in()
+
+    def close_all(self, most: int, seconds: float) -> list[int] | None:
+        """The tokens that end the generation, if about `most` and that much processor time are enough."""
+        deadline = thread_time() + seconds
+        while not self.matcher.terminated and len(self.tokens) < most and thread_time() < deadline:
+            self.close()
+        return self.tokens if self.matcher.terminated else None
+
+    def _push_key(self) -> bool:
+        """Write a required key rather than make one up. No key holds a line end."""
+        if self._keys and self.free and not self.allows(self._newline):
+            for _ in range(len(self._keys)):
+                self._keys.rotate(-1)
+                if self._fits(self._keys[-1]) and self._leave_text(self._keys[-1]):
+                    return True
+        return False
+
+    def _fits(self, tokens: Sequence[int]) -> bool:
+        """A quick look, with no mask."""
+        taken = len(list(takewhile(self.matcher.accept, tokens)))
+        self.matcher.rollback(taken)
+        return taken == len(tokens)
+
+    def _push_closer(self) -> bool:
+        free = self.free
+        for closer in self._closers:
+            if not self._vocabulary.control_ids.isdisjoint(closer):
+                closed = self.push_all(closer)
+            elif free:
+                closed = self._leave_text(closer)
+            else:
+                closed = self._rng.random() >= 0.05 and self.push_all(closer)
+            if closed:
+                return True
+        return False
+
+    def _leave_text(self, tokens: Sequence[int]) -> bool:
+        """Push tokens, unless the free text would take them in. A raw value after its key is another text."""
+        took_lines = self.allows(self._newline)
+        if not self.push_all(tokens):
+            return False
+        if self.free and self.allows(self._newline) == took_lines:
+            self.undo(len(tokens))
+            return False
+        return True
+
+    def _push_ending(self) -> bool:
+        """Finish a string that a pattern keeps open. Which pattern it is shows only by trying."""
+        endings = self._job.endings if self.free or self._wandered > _PATIENCE else ()
+        for ending in self._rng.sample(endings, min(len(endings), _PATIENCE)):
+            tokens = self._vocabulary.encode(ending)
+            if self.push_all(tokens):
+                if self._push_closer():
+                    return True
+                self.undo(len(tokens))
+        return False
+
+    def _fill_in(self) -> None:
+        """Write what a value still needs. The least used character is the likeliest to be the awaited one."""
+        if (
+            self.free
+            and self._wandered % 4 == 0
+            and any(self.push_all(self._bytewise(end)) for end in _LINE_ENDS)
+        ):
+            return None
+        bits = self._fill()[self._visible >> 5] >> (self._visible & 31) & 1
+        allowed = [_VISIBLE[position] for position in np.flatnonzero(bits)]
+        if not allowed:
+            return self.push_any()
+        byte = min(allowed, key=lambda byte: (byte in b"{[\\", self._tried[byte], self._rng.random()))
+        self._tried[byte] += 1
+        self.push(self._bytes[byte])
+        return None
+
+    def _bytewise(self, text: bytes) -> tuple[int, ...]:
+        return tuple(self._bytes[byte] for byte in text)
+
+    def _fill(self) -> NDArray[np.uint32]:
+        if self._mask is None:
+            self._mask = self.matcher.bitmask().view(np.uint32)
+            if spare := -len(self._vocabulary) % 32:
+                self._mask[-1] &= 0xFFFFFFFF >> spare
+            self._count = int(np.bitwise_count(self._mask).sum())
+            if not self._count:
+                raise EngineFault("The grammar allows no token here")
+        return self._mask
+
+
+@lru_cache(maxsize=32)
+def byte_tokens(vocabulary: Vocabulary) -> dict[int, int]:
+    """The id of each byte that is a token of its own."""
+    ordinary = ((token, data) for token, data in enumerate(vocabulary.tokens) if len(data) == 1)
+    return {data[0]: token for token, data in ordinary if token not in vocabulary.control_ids}

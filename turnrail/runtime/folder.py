@@ -1,0 +1,154 @@
+"""The files that describe a model, from a folder or from the hub. Weights are not read here."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tqdm.auto import tqdm
+
+DESCRIBING_FILES = [
+    "config.json",
+    "generation_config.json",
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "tiktoken.model",
+    "chat_template.jinja",
+    "chat_template.json",
+    "chat.json",
+]
+_CONTEXT_KEYS = ("max_position_embeddings", "model_max_length", "max_sequence_length", "n_positions")
+_UNSTATED_CONTEXT = 4096
+
+
+class ModelUnusable(Exception):
+    """The model cannot be loaded. The message says why, and what to do about it."""
+
+
+@dataclass(frozen=True)
+class Folder:
+    path: Path
+    config: Mapping[str, Any]
+    generation_config: Mapping[str, Any]
+    tokenizer_config: Mapping[str, Any]
+    template: str
+    """The Jinja chat template, or nothing."""
+
+    @classmethod
+    def read(cls, path: Path) -> "Folder":
+        if not (path / "config.json").is_file():
+            raise ModelUnusable(f"{path} has no config.json; give the folder that holds the model's files.")
+        tokenizer_config = _settings(path / "special_tokens_map.json") | _settings(
+            path / "tokenizer_config.json"
+        )
+        return cls(
+            path,
+            _settings(path / "config.json"),
+            _settings(path / "generation_config.json"),
+            tokenizer_config,
+            _template(path, tokenizer_config),
+        )
+
+    @property
+    def model_type(self) -> str:
+        return str(self.config.get("model_type", ""))
+
+    def setting(self, key: str) -> Any:
+        """A value from the config. A model that also sees images keeps these under `text_config`."""
+        inner = self.config.get("text_config")
+        value = inner.get(key) if isinstance(inner, dict) else None
+        return self.config.get(key) if value is None else value
+
+    @property
+    def context_length(self) -> int:
+        stated = [*map(self.setting, _CONTEXT_KEYS), self.tokenizer_config.get("model_max_length")]
+        # transformers writes 1e30 for "no limit".
+        return next((n for n in stated if isinstance(n, int) and 0 < n < 2**31), _UNSTATED_CONTEXT)
+
+    @property
+    def named_tokens(self) -> dict[str, str]:
+        """`bos_token`, `eos_token` and their like, which templates read."""
+        spellings = {
+            name: token.get("content") if isinstance(token, dict) else token
+            for name, token in self.tokenizer_config.items()
+            if name.endswith("_token")
+        }
+        return {name: spelling for name, spelling in spellings.items() if isinstance(spelling, str)}
+
+
+class _NoBar(tqdm):  # type: ignore[type-arg]
+    """These files are small, and the hub would draw a bar into the log even when it fetches nothing."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        options["disable"] = True
+        super().__init__(*arguments, **options)
+
+
+def download(hub_name: str) -> Path:
+    """Fetch the describing files, or find them in the cache when the hub is out of reach."""
+    from huggingface_hub import errors, snapshot_download  # Slow to import, and a folder does not need it.
+
+    try:
+        return Path(snapshot_download(hub_name, allow_patterns=DESCRIBING_FILES, tqdm_class=_NoBar))
+    except errors.HFValidationError:
+        cause = "is neither a folder nor a hub name; check the path, or give a name such as owner/model"
+    except errors.GatedRepoError:
+        cause = "is gated; accept its licence on the hub and set HF_TOKEN"
+    except errors.RepositoryNotFoundError:
+        cause = (
+            "is not a folder and was not found on the hub; check the name, or set HF_TOKEN if it is private"
+        )
+    except Exception as error:  # The hub client's transport has exceptions of its own.
+        cause = (
+            f"is not a folder and could not be fetched from the hub ({type(error).__name__}); "
+            "check the name and the connection, or give a local folder"
+        )
+    raise ModelUnusable(f"Model '{hub_name}' {cause}.")
+
+
+def read_text(path: Path) -> str:
+    """A text file as editors save it: UTF-8, or UTF-16 or 32, with or without a byte order mark."""
+    try:
+        data = path.read_bytes()
+        return data.decode(json.detect_encoding(data))
+    except OSError as error:
+        raise ModelUnusable(f"{path} cannot be read: {error.strerror}.") from None
+    except UnicodeDecodeError as error:
+        raise ModelUnusable(f"{path} is not UTF-8 (byte {error.start}); save it as UTF-8.") from None
+
+
+def read_object(path: Path) -> dict[str, Any]:
+    text = read_text(path)
+    if not text.strip():
+        raise ModelUnusable(f"{path} is empty; it must hold a JSON object.")
+    if text.startswith("version https://git-lfs"):
+        raise ModelUnusable(f"{path} is a Git LFS pointer; run `git lfs pull` in that folder.")
+    try:
+        value = json.loads(text)
+    except json.JSONDecodeError as error:
+        near = " ".join(text[max(error.pos - 12, 0) : error.pos + 12].split())
+        place = f"line {error.lineno}, column {error.colno}, near {near!r}"
+        raise ModelUnusable(
+            f"{path} is not valid JSON: {error.msg.removesuffix(' at')} at {place}."
+        ) from None
+    if not isinstance(value, dict):
+        raise ModelUnusable(f"{path} must hold a JSON object.")
+    return value
+
+
+def _settings(path: Path) -> dict[str, Any]:
+    return read_object(path) if path.exists() else {}
+
+
+def _template(path: Path, tokenizer_config: Mapping[str, Any]) -> str:
+    if (path / "chat_template.jinja").exists():
+        return read_text(path / "chat_template.jinja")
+    template = tokenizer_config.get("chat_template") or _settings(path / "chat_template.json").get(
+        "chat_template"
+    )
+    if isinstance(template, list):
+        named = {entry.get("name"): entry.get("template") for entry in template if isinstance(entry, dict)}
+        template = named.get("default")
+    return template if isinstance(template, str) else ""

@@ -1,0 +1,224 @@
+"""One reply as its tokens arrive: what may be sent now, and what must wait for the final check."""
+
+import json
+from collections import Counter
+from dataclasses import dataclass
+
+from turnrail.chat import (
+    ArgumentsDelta,
+    CallEnd,
+    CallStart,
+    EngineFault,
+    Event,
+    Finished,
+    FinishReason,
+    InvalidOutput,
+    Logprobs,
+    ReasoningDelta,
+    TextDelta,
+    Token,
+    Usage,
+)
+from turnrail.grammar.demand import Retry
+from turnrail.runtime.prepare import Prepared
+from turnrail.runtime.stops import StopStrings
+
+
+@dataclass(frozen=True, slots=True)
+class _Hold:
+    """A value that the grammar cannot vouch for. It begins `overshoot` bytes before the end of a token."""
+
+    position: int
+    overshoot: int
+    events: list[Event]
+
+
+class Reply:
+    """Call `take` for each token until `over`, and `check` whenever it leaves a value `unchecked`."""
+
+    def __init__(self, prepared: Prepared) -> None:
+        self.ids: list[int] = []
+        self.over = False
+        self.unchecked = False
+        self.resamples = 0
+        self.warnings: list[str] = []
+        self._prepared = prepared
+        self._demand = prepared.demand
+        self._loose = prepared.blueprint.loose
+        self._caps = prepared.blueprint.style.caps
+        self._vocabulary = prepared.syntax.vocabulary
+        self._stop_ids = prepared.stop_ids
+        self._tracing = prepared.request.trace or prepared.sampling.logprobs is not None
+        self._stops = StopStrings(() if self._demand.answer else prepared.request.stop)
+        self._parser = prepared.parser()
+        self._ready: list[Event] = []
+        self._hold: _Hold | None = None
+        self._call: CallStart | None = None
+        self._value: list[str] = []
+        self._calls: Counter[tuple[str, str]] = Counter()
+        self._forced: list[bool] = []
+        self._reasoning_tokens = 0
+
+    @property
+    def can_resample(self) -> bool:
+        """Whether nothing of the open value has been sent, and attempts are left."""
+        return self._hold is not None and self.resamples < self._caps.resamples
+
+    @property
+    def owes_value(self) -> bool:
+        return bool(self._demand.answer or self._demand.required or self._parser.place == "calls")
+
+    def take(self, token: int, forced: bool = False, logprobs: Logprobs | None = None) -> None:
+        events = self._parser.feed((token,))
+        if self._loose and self._hold is None and any(map(self._opens_loose_value, events)):
+            self._hold = _Hold(len(self.ids), self._parser.overshoot, [])
+        self.ids.append(token)
+        self._forced.append(forced)
+        if self._parser.strays:
+            raise EngineFault("The engine wrote a control token where the grammar allows only text")
+        place = "markup" if token in self._vocabulary.control_ids else self._parser.place
+        self._reasoning_tokens += place == "think"
+        if self._tracing:
+            self._send(Token(token, place, forced, logprobs))
+        for event in events:
+            self._follow(event)
+        if token in self._stop_ids:
+            self._end()
+
+    def check(self) -> InvalidOutput | None:
+        """Validate the value that has just ended, and release it if it passes. May take a while."""
+        self.unchecked = False
+        call, text = self._call, "".join(self._value)
+        schema = self._demand.tools.get(call.name) if call else self._demand.answer
+        if schema is None:
+            raise EngineFault("The engine wrote a call to a tool that the grammar does not hold")
+        if violation := schema.violation(text if call else self._prepared.written + text):
+            answer = self._prepared.request.answer
+            what = f"arguments for '{call.name}'" if call else "answer"
+            return InvalidOutput(
+                f"The model's {what} failed `{violation.keyword}` at {violation.path}: {violation.message}",
+                answer.param if answer and not call else "tools",
+            )
+        self._release()
+        if call:
+            self._count(call, text)
+        else:
+            self.over = True
+        return None
+
+    def rewind(self) -> Retry:
+        """Go back to the start of the held value."""
+        hold, call = self._hold, self._call
+        assert hold, "only a held value can be resampled"
+        first = self.ids[hold.position]
+        lead = self._vocabulary.tokens[first][: -hold.overshoot].decode(errors="ignore")
+        del self.ids[hold.position :], self._forced[hold.position :]
+        self._parser = self._prepared.parser()
+        self._parser.feed(self.ids)
+        self._hold, self._call, self._value = None, None, []
+        self.resamples += 1
+        for token in self._vocabulary.encode(lead) if hold.overshoot else [first]:
+            self.take(token, forced=True)
+        return Retry(call.name, call.index) if call else Retry()
+
+    def drain(self) -> list[Event]:
+        ready, self._ready = self._ready, []
+        return _joined(ready) if len(ready) > 1 else ready
+
+    def finish(self, cached_tokens: int = 0) -> list[Event]:
+        """The last events. A reply that is not `over` was cut by the limit."""
+        self._flush_text()
+        self._release()
+        reason: FinishReason = "length" if not self.over else "tool_calls" if self._calls else "stop"
+        prepared, budget = self._prepared, self._prepared.budgets.think
+        if budget and self._reasoning_tokens >= budget:
+            self.warnings.append(f"Reasoning was closed at its budget of {budget} tokens")
+        usage = Usage(
+            prompt_tokens=prepared.prompt_tokens,
+            cached_tokens=min(cached_tokens, prepared.prompt_tokens),
+            completion_tokens=min(len(self.ids), prepared.max_tokens),
+            reasoning_tokens=self._reasoning_tokens,
+        )
+        finished = Finished(
+            reason,
+            usage,
+            stop_string=self._stops.hit if reason == "stop" else None,
+            warnings=tuple(dict.fromkeys([*prepared.warnings, *self.warnings])),
+            token_ids=tuple(self.ids),
+            forced_tokens=sum(self._forced),
+            resamples=self.resamples,
+        )
+        return [*self.drain(), finished]
+
+    def _opens_loose_value(self, event: Event) -> bool:
+        if isinstance(event, CallStart):
+            return event.name in self._loose
+        return isinstance(event, TextDelta) and None in self._loose
+
+    def _follow(self, event: Event) -> None:
+        match event:
+            case TextDelta(text) if not self._demand.answer:
+                if certain := self._stops.feed(text):
+                    self._ready.append(TextDelta(certain))
+                # Under `required` a stop string ends the text, and the call is still to come.
+                self.over |= self._stops.hit is not None and not self._demand.required
+                return
+            case TextDelta(text) | ArgumentsDelta(_, text):
+                self._value.append(text)
+            case CallStart():
+                self._flush_text()
+                self._call, self._value = event, []
+            case CallEnd():
+                self.unchecked = True
+                return
+        self._send(event)
+
+    def _end(self) -> None:
+        if self._call or (self._demand.required and not self._calls):
+            raise EngineFault("The engine ended the turn where the grammar does not allow it")
+        if self._demand.answer and not self._calls:
+            self.unchecked = True
+        else:
+            self.over = True
+
+    def _count(self, call: CallStart, arguments: str) -> None:
+        self._ready.append(CallEnd(call.index))
+        self._call = None
+        same = (call.name, json.dumps(json.loads(arguments), sort_keys=True))
+        self._calls[same] += 1
+        if self._calls[same] >= self._caps.identical_calls and self._demand.most_calls > 1:
+            self.over = True
+            self.warnings.append(
+                f"The turn was ended after {self._calls[same]} identical calls to '{call.name}'"
+            )
+        elif call.index + 1 == self._demand.most_calls > 1:
+            self.warnings.append(f"The turn reached the cap of {call.index + 1} calls")
+
+    def _send(self, event: Event) -> None:
+        (self._hold.events if self._hold else self._ready).append(event)
+
+    def _release(self) -> None:
+        if self._hold:
+            self._ready += self._hold.events
+            self._hold = None
+
+    def _flush_text(self) -> None:
+        if text := self._stops.flush():
+            self._ready.append(TextDelta(text))
+
+
+def _joined(events: list[Event]) -> list[Event]:
+    """Join neighbouring deltas of one kind, since every event costs a chunk on the wire."""
+    joined: list[Event] = []
+    run: list[str] = []
+    for event, following in zip(events, [*events[1:], None], strict=True):
+        if not isinstance(event, ReasoningDelta | TextDelta | ArgumentsDelta):
+            joined.append(event)
+            continue
+        run.append(event.text)
+        if type(following) is not type(event):
+            text, run = "".join(run), []
+            joined.append(
+                ArgumentsDelta(event.index, text) if isinstance(event, ArgumentsDelta) else type(event)(text)
+            )
+    return joined

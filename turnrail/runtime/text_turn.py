@@ -1,0 +1,103 @@
+"""Running a raw completion: no chat format and no grammar."""
+
+import codecs
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from dataclasses import replace
+
+from turnrail.chat import (
+    Event,
+    Finished,
+    PromptTooLong,
+    Refusal,
+    Started,
+    TextDelta,
+    TextRequest,
+    Token,
+    Usage,
+)
+from turnrail.runtime.engines.base import Engine, Job
+from turnrail.runtime.model import Model
+from turnrail.runtime.prepare import COUNTED_EXCESS, reseeded, sampling_for, token_budget
+from turnrail.runtime.stops import StopStrings
+from turnrail.vocabulary import Vocabulary
+
+_SAMPLE_CHARACTERS = 1 << 16
+
+
+class TextTurn:
+    compile_seconds = None
+
+    def __init__(
+        self, request: TextRequest, model: Model, engine: Engine, name: str, context_length: int
+    ) -> None:
+        """Tokenizes the prompt, so it blocks."""
+        prompt_ids = _prompt_ids(request.prompt, model.vocabulary, name, context_length)
+        self.warnings = request.warnings
+        self.job = Job(
+            prompt_ids=prompt_ids,
+            max_tokens=token_budget(name, len(prompt_ids), request.max_tokens, context_length, "prompt"),
+            stop_ids=model.chat.syntax.stop_ids if model.chat else model.end_ids,
+            sampling=sampling_for(model, request.sampling),
+        )
+        self._stop = request.stop
+        self._tokens = model.vocabulary.tokens
+        self._engine = engine
+
+    async def events(self, choice: int = 0) -> AsyncGenerator[Event, None]:
+        job = replace(self.job, sampling=reseeded(self.job.sampling, choice))
+        decoder, stops = codecs.getincrementaldecoder("utf-8")("replace"), StopStrings(self._stop)
+        ids: list[int] = []
+        started, stopped, cached, warnings = False, False, 0, self.warnings
+        async with aclosing(self._engine.generate(job)) as steps:
+            async for step in steps:
+                cached = step.cached_tokens or cached
+                warnings += step.warnings
+                if not started:
+                    started = True
+                    yield Started(Usage(len(job.prompt_ids), cached))
+                for position, token in enumerate(step.token_ids):
+                    ids.append(token)
+                    stopped = token in job.stop_ids
+                    if step.logprobs:
+                        yield Token(
+                            token, "markup" if stopped else "response", logprobs=step.logprobs[position]
+                        )
+                    if not stopped and (text := stops.feed(decoder.decode(self._tokens[token]))):
+                        yield TextDelta(text)
+                    if stopped := stopped or stops.hit is not None:
+                        break
+                if stopped:
+                    break
+        if text := stops.flush():
+            yield TextDelta(text)
+        usage = Usage(len(job.prompt_ids), cached, len(ids))
+        yield Finished("stop" if stopped else "length", usage, stops.hit, warnings, tuple(ids))
+
+
+def _prompt_ids(
+    prompt: str | tuple[int, ...], vocabulary: Vocabulary, name: str, context_length: int
+) -> list[int]:
+    if isinstance(prompt, str):
+        _refuse_if_oversized(prompt, vocabulary, name, context_length)
+        ids = vocabulary.encode_markup(prompt)
+    else:
+        ids = list(prompt)
+        if stray := [token for token in ids if not 0 <= token < len(vocabulary)]:
+            raise Refusal(f"prompt: token {stray[0]} is not in the vocabulary", "prompt")
+    if not ids:
+        raise Refusal("prompt: must not be empty", "prompt")
+    return ids
+
+
+def _refuse_if_oversized(prompt: str, vocabulary: Vocabulary, name: str, context_length: int) -> None:
+    """Count a huge prompt piece by piece, and stop as soon as it is plainly too long."""
+    limit, counted = context_length + COUNTED_EXCESS, 0
+    if len(prompt) <= limit:
+        return
+    for start in range(0, len(prompt), _SAMPLE_CHARACTERS):
+        piece = prompt[start : start + _SAMPLE_CHARACTERS]
+        counted += len(vocabulary.encode_markup(piece))
+        if counted > limit:
+            estimate = counted * len(prompt) // (start + len(piece))
+            raise PromptTooLong(name, estimate, None, context_length, "prompt")

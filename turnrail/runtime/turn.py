@@ -1,0 +1,147 @@
+"""Running an admitted chat request on an engine, with resampling and closing at the limit."""
+
+import asyncio
+import random
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Sequence
+from contextlib import aclosing, asynccontextmanager
+from dataclasses import replace
+from itertools import repeat
+
+from turnrail.chat import EngineFault, Event, InvalidOutput, Logprobs, Sampling, Started, Usage
+from turnrail.grammar.blueprint import Blueprint, build
+from turnrail.grammar.matcher import Constraint
+from turnrail.runtime.compiler import Compiler
+from turnrail.runtime.engines.base import Engine, Job, Step
+from turnrail.runtime.engines.walker import Walker
+from turnrail.runtime.prepare import Prepared, reseeded
+from turnrail.runtime.reply import Reply
+
+_CLOSING_TOKENS = 4096
+_CLOSING_SECONDS = 10.0
+
+
+class Turn:
+    def __init__(
+        self,
+        prepared: Prepared,
+        constraint: Constraint,
+        engine: Engine,
+        compiler: Compiler,
+        compile_seconds: float | None,
+    ) -> None:
+        self.prepared = prepared
+        self.warnings = prepared.warnings
+        self.compile_seconds = compile_seconds
+        """None if the grammar was cached."""
+        self.job = Job(
+            prompt_ids=prepared.prompt_ids,
+            max_tokens=prepared.max_tokens,
+            stop_ids=prepared.stop_ids,
+            sampling=prepared.sampling,
+            constraint=constraint,
+            hints=prepared.blueprint.hints,
+            closers=prepared.syntax.closers,
+            endings=prepared.blueprint.endings,
+            unforced_keys=prepared.blueprint.unforced_keys,
+        )
+        self._engine = engine
+        self._compiler = compiler
+        self._replies: dict[int, Reply] = {}
+
+    def generated(self, choice: int) -> Sequence[int]:
+        """The ids of a choice so far, even if it failed."""
+        return self._replies[choice].ids if choice in self._replies else ()
+
+    async def events(self, choice: int = 0) -> AsyncGenerator[Event, None]:
+        """One choice's reply. Closing the generator cancels it."""
+        prepared = self.prepared
+        reply = self._replies[choice] = Reply(prepared)
+        job = replace(self.job, sampling=reseeded(prepared.sampling, choice))
+        started, cached = False, 0
+        while True:
+            failure = None
+            async with self._generating(job, reply) as steps:
+                async for step in steps:
+                    if not reply.resamples and step.cached_tokens is not None:
+                        cached = min(step.cached_tokens, prepared.prompt_tokens)
+                    if not started:
+                        started = True
+                        yield Started(Usage(prepared.prompt_tokens, cached))
+                    failure = await _absorb(reply, step)
+                    if failure or reply.over or step.finish:
+                        break
+                    for event in reply.drain():
+                        yield event
+            for event in reply.drain():
+                yield event
+            if failure is None:
+                break
+            if not reply.can_resample:
+                raise failure
+            job = await asyncio.to_thread(self._resampling_job, reply, choice)
+        if not reply.over and prepared.request.close_at_limit and reply.owes_value:
+            await self._close(reply, job)
+        for event in reply.finish(cached):
+            yield event
+
+    @asynccontextmanager
+    async def _generating(self, job: Job, reply: Reply) -> AsyncIterator[AsyncIterator[Step]]:
+        try:
+            async with aclosing(self._engine.generate(job)) as steps:
+                yield steps
+        except EngineFault as fault:
+            # A recording should end in the token at fault.
+            if fault.rejected_token is not None:
+                reply.ids.append(fault.rejected_token)
+            raise
+
+    def _resampling_job(self, reply: Reply, choice: int) -> Job:
+        prepared = self.prepared
+        blueprint = build(prepared.blueprint.style, reply.rewind(), prepared.demand, prepared.budgets)
+        return replace(
+            self.job,
+            prompt_ids=[*prepared.prompt_ids, *reply.ids],
+            max_tokens=max(1, prepared.max_tokens - len(reply.ids)),
+            sampling=_loosened(reseeded(prepared.sampling, choice, reply.resamples), reply.resamples),
+            constraint=constrain(self._compiler, prepared, blueprint),
+        )
+
+    async def _close(self, reply: Reply, job: Job) -> None:
+        closing = await asyncio.to_thread(self._closing_tokens, reply, job)
+        if closing:
+            await _absorb(reply, Step(closing, forced=[True] * len(closing)))
+        if reply.over:
+            reply.warnings.append(
+                "close_at_limit: the token limit cut this reply short, and the server closed it. "
+                "Any required value that the model had not reached is a placeholder."
+            )
+
+    def _closing_tokens(self, reply: Reply, job: Job) -> list[int] | None:
+        walker = Walker(job, self.prepared.syntax.vocabulary, random.Random(0))
+        walker.catch_up(reply.ids[len(job.prompt_ids) - len(self.prepared.prompt_ids) :])
+        return walker.close_all(_CLOSING_TOKENS, _CLOSING_SECONDS)
+
+
+def constrain(compiler: Compiler, prepared: Prepared, blueprint: Blueprint) -> Constraint:
+    answer = prepared.request.answer
+    constraint = compiler.compile(blueprint.tag_text, answer.param if answer else "tools")
+    return replace(constraint, written=prepared.written) if prepared.written else constraint
+
+
+async def _absorb(reply: Reply, step: Step) -> InvalidOutput | None:
+    reply.warnings += step.warnings
+    forced: Iterable[bool] = step.forced or repeat(False)
+    logprobs: Iterable[Logprobs | None] = step.logprobs or repeat(None)
+    for token, was_forced, token_logprobs in zip(step.token_ids, forced, logprobs, strict=False):
+        reply.take(token, was_forced, token_logprobs)
+        if reply.unchecked and (failure := await asyncio.to_thread(reply.check)):
+            return failure
+        if reply.over:
+            break
+    return None
+
+
+def _loosened(sampling: Sampling, attempt: int) -> Sampling:
+    """The same sampling could give the same value, and at temperature 0 it would."""
+    temperature = max(sampling.temperature, min(0.5 + 0.3 * attempt, 1.7))
+    return replace(sampling, temperature=temperature, top_p=1.0, top_k=0, min_p=0.0)
