@@ -1,0 +1,1 @@
+"""Recorded and random tokens, put through the real grammar and parser."""

@@ -1,0 +1,81 @@
+"""One turn as a file: a chat body, the generated ids, and all else that decides the grammar.
+
+Every release must open every earlier version. A field may be added if it has a default and older releases can
+do without it; any other change takes a new version, and a reader for the old one.
+"""
+
+import json
+import os
+import tempfile
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, ValidationError
+
+VERSION = 1
+
+
+class RecordingError(Exception):
+    """A recording cannot be read or written."""
+
+
+class Recording(BaseModel):
+    """With only `request` and `token_ids`, it is what the replay route takes."""
+
+    model_config = ConfigDict(strict=True, frozen=True)
+
+    version: PositiveInt = VERSION
+    model: str | None = None
+    """A hub name or a folder."""
+    format: str | None = None
+    context_length: PositiveInt | None = None
+    caps: dict[str, Annotated[int, Field(ge=0, le=65536)]] = {}
+    continue_assistant: bool = True
+    portable: bool = False
+    """Whether the engine enforced the portable tag, and not the grammar of turnrail's own engines."""
+    engine: str | None = None
+    terminated: bool = True
+    """False if a limit, a stop string, a fault or a cancellation ended the turn before a stop token."""
+    request: dict[str, Any]
+    token_ids: Annotated[list[NonNegativeInt], Field(fail_fast=True)]
+    text: str | None = None
+    """What the ids spell. People can search it, and it gives away a replay with another tokenizer."""
+
+    @classmethod
+    def read(cls, stored: dict[str, Any]) -> Self:
+        version = stored.get("version")
+        if isinstance(version, int) and version > VERSION:
+            raise RecordingError(
+                f"it is a recording of version {version}, and this turnrail reads up to version {VERSION}; "
+                "upgrade turnrail"
+            )
+        try:
+            return cls.model_validate(stored)
+        except ValidationError as error:
+            first = error.errors()[0]
+            raise RecordingError(
+                f"{'.'.join(map(str, first['loc']))}: {first['msg']}; "
+                'a recording holds a chat body under "request" and a list of ids under "token_ids"'
+            ) from None
+
+    def save(self, folder: Path, name: str) -> Path:
+        """Only its owner can read the file, and it appears whole or not at all."""
+        path = folder / f"{datetime.now(UTC):%Y%m%dT%H%M%S}Z-{name}.json"
+        lines = (f'  "{field}": {json.dumps(value, ensure_ascii=False)}' for field, value in self)
+        descriptor, draft = tempfile.mkstemp(dir=folder, prefix=".")
+        try:
+            with os.fdopen(descriptor, "w", encoding="utf-8", newline="\n") as file:
+                file.write("{\n" + ",\n".join(lines) + "\n}\n")
+            return Path(draft).replace(path)
+        finally:
+            Path(draft).unlink(missing_ok=True)
+
+
+def make_folder(folder: Path) -> None:
+    """Find out now, and not at the first request, whether recordings can be written there."""
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise RecordingError(f"Recordings cannot be written to {folder} ({error.strerror})") from None

@@ -1,0 +1,87 @@
+"""Recorded ids through the mask, the matcher and the parser."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from turnrail.chat import ChatRequest, Completion, fold
+from turnrail.grammar.matcher import Matcher
+from turnrail.runtime.prepare import Prepared
+from turnrail.runtime.reply import Reply
+from turnrail.runtime.service import Service
+from turnrail.vocabulary import Vocabulary
+
+_CONTEXT_TOKENS = 24
+_ALLOWED_SHOWN = 12
+
+
+@dataclass(frozen=True)
+class Replay:
+    prepared: Prepared
+    completion: Completion
+    """What the ids up to any fault parse to."""
+    terminated: bool
+    rejected_at: int | None = None
+    problem: str | None = None
+    """A token that the grammar refuses, or a value that fails the final check."""
+
+    @property
+    def accepted(self) -> bool:
+        return self.problem is None
+
+
+async def replay(service: Service, request: ChatRequest, token_ids: Sequence[int]) -> Replay:
+    return await asyncio.to_thread(replay_blocking, service, request, token_ids)
+
+
+def replay_blocking(
+    service: Service, request: ChatRequest, token_ids: Sequence[int], *, portable: bool = False
+) -> Replay:
+    prepared = service.prepare(request, portable=portable)
+    matcher, vocabulary = service.compile(prepared).matcher(), service.model.vocabulary
+    reply = Reply(replace(prepared, max_tokens=len(token_ids)))
+    rejected_at = problem = None
+    for position, token in enumerate(token_ids):
+        if objection := _advance(matcher, token, vocabulary):
+            before = vocabulary.decode(token_ids[max(0, position - _CONTEXT_TOKENS) : position])
+            problem = f"Token {position}, {_named(token, vocabulary)}, after {before!r}, {objection}"
+        elif not reply.over:
+            reply.take(token)
+            if reply.unchecked and (failure := reply.check()):
+                problem = f"At token {position}: {failure.message}"
+        if problem:
+            rejected_at = position
+            break
+    return Replay(
+        prepared, fold(reply.finish()), matcher.terminated and problem is None, rejected_at, problem
+    )
+
+
+def _advance(matcher: Matcher, token: int, vocabulary: Vocabulary) -> str | None:
+    """Accept the token, or say why not."""
+    if matcher.terminated:
+        return "follows the stop token"
+    if not 0 <= token < len(vocabulary):
+        return "is not in the vocabulary"
+    if matcher.bitmask()[token >> 5] >> (token & 31) & 1:
+        return None if matcher.accept(token) else "is in the mask, but the matcher rejects it"
+    allowed = [int(token) for token in np.flatnonzero(matcher.allowed())]
+    # Control tokens say most about where the grammar stands, and long tokens more than their own beginnings.
+    allowed.sort(
+        key=lambda token: (token not in vocabulary.control_ids, -len(vocabulary.tokens[token].strip()))
+    )
+    free = len(allowed) > len(vocabulary) // 2
+    shown = [token for token in allowed[:_ALLOWED_SHOWN] if not free or token in vocabulary.control_ids]
+    names = [_named(token, vocabulary) for token in shown]
+    if rest := len(allowed) - len(shown):
+        names.append("ordinary text" if free else f"{rest} more")
+    return f"is not allowed. Allowed there: {', '.join(names)}"
+
+
+def _named(token: int, vocabulary: Vocabulary) -> str:
+    if not 0 <= token < len(vocabulary):
+        return f"id {token}"
+    text = vocabulary.decode([token])
+    return f"{text if token in vocabulary.control_ids else repr(text)} (id {token})"
