@@ -1,0 +1,31 @@
+"""The Starlette app. Whoever runs it also starts and closes the service."""
+
+from starlette.applications import Starlette
+from starlette.requests import Request
+from starlette.routing import Match, Route
+
+from turnrail.chat import Refusal
+from turnrail.runtime.service import Service
+from turnrail.server import chat, completions, messages, responses, status
+from turnrail.server.body import Json
+from turnrail.server.gateway import Gateway
+from turnrail.server.protocol import openai_envelope
+from turnrail.server.settings import Settings
+
+__all__ = ["Settings", "create_app"]
+
+_PROTOCOLS = (chat, completions, messages, responses, status)
+
+
+def create_app(service: Service, settings: Settings | None = None) -> Starlette:
+    gateway = Gateway(service, settings or Settings())
+    routes: list[Route] = [route for protocol in _PROTOCOLS for route in protocol.routes(gateway)]
+
+    async def no_route(request: Request) -> Json:
+        asked = f"{request.method} {request.scope['path'][:256]}"
+        if any(route.matches(request.scope)[0] is Match.PARTIAL for route in routes):
+            raise Refusal(f"Wrong method: {asked}", code="method_not_allowed", status=405)
+        raise Refusal(f"No such route: {asked}. The API is under /v1", code="not_found", status=404)
+
+    rest = Route("/{path:path}", gateway.endpoint("unknown", no_route, openai_envelope))
+    return Starlette(routes=[*routes, rest])

@@ -1,0 +1,71 @@
+"""A chat body's messages."""
+
+import json
+
+from turnrail.chat import Call, Image, Message
+from turnrail.server.chat import shapes
+from turnrail.server.chat.toolset import read_tools
+from turnrail.server.tools import text_arguments
+from turnrail.server.wire import invalid, needed, unsupported
+
+
+def read_message(message: shapes.PastMessage, param: str) -> Message:
+    role = "system" if message.role == "developer" else message.role
+    if message.tools and role != "system":
+        raise invalid(f"{param}.tools", "only a system message may declare tools")
+    if role == "assistant":
+        return _assistant(message, param)
+    if message.tool_calls:
+        raise invalid(f"{param}.tool_calls", "only an assistant message may hold tool calls")
+    content = _content(message.content, param)
+    if role == "tool":
+        call_id = needed(message.tool_call_id, f"{param}.tool_call_id")
+        return Message(role, content, message.name, call_id=call_id)
+    if role == "user":
+        needed(message.content, f"{param}.content")
+        return Message(role, content, message.name)
+    if message.tools and any(content):
+        raise invalid(f"{param}.tools", "a system message that declares tools must have no content")
+    return Message(role, content, message.name, tools=read_tools(message.tools, f"{param}.tools"))
+
+
+def _assistant(message: shapes.PastMessage, param: str) -> Message:
+    if message.function_call:
+        raise unsupported(f"{param}.function_call", "not supported; send `tool_calls` instead")
+    if message.audio:
+        raise unsupported(f"{param}.audio", "this server reads no audio")
+    content = _content(message.content, param)
+    if message.refusal:
+        content += (message.refusal,)
+    reasoning = message.reasoning_content
+    if not reasoning and message.reasoning is not None:
+        reasoning = message.reasoning
+    calls = [_call(call, f"{param}.tool_calls.{at}") for at, call in enumerate(message.tool_calls or ())]
+    return Message("assistant", content, message.name, reasoning, tuple(calls))
+
+
+def _content(content: str | list[shapes.Part] | None, param: str) -> tuple[str | Image, ...]:
+    if isinstance(content, str):
+        return (content,)
+    return tuple(_part(part, f"{param}.content.{at}") for at, part in enumerate(content or ()))
+
+
+def _part(part: shapes.Part, param: str) -> str | Image:
+    match part.type:
+        case "text":
+            return needed(part.text, f"{param}.text")
+        case "refusal":
+            return needed(part.refusal, f"{param}.refusal")
+        case "image_url":
+            return Image(param)
+    raise unsupported(f"{param}.type", f"content of type {part.type[:64]!r} is not supported")
+
+
+def _call(call: shapes.PastCall, param: str) -> Call:
+    if call.type == "custom":
+        custom = needed(call.custom, f"{param}.custom")
+        return Call(call.id, custom.name, text_arguments(custom.input))
+    function = needed(call.function, f"{param}.function")
+    if isinstance(function.arguments, dict):
+        return Call(call.id, function.name, json.dumps(function.arguments, ensure_ascii=False))
+    return Call(call.id, function.name, function.arguments or "")

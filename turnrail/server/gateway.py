@@ -1,0 +1,189 @@
+"""What every route does alike: access, limits, errors, cancelling, metrics, the log line and recording."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.routing import Route
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from turnrail.chat import ChatRequest, EngineFault, Event, Refusal, fold
+from turnrail.runtime.service import Service
+from turnrail.runtime.turn import Turn
+from turnrail.server.access import check_access
+from turnrail.server.body import Json, dumps, parse_body, read_body
+from turnrail.server.exchange import Exchange, log
+from turnrail.server.generation import AnyTurn, Generations
+from turnrail.server.metrics import Metrics
+from turnrail.server.protocol import Decoder, Encoder, Envelope, Heading, Order
+from turnrail.server.settings import Settings
+from turnrail.server.stream import EventStream
+from turnrail.server.wire import invalid
+
+T = TypeVar("T")
+Handler = Callable[[Request], Awaitable[Json | Response]]
+
+_ERROR_HEADERS = {
+    401: {"www-authenticate": "Bearer"},
+    408: {"connection": "close"},
+    429: {"retry-after": "1"},
+    503: {"retry-after": "5"},
+}
+
+
+class Gateway:
+    """Makes the routes. A protocol never builds a `Route` itself, so none can miss a guard."""
+
+    def __init__(self, service: Service, settings: Settings) -> None:
+        self.service = service
+        self.settings = settings
+        self.metrics = Metrics()
+        self._generations = Generations(settings.max_running, self.metrics)
+        self._held = 0
+        self._was_ready = False
+
+    def generating(self, path: str, decode: Decoder, envelope: Envelope) -> Route:
+        """A POST route whose reply the model writes."""
+
+        async def serve(exchange: Exchange) -> None:
+            await self._generate(exchange, await self.read(exchange.request, decode))
+
+        return Route(path, _Endpoint(self, path, serve, envelope), methods=["POST"])
+
+    def answering(
+        self, path: str, handler: Handler, envelope: Envelope, *, method: str = "POST", public: bool = False
+    ) -> Route:
+        """Any other route. The handler may raise `ChatError`. A public route needs no key."""
+        return Route(path, self.endpoint(path, handler, envelope, public=public), methods=[method])
+
+    def endpoint(self, name: str, handler: Handler, envelope: Envelope, *, public: bool = False) -> ASGIApp:
+        async def serve(exchange: Exchange) -> None:
+            await _reply(exchange, await handler(exchange.request))
+
+        return _Endpoint(self, name, serve, envelope, public)
+
+    async def read(self, request: Request, work: Callable[[Json], T]) -> T:
+        """Read the body within the limits, then run `work` on it in a worker thread, where it may block."""
+        raw = await read_body(request, self.settings)
+        return await run_in_threadpool(lambda: work(parse_body(raw, self.settings.max_json_depth)))
+
+    def check_ready(self) -> None:
+        if not self.service.engine.ready:
+            raise EngineFault("The engine is not ready", status=503, code="not_ready")
+        self._was_ready = True
+
+    @contextmanager
+    def holding(self, request: Request) -> Iterator[None]:
+        """Count a request that brings work against the queue, from before its body is read."""
+        weight = request.method == "POST"
+        if weight and self._held >= self.settings.max_running + self.settings.max_queued:
+            raise Refusal("The server's queue is full. Try again shortly", code="queue_full", status=429)
+        self._held += weight
+        try:
+            yield
+        finally:
+            self._held -= weight
+
+    async def _generate(self, exchange: Exchange, order: Order) -> None:
+        if order.choices > self.settings.max_choices:
+            raise invalid("n", f"at most {self.settings.max_choices} choices are allowed")
+        if not self._was_ready:
+            # An engine that went away is asked again by each job, so that its return is noticed at once.
+            self.check_ready()
+        turn = await _unless_client_leaves(exchange, self._admit(order))
+        heading = Heading(exchange.id, int(time.time()), self.service.name, tuple(turn.warnings))
+        deliver = self._stream if order.stream else self._buffer
+        try:
+            await _unless_client_leaves(exchange, deliver(exchange, turn, order, order.encoder(heading)))
+        finally:
+            await self._record(exchange, turn, order)
+
+    async def _admit(self, order: Order) -> AnyTurn:
+        if not isinstance(order.request, ChatRequest):
+            return await self.service.admit_text(order.request)
+        turn = await self.service.admit(order.request)
+        self.metrics.observe_compile(turn.compile_seconds)
+        return turn
+
+    async def _stream(self, exchange: Exchange, turn: AnyTurn, order: Order, encoder: Encoder) -> None:
+        stream = EventStream(exchange, encoder, self.settings.keep_alive_seconds)
+        await stream.relay(self._generations.run(exchange, turn, order.choices, stream.take))
+
+    async def _buffer(self, exchange: Exchange, turn: AnyTurn, order: Order, encoder: Encoder) -> None:
+        choices: list[list[Event]] = [[] for _ in range(order.choices)]
+
+        async def take(choice: int, event: Event) -> None:
+            choices[choice].append(event)
+
+        await self._generations.run(exchange, turn, order.choices, take)
+        await _reply(exchange, encoder.buffered([fold(events) for events in choices]))
+
+    async def _record(self, exchange: Exchange, turn: AnyTurn, order: Order) -> None:
+        if self.settings.record is None or not isinstance(turn, Turn):
+            return
+        try:
+            for choice in range(order.choices):
+                name = f"{exchange.id}-{choice}" if choice else exchange.id
+                await run_in_threadpool(
+                    self.settings.record, name, turn.prepared.request, turn.generated(choice)
+                )
+        except Exception as error:
+            log.error("id=%s could not be recorded: %s", exchange.id, error)
+
+
+@dataclass(frozen=True)
+class _Endpoint:
+    gateway: Gateway
+    name: str
+    serve: Callable[[Exchange], Awaitable[None]]
+    envelope: Envelope
+    public: bool = False
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        exchange = Exchange(self.name, scope, receive, send)
+        try:
+            if not self.public:
+                check_access(exchange.request.headers, self.gateway.settings)
+            with self.gateway.holding(exchange.request):
+                await self.serve(exchange)
+        except ClientDisconnect:
+            exchange.client_left = True
+        except Exception as cause:
+            error = exchange.fail(cause)
+            if exchange.status is None:
+                headers = _ERROR_HEADERS.get(error.status)
+                await _reply(exchange, _json_response(self.envelope(error), error.status, headers))
+        finally:
+            polled = self.name in ("/health", "/metrics")
+            exchange.report(self.gateway.metrics, logging.DEBUG if polled else logging.INFO)
+
+
+async def _unless_client_leaves(exchange: Exchange, work: Coroutine[Any, Any, T]) -> T:
+    """The result of `work`, which is cancelled if the client hangs up. The body must have been read."""
+    working = asyncio.create_task(work)
+    leaving = asyncio.ensure_future(exchange.request.receive())
+    try:
+        await asyncio.wait((working, leaving), return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        working.cancel()
+        leaving.cancel()
+        await asyncio.gather(working, leaving, return_exceptions=True)
+    if working.cancelled():
+        raise ClientDisconnect
+    return working.result()
+
+
+def _json_response(body: Json, status: int = 200, headers: dict[str, str] | None = None) -> Response:
+    return Response(dumps(body), status, headers, "application/json")
+
+
+async def _reply(exchange: Exchange, reply: Json | Response) -> None:
+    response = reply if isinstance(reply, Response) else _json_response(reply)
+    await response(exchange.request.scope, exchange.request.receive, exchange.send)

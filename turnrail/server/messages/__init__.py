@@ -1,0 +1,43 @@
+"""Anthropic's Messages protocol."""
+
+from functools import partial
+
+from starlette.requests import Request
+from starlette.routing import Route
+
+from turnrail.server.body import Json
+from turnrail.server.gateway import Gateway
+from turnrail.server.messages.decoder import read_request
+from turnrail.server.messages.encoder import MessageEncoder
+from turnrail.server.messages.errors import ThreadRefused, envelope
+from turnrail.server.messages.models import MessagesBody, PromptBody
+from turnrail.server.protocol import Order
+from turnrail.server.wire import validate
+
+
+def routes(gateway: Gateway) -> list[Route]:
+    def count(raw: Json) -> Json:
+        request = read_request(validate(PromptBody, _threadless(raw)), max_tokens=None)
+        return {"input_tokens": gateway.service.count_tokens(request), "warnings": request.warnings}
+
+    async def count_tokens(request: Request) -> Json:
+        return await gateway.read(request, count)
+
+    return [
+        gateway.generating("/v1/messages", decode, envelope),
+        gateway.answering("/v1/messages/count_tokens", count_tokens, envelope),
+    ]
+
+
+def decode(raw: Json) -> Order:
+    body = validate(MessagesBody, _threadless(raw))
+    omit_thinking = body.thinking is not None and body.thinking.display == "omitted"
+    encoder = partial(MessageEncoder, omit_thinking=omit_thinking)
+    return Order(read_request(body, body.max_tokens), encoder, bool(body.stream))
+
+
+def _threadless(raw: Json) -> Json:
+    """Checked ahead of all else, since a body that continues a thread lacks most of its request."""
+    if raw.get("thread") is not None:
+        raise ThreadRefused
+    return raw

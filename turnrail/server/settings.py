@@ -1,0 +1,31 @@
+"""What an operator decides about the HTTP server."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from turnrail.chat import ChatRequest
+
+Recorder = Callable[[str, ChatRequest, Sequence[int]], object]
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    api_key: str | None = field(default=None, repr=False)
+    allowed_hosts: tuple[str, ...] = ()
+    """Names that a server without a key answers to, beside `localhost` and addresses. `*` allows all."""
+    max_body_bytes: int = 32 << 20
+    max_json_depth: int = 100
+    max_choices: int = 16
+    """The largest `n`."""
+    max_running: int = 256
+    """Generations handed to the engine at once."""
+    max_queued: int = 256
+    """Requests held beyond `max_running`. The next one gets a 429."""
+    stall_seconds: float = 60.0
+    """How long a client may take to send its request, or go without reading its reply."""
+    keep_alive_seconds: float = 10.0
+    """The longest silence in a stream."""
+    response_store_bytes: int = 256 << 20
+    """Memory for the responses that `previous_response_id` can name. Zero stores none."""
+    record: Recorder | None = None
+    """Given each chat turn's id in the log, its request and its ids, finished or not. It may block."""
