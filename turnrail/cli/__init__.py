@@ -1,0 +1,5 @@
+"""The `turnrail` command."""
+
+from turnrail.cli.commands import main
+
+__all__ = ["main"]

@@ -1,0 +1,76 @@
+"""`turnrail check`: a model's chat format, and what can be served with it."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from turnrail.chat import Answer, ChatRequest, Image, Message, Refusal, Thinking, Tool, ToolChoice
+from turnrail.cli.options import ModelOptions
+from turnrail.cli.services import open_service
+from turnrail.cli.terminal import painted, say
+from turnrail.runtime.model import ChatFormat
+from turnrail.runtime.service import Service
+
+_QUESTION = Message("user", ("Hello",))
+_CHAT = ChatRequest((_QUESTION,))
+_SCHEMA = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
+_TOOL = Tool("look", _SCHEMA, {"type": "function", "function": {"name": "look", "parameters": _SCHEMA}})
+_TRIALS = {
+    "chat": _CHAT,
+    "JSON answers": replace(_CHAT, answer=Answer(_SCHEMA, "place")),
+    "tool calls": replace(_CHAT, tools=(_TOOL,), tool_choice=ToolChoice("required")),
+    "reasoning": replace(_CHAT, thinking=Thinking(enabled=True)),
+    "continuation": ChatRequest((_QUESTION, Message("assistant", ("Hi",))), continuation=True),
+    "images": ChatRequest((Message("user", (Image("messages.0.content.0"),)),)),
+}
+
+
+def run(options: ModelOptions) -> int:
+    service = open_service(options)
+    model, chat = service.model, service.model.chat
+    facts = {
+        "model": model.name,
+        "format": chat.name if chat else f"none: {model.problem}",
+        "vocabulary": f"{len(model.vocabulary)} tokens",
+        "context": f"{service.context_length} tokens",
+    }
+    _table(facts.items(), indent="")
+    if chat:
+        say(painted("\nMarkers", bold=True))
+        _table(_markers(chat))
+    say(painted("\nServes", bold=True))
+    abilities = dict(_abilities(service, chat)) if chat else {"chat": "no"}
+    _table({"text completions": "yes", **abilities}.items())
+    return 0 if abilities["chat"] == "yes" else 1
+
+
+def _markers(chat: ChatFormat) -> Iterator[tuple[str, str]]:
+    syntax = chat.syntax
+    for spelling, token in syntax.controls.items():
+        if token not in syntax.stop_ids:
+            yield spelling, str(token)
+    for token in syntax.stop_ids:
+        yield syntax.vocabulary.decode([token]), f"{token} (stop)"
+
+
+def _abilities(service: Service, chat: ChatFormat) -> Iterator[tuple[str, str]]:
+    """Each is tried, through the model's own template and the compiler."""
+    calls, reasoning = chat.syntax.format.calls, chat.renderer.reasoning
+    details = {"tool calls": ["one a turn"] if calls and calls.separator is None else [], "reasoning": []}
+    if reasoning and not reasoning.optional:
+        details["reasoning"].append("always on")
+    if reasoning and reasoning.efforts:
+        details["reasoning"].append(f"efforts {', '.join(reasoning.efforts)}")
+    for ability, request in _TRIALS.items():
+        try:
+            service.compile(service.prepare(request))
+        except Refusal as refusal:
+            yield ability, "no" if refusal.code == "unsupported_field" else f"no: {refusal.message}"
+        else:
+            yield ability, "; ".join(["yes", *details.get(ability, [])])
+
+
+def _table(rows: Iterable[tuple[str, str]], indent: str = "  ") -> None:
+    rows = list(rows)
+    width = max(len(name) for name, _ in rows)
+    for name, value in rows:
+        say(painted(f"{indent}{name:{width}}  {value}"))

@@ -1,0 +1,64 @@
+"""The four commands. What takes seconds to import is imported only once one of them runs."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from turnrail.cli import flags
+
+_FILE = click.Path(allow_dash=True, path_type=Path)
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="turnrail")
+def main() -> None:
+    """A chat server whose tool calls and JSON answers are right by construction.
+
+    Every flag is also read from the environment: --engine-url from TURNRAIL_ENGINE_URL, and so on.
+    """
+
+
+@main.command(params=[*flags.MODEL, *flags.SERVER, *flags.ENGINE, *flags.LIMITS, *flags.CAPS])
+@click.pass_context
+def serve(context: click.Context, /, **values: Any) -> None:
+    """Serve a model over the OpenAI and Anthropic protocols."""
+    from turnrail.cli.serve import run
+
+    run(flags.serve_options(context, values))
+
+
+@main.command(params=[*flags.MODEL, flags.JSON, *flags.CAPS])
+@click.argument("file", metavar="REQUEST.json", type=_FILE)
+def grammar(file: Path, json: bool, **values: Any) -> None:
+    """Show the grammar that a chat request gets.
+
+    The file holds a chat body or a recording, and - reads standard input. No weights are loaded.
+    """
+    from turnrail.cli.grammar import run
+
+    run(file, flags.model_options(values), as_json=json)
+
+
+@main.command(params=[*flags.MODEL, *flags.CAPS])
+@click.argument("files", metavar="FILE...", type=_FILE, nargs=-1, required=True)
+def replay(files: tuple[Path, ...], **values: Any) -> None:
+    """Run recorded tokens through the grammar and the parser.
+
+    Each file is a recording, or holds just {"request": ..., "token_ids": ...}. A recording brings its own
+    model and settings, which flags override. No weights are loaded. The exit status is 1 on a rejection.
+    """
+    from turnrail.cli.replay import run
+
+    raise SystemExit(run(files, flags.model_options(values)))
+
+
+@main.command(params=[*flags.MODEL])
+def check(**values: Any) -> None:
+    """Show a model's chat format and what it can serve.
+
+    No weights are loaded. The exit status is 1 if the model has no usable chat format.
+    """
+    from turnrail.cli.check import run
+
+    raise SystemExit(run(flags.model_options(values)))

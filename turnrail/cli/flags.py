@@ -1,0 +1,140 @@
+"""Every flag, and the options that they add up to."""
+
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import Any, get_args
+
+import click
+from click.core import ParameterSource
+
+from turnrail.chat import Caps
+from turnrail.cli.options import DEFAULT_MODEL, EngineKind, EngineOptions, ModelOptions, ServeOptions
+from turnrail.cli.terminal import Fault, warn
+from turnrail.cli.values import bounded, folder, key, port, positive, seconds, size, text, whole
+from turnrail.server.settings import Settings
+
+
+def _flag(spelling: str, help: str, type: Any = text, default: Any = None, **details: Any) -> click.Option:
+    """`spelling` is the flag as the help shows it: `--port N`, or `--json` for a switch."""
+    name, _, metavar = spelling.partition(" ")
+    variable = "TURNRAIL_" + name.removeprefix("--").replace("-", "_").upper()
+    if not metavar:
+        return click.Option([name], envvar=variable, help=help, is_flag=True)
+    details |= {"metavar": metavar, "type": type, "default": default, "show_default": True}
+    return click.Option([name], envvar=variable, help=help, **details)
+
+
+def _cap(field: str, help: str, least: int = 1) -> click.Option:
+    """It has no default of its own, so that a recording's value holds unless the flag is given."""
+    help = f"{help}  [default: {getattr(Caps(), field)}]"
+    return _flag(f"--max-{field.replace('_', '-')} N", help, bounded(least, 65536))
+
+
+_DEFAULT = Settings()
+_ENGINES = get_args(EngineKind)
+_WEIGHTS = ("auto", "float32", "bfloat16", "float16")
+_LOG_LEVELS = ("debug", "info", "warning", "error")
+
+MODEL = (
+    _flag("--model NAME", f"A hub name or a folder.  [default: {DEFAULT_MODEL}]"),
+    _flag("--format NAME", "The chat format, in place of the one that is detected."),
+    _flag("--context-length N", "The most tokens in a prompt and its reply together.", positive),
+    _flag("--no-continue-assistant", "Start a new turn after a final assistant message."),
+)
+JSON = _flag("--json", "Print the structural tag, which a stock xgrammar engine can enforce.")
+CAPS = (
+    _cap("preamble_tokens", "Tokens of text before a call that is required.", least=0),
+    _cap("whitespace", "Characters in a run of whitespace in JSON."),
+    _cap("digits", "Digits in a run within a number."),
+    _cap("calls", "Calls in one turn."),
+    _cap("identical_calls", "Identical calls after which the turn is ended."),
+    _cap("resamples", "New attempts at a value that failed the final check.", least=0),
+)
+SERVER = (
+    _flag("--served-model-name NAME", "The model's name in replies."),
+    _flag("--host ADDRESS", "The address to listen on.", text, "127.0.0.1"),
+    _flag("--port N", "The port to listen on. 0 takes a free one.", port, 8000),
+    _flag("--api-key KEY", "Demand this key on every route but /health and the inspector page.", key),
+    _flag("--allowed-host NAME", "A name to answer to without a key, or *. May be repeated.", multiple=True),
+    _flag("--record DIR", "Write each turn, with its user text, to a file for replay.", folder),
+    _flag("--workers N", "Front-end processes. Not for the embedded engine.", positive, 1),
+    _flag("--drain-seconds N", "How long running replies may take after SIGTERM.", whole, 120),
+    _flag("--log-level LEVEL", f"One of {', '.join(_LOG_LEVELS)}.", click.Choice(_LOG_LEVELS, False), "info"),
+)
+_REMOTE = (
+    _flag("--engine-url URL", "Where vLLM or SGLang listens."),
+    _flag("--engine-key KEY", "That engine's own API key.", key),
+    _flag("--first-token-seconds S", "How long that engine may take over a first token.", seconds, 600),
+    _flag("--next-token-seconds S", "How long it may take over each later one.", seconds, 120),
+)
+_EMBEDDED = (
+    _flag("--device NAME", "The embedded engine's device: cpu, cuda, cuda:1, mps.  [default: as found]"),
+    _flag("--weights TYPE", f"One of {', '.join(_WEIGHTS)}.", click.Choice(_WEIGHTS), "auto"),
+    _flag("--max-batch N", "Sequences in one forward pass.", positive, 16),
+    _flag("--cache-bytes SIZE", "Memory for the KV cache.  [default: half of what is free]", size),
+    _flag("--no-drafts", "Do not check guessed tokens ahead in each forward pass."),
+)
+ENGINE = (
+    _flag("--engine KIND", f"One of {', '.join(_ENGINES)}.", click.Choice(_ENGINES), "embedded"),
+    *_REMOTE,
+    *_EMBEDDED,
+    _flag("--trust-remote-code", "Let the embedded engine run code from the model's repository."),
+)
+LIMITS = (
+    _flag("--max-body-bytes SIZE", "The largest request body.", size, _DEFAULT.max_body_bytes),
+    _flag("--max-json-depth N", "The deepest nesting in a request.", positive, _DEFAULT.max_json_depth),
+    _flag("--max-choices N", "The largest n.", positive, _DEFAULT.max_choices),
+    _flag("--max-running N", "Generations at the engine at once.", positive, _DEFAULT.max_running),
+    _flag("--max-queued N", "Requests held beyond those. More get a 429.", whole, _DEFAULT.max_queued),
+    _flag("--stall-seconds S", "How long a client may stall.", seconds, _DEFAULT.stall_seconds),
+    _flag("--keep-alive-seconds S", "The longest silence in a stream.", seconds, _DEFAULT.keep_alive_seconds),
+    _flag(
+        "--response-store-bytes SIZE",
+        "Memory for responses that previous_response_id can name.",
+        size,
+        _DEFAULT.response_store_bytes,
+    ),
+)
+
+
+def model_options(values: Mapping[str, Any]) -> ModelOptions:
+    caps = {cap.name: values.get(f"max_{cap.name}") for cap in fields(Caps)}
+    return ModelOptions(
+        model=values["model"],
+        format=values["format"],
+        context_length=values["context_length"],
+        continue_assistant=not values["no_continue_assistant"],
+        caps={name: value for name, value in caps.items() if value is not None},
+    )
+
+
+def serve_options(context: click.Context, values: Mapping[str, Any]) -> ServeOptions:
+    _check_engine(context, values)
+    limits = {str(flag.name): values[str(flag.name)] for flag in LIMITS}
+    hosts = tuple(host for entry in values["allowed_host"] for host in entry.split(",") if host)
+    parts = {
+        "model": model_options(values),
+        "engine": EngineOptions(**{field.name: values[field.name] for field in fields(EngineOptions)}),
+        "settings": Settings(api_key=values["api_key"], allowed_hosts=hosts, **limits),
+    }
+    stated = {**values, **parts}
+    return ServeOptions(**{field.name: stated[field.name] for field in fields(ServeOptions)})
+
+
+def _check_engine(context: click.Context, values: Mapping[str, Any]) -> None:
+    engine = values["engine"]
+    for group, takers in ((_REMOTE, ("vllm", "sglang")), (_EMBEDDED, ("embedded",))):
+        for flag in group if engine not in takers else ():
+            source = context.get_parameter_source(str(flag.name))
+            clash = f"is for --engine {' or '.join(takers)}, and the engine is {engine}"
+            if source is ParameterSource.COMMANDLINE:
+                raise Fault(f"{flag.opts[0]} {clash}; change the engine, or leave the flag out.")
+            if source is ParameterSource.ENVIRONMENT:
+                warn(f"{flag.envvar} is not used: it {clash}.")
+    if engine in ("vllm", "sglang") and not values["engine_url"]:
+        raise Fault(f"--engine {engine} needs the address that the engine listens on; add --engine-url URL.")
+    if engine == "embedded" and values["workers"] > 1:
+        raise Fault(
+            "With the embedded engine each worker would load its own copy of the weights; "
+            "leave out --workers, since one process batches requests, or use --engine vllm or sglang."
+        )

@@ -1,0 +1,96 @@
+"""One serving process, from loading the model to draining."""
+
+import asyncio
+import gc
+import logging
+import socket
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from uvicorn.loops.auto import auto_loop_factory
+
+from turnrail.chat import ChatRequest
+from turnrail.cli.draining import DrainingServer
+from turnrail.cli.greeting import greeting
+from turnrail.cli.listener import url_of
+from turnrail.cli.options import ServeOptions
+from turnrail.cli.process import on_stop
+from turnrail.cli.services import open_service
+from turnrail.cli.terminal import Fault
+from turnrail.replay.recording import Recording
+from turnrail.runtime.engines.base import EngineUnusable
+from turnrail.runtime.service import Service
+from turnrail.server.app import create_app
+from turnrail.server.chat import chat_body
+
+_YOUNG_OBJECTS = 20_000
+"""Python collects after 700, when most of a request's objects are still in use and will free themselves."""
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Frontend:
+    greeting: str
+    _runner: asyncio.Runner
+    _server: DrainingServer
+    _listener: socket.socket
+
+    def serve(self) -> None:
+        """Returns once a signal has come and the running replies are done."""
+        self._runner.run(self._server.serve([self._listener]))
+
+
+@contextmanager
+def started(options: ServeOptions, listener: socket.socket) -> Iterator[Frontend]:
+    """Load the model and start its engine, however long that takes. No client is accepted yet."""
+    service = open_service(options.model, options.engine, options.served_model_name)
+    with asyncio.Runner(loop_factory=auto_loop_factory()) as runner:
+        try:
+            log.info("Starting the %s engine", service.engine.name)
+            runner.run(_start(service))
+            server = _server(service, options)
+            # What is loaded by now lives for good, and would slow every collection.
+            gc.collect()
+            gc.freeze()
+            gc.set_threshold(_YOUNG_OBJECTS)
+            on_stop(server.handle_exit)
+            yield Frontend(greeting(service, options, url_of(listener)), runner, server, listener)
+        finally:
+            runner.run(service.close())
+
+
+async def _start(service: Service) -> None:
+    try:
+        await service.start()
+    except EngineUnusable as error:
+        raise Fault(str(error)) from None
+
+
+def _server(service: Service, options: ServeOptions) -> DrainingServer:
+    settings = options.settings
+    if options.record:
+        settings = replace(settings, record=partial(record, options.record, service))
+    return DrainingServer(create_app(service, settings), settings, options.drain_seconds)
+
+
+def record(folder: Path, service: Service, name: str, request: ChatRequest, token_ids: Sequence[int]) -> None:
+    model = service.model
+    assert model.chat, "a turn was admitted"
+    recording = Recording(
+        request=chat_body(request),
+        token_ids=list(token_ids),
+        model=model.hub_name or str(model.folder.absolute()),
+        format=model.chat.name,
+        context_length=service.context_length,
+        caps=asdict(service.caps),
+        continue_assistant=service.continue_assistant,
+        portable=not service.engine.shielded,
+        engine=service.engine.name,
+        terminated=bool(token_ids) and token_ids[-1] in model.chat.syntax.stop_ids,
+        text=model.vocabulary.decode(token_ids),
+    )
+    recording.save(folder, name)

@@ -1,0 +1,31 @@
+"""`turnrail grammar`: the grammar that a request gets."""
+
+import json
+from pathlib import Path
+
+from turnrail.chat import Refusal
+from turnrail.cli.files import as_recording, read_object, settled
+from turnrail.cli.options import ModelOptions
+from turnrail.cli.services import open_service
+from turnrail.cli.terminal import Fault, painted, say, warn
+from turnrail.library import decode_body
+
+
+def run(path: Path, options: ModelOptions, *, as_json: bool) -> None:
+    body, portable = read_object(path), True
+    if "request" in body and "messages" not in body:
+        recording = as_recording(path, body)
+        body, options = recording.request, settled(options, recording)
+        portable = as_json or recording.portable
+    try:
+        request = decode_body(body)
+        prepared = open_service(options).prepare(request, portable=portable)
+    except Refusal as refusal:
+        raise Fault(f"{path}: {refusal.message}") from None
+    for warning in prepared.warnings:
+        warn(warning)
+    if as_json:
+        say(json.dumps(prepared.blueprint.tag))
+        return
+    say(painted(f"format: {prepared.format}\nmode: {prepared.mode}\n", bold=True))
+    say(painted(prepared.blueprint.outline()))

@@ -1,0 +1,52 @@
+"""What the flags say. These values are cheap to import, and can be sent to a worker process."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from turnrail.server.settings import Settings
+
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+
+EngineKind = Literal["embedded", "vllm", "sglang", "noise"]
+
+
+@dataclass(frozen=True)
+class ModelOptions:
+    """What decides a request's grammar. Whatever is not stated here may come from a recording."""
+
+    model: str | None = None
+    format: str | None = None
+    context_length: int | None = None
+    continue_assistant: bool = True
+    caps: Mapping[str, int] = field(default_factory=dict, hash=False)
+
+
+@dataclass(frozen=True)
+class EngineOptions:
+    engine: EngineKind
+    engine_url: str | None
+    engine_key: str | None = field(repr=False)
+    first_token_seconds: float
+    next_token_seconds: float
+    device: str | None
+    weights: str
+    trust_remote_code: bool
+    max_batch: int
+    cache_bytes: int | None
+    no_drafts: bool
+
+
+@dataclass(frozen=True)
+class ServeOptions:
+    model: ModelOptions
+    engine: EngineOptions
+    settings: Settings
+    served_model_name: str | None
+    host: str
+    port: int
+    workers: int
+    record: Path | None
+    drain_seconds: int
+    log_level: str

@@ -1,0 +1,122 @@
+"""`turnrail replay`: recorded tokens, by channel, with the verdict of the grammar and the final check."""
+
+import codecs
+import textwrap
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from itertools import groupby
+from operator import itemgetter
+from pathlib import Path
+from typing import Any
+
+from turnrail.chat import ChatError, Completion
+from turnrail.cli.files import as_recording, read_object, settled
+from turnrail.cli.options import ModelOptions
+from turnrail.cli.services import open_service
+from turnrail.cli.terminal import Fault, painted, say
+from turnrail.library import decode_body
+from turnrail.replay.recording import Recording
+from turnrail.replay.tokens import Replay, replay_blocking
+from turnrail.runtime.service import Service
+from turnrail.vocabulary import Vocabulary
+
+_STYLES: Mapping[str, Mapping[str, Any]] = {
+    "think": {"fg": "magenta"},
+    "response": {"fg": "green"},
+    "calls": {"fg": "cyan"},
+    "markup": {"fg": "yellow"},
+    "rejected": {"fg": "red", "reverse": True},
+    "unread": {"dim": True},
+}
+_LABEL_WIDTH = 11
+
+# Recordings from one server have the same settings, and most of their grammars, in common.
+_open_once = lru_cache(maxsize=1)(open_service)
+
+
+def run(paths: Sequence[Path], options: ModelOptions) -> int:
+    """Every file is replayed, and the worst exit status is returned."""
+    statuses = []
+    for position, path in enumerate(paths):
+        if position:
+            say()
+        try:
+            statuses.append(0 if _replay(path, options) else 1)
+        except Fault as fault:
+            fault.show()
+            statuses.append(fault.exit_code)
+    if len(paths) > 1:
+        say(painted(f"\n{statuses.count(0)} of {len(paths)} accepted", bold=True))
+    return max(statuses)
+
+
+def _replay(path: Path, options: ModelOptions) -> bool:
+    recording = as_recording(path, read_object(path))
+    service, ids = _service(path, recording, options), recording.token_ids
+    try:
+        request = replace(decode_body(recording.request), trace=True)
+        outcome = replay_blocking(service, request, ids, portable=recording.portable)
+    except ChatError as error:
+        raise Fault(f"{path}: {error.message}") from None
+
+    prepared = outcome.prepared
+    say(painted(f"{path}: format {prepared.format}, mode {prepared.mode}, {len(ids)} tokens\n", bold=True))
+    runs = groupby(_spelled(ids, outcome, service.model.vocabulary), key=itemgetter(0))
+    say(*(painted("".join(text for _, text in run), **_STYLES[kind]) for kind, run in runs), "\n")
+    for label, channel, text in _parts(outcome.completion):
+        indented = textwrap.indent(text, " " * _LABEL_WIDTH)
+        say(label.ljust(_LABEL_WIDTH), painted(indented.removeprefix(" " * _LABEL_WIDTH), **_STYLES[channel]))
+    passed, word, reason = _verdict(outcome, recording)
+    say(painted(word.ljust(_LABEL_WIDTH), fg="green" if passed else "red", bold=True), painted(reason))
+    return passed
+
+
+def _service(path: Path, recording: Recording, stated: ModelOptions) -> Service:
+    try:
+        service = _open_once(settled(stated, recording))
+    except Fault as fault:
+        if stated.model is None and recording.model:
+            raise Fault(f"{path}: {fault.message} The recording names it; --model overrides that.") from None
+        raise
+    vocabulary, ids = service.model.vocabulary, recording.token_ids
+    if recording.text is not None and (
+        max(ids, default=0) >= len(vocabulary) or vocabulary.decode(ids) != recording.text
+    ):
+        raise Fault(
+            f"{path}: with the tokenizer of {service.name} the ids do not spell the recorded text; "
+            'give the --model that made them, or remove "text" if you changed them.'
+        )
+    return service
+
+
+def _spelled(ids: Sequence[int], outcome: Replay, vocabulary: Vocabulary) -> Iterator[tuple[str, str]]:
+    """Each token's style and text. A character that spans tokens goes with the last of them."""
+    channels = [token.channel for token in outcome.completion.tokens]
+    utf8 = codecs.getincrementaldecoder("utf-8")("replace")
+    for position, token in enumerate(ids):
+        data = vocabulary.tokens[token] if token < len(vocabulary) else f"id {token}".encode()
+        if position == outcome.rejected_at:
+            yield "rejected", f">>>{utf8.decode(data, final=True)}<<<"
+        else:
+            text = utf8.decode(data, final=position == len(ids) - 1)
+            yield channels[position] if position < len(channels) else "unread", text
+
+
+def _parts(completion: Completion) -> Iterator[tuple[str, str, str]]:
+    if completion.reasoning:
+        yield "reasoning", "think", completion.reasoning
+    if completion.text:
+        yield "text", "response", completion.text
+    for call in completion.calls:
+        yield "call" if call.complete else "open call", "calls", f"{call.name} {call.arguments}"
+
+
+def _verdict(outcome: Replay, recording: Recording) -> tuple[bool, str, str]:
+    if outcome.problem:
+        return False, "rejected", outcome.problem
+    if outcome.terminated:
+        return True, "accepted", "Every token is allowed, and the reply is complete and valid."
+    if not recording.terminated:
+        return True, "accepted", "Every token is allowed. As recorded, the turn ends before a stop token."
+    return False, "unfinished", "Every token is allowed, but the ids end before a stop token."

@@ -1,0 +1,62 @@
+"""`turnrail serve`: take the port, say "not ready" on it while the model loads, then serve."""
+
+import logging
+import socket
+from contextlib import ExitStack
+
+from turnrail.cli import process
+from turnrail.cli.listener import exposed, listen, not_ready, url_of
+from turnrail.cli.options import DEFAULT_MODEL, ServeOptions
+from turnrail.cli.terminal import Fault, painted, say, warn
+from turnrail.cli.workers import supervise
+from turnrail.replay.recording import RecordingError, make_folder
+
+log = logging.getLogger(__name__)
+
+
+def run(options: ServeOptions) -> None:
+    process.set_up(options)
+    with listen(options.host, options.port) as listener:
+        _prepare_recording(options)
+        for caution in cautions(options, listener.getsockname()[0]):
+            warn(caution)
+        log.info("Listening on %s. Loading %s", url_of(listener), options.model.model or DEFAULT_MODEL)
+        if options.workers > 1:
+            supervise(options, listener)
+        else:
+            _serve_alone(options, listener)
+
+
+def _serve_alone(options: ServeOptions, listener: socket.socket) -> None:
+    with ExitStack() as stack:
+        with not_ready(listener, options.settings):
+            # It brings in torch, which takes seconds that the port should not spend silent.
+            from turnrail.cli.frontend import started
+
+            frontend = stack.enter_context(started(options, listener))
+        say(painted(frontend.greeting))
+        frontend.serve()
+
+
+def cautions(options: ServeOptions, address: str) -> list[str]:
+    found = []
+    if exposed(address) and not options.settings.api_key:
+        found.append(
+            f"Anyone who can reach {address} can use this server; set --api-key or TURNRAIL_API_KEY."
+        )
+    if options.record:
+        found.append(f"Every turn is written to {options.record}, with the user's text.")
+    if options.workers > 1 and options.settings.response_store_bytes:
+        found.append(
+            "Each worker stores its own responses, so previous_response_id may not be found; "
+            "have clients send the whole conversation, or run one worker a port behind sticky routing."
+        )
+    return found
+
+
+def _prepare_recording(options: ServeOptions) -> None:
+    try:
+        if options.record:
+            make_folder(options.record)
+    except RecordingError as error:
+        raise Fault(f"{error}; choose another folder for --record.") from None

@@ -1,0 +1,57 @@
+"""From options to a model, an engine and the service that joins them."""
+
+from functools import lru_cache
+
+from turnrail.chat import Caps
+from turnrail.cli.options import DEFAULT_MODEL, EngineOptions, ModelOptions
+from turnrail.cli.terminal import Fault
+from turnrail.runtime.engines.base import Engine, EngineUnusable
+from turnrail.runtime.engines.noise import NoiseEngine
+from turnrail.runtime.model import Model, ModelUnusable, load_model
+from turnrail.runtime.service import Service
+
+_load = lru_cache(maxsize=4)(load_model)
+
+
+def open_service(
+    options: ModelOptions, engine: EngineOptions | None = None, name: str | None = None
+) -> Service:
+    """A service that is not yet started. Without `engine` it is for preparing and replaying only."""
+    try:
+        model = _load(DEFAULT_MODEL if options.model is None else options.model, options.format)
+        return Service(
+            model,
+            _engine(engine, model) if engine else NoiseEngine(model.vocabulary),
+            name=name,
+            context_length=options.context_length,
+            caps=Caps(**options.caps),
+            continue_assistant=options.continue_assistant,
+        )
+    except (ModelUnusable, EngineUnusable) as error:
+        raise Fault(str(error)) from None
+
+
+def _engine(options: EngineOptions, model: Model) -> Engine:
+    match options.engine:
+        case "noise":
+            return NoiseEngine(model.vocabulary)
+        case "embedded":
+            from turnrail.runtime.engines.embedded import EmbeddedEngine
+
+            return EmbeddedEngine(
+                model,
+                device=options.device,
+                weights=options.weights,
+                trust_remote_code=options.trust_remote_code,
+                max_batch=options.max_batch,
+                cache_bytes=options.cache_bytes,
+                drafts=not options.no_drafts,
+            )
+        case kind:
+            from turnrail.runtime.engines.remote import Patience, RemoteEngine
+
+            patience = Patience(
+                first_token=options.first_token_seconds, next_token=options.next_token_seconds
+            )
+            url = options.engine_url or ""
+            return RemoteEngine(kind, url, model, api_key=options.engine_key, patience=patience)

@@ -1,0 +1,50 @@
+"""Readers of a flag's value. click reports their `ValueError` under the flag's name."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+
+def bounded(least: int, most: int = 2**31 - 1) -> Callable[[str | int], int]:
+    def read(value: str | int) -> int:
+        if not (str(value).strip().isdecimal() and least <= int(value) <= most):
+            raise ValueError(f"{value!r} is not a whole number from {least} to {most}.")
+        return int(value)
+
+    return read
+
+
+whole = bounded(0)
+positive = bounded(1)
+port = bounded(0, 65535)
+
+
+def text(value: str) -> str:
+    """An empty value is most likely an unset shell variable. As a path it would mean the current folder."""
+    if not value:
+        raise ValueError("it is empty.")
+    return value
+
+
+def folder(value: str) -> Path:
+    return Path(text(value)).expanduser()
+
+
+def seconds(value: str | float) -> float:
+    if not (str(value).strip().replace(".", "", 1).isdecimal() and float(value) > 0):
+        raise ValueError(f"{value!r} is not a positive number of seconds.")
+    return float(value)
+
+
+def size(value: str | int) -> int:
+    from pydantic import ByteSize, TypeAdapter, ValidationError  # Slow to import, and --help needs none.
+
+    try:
+        return int(TypeAdapter(ByteSize).validate_python(value))
+    except ValidationError:
+        raise ValueError(f"{value!r} is not a size such as 500000, 64MB or 2GiB.") from None
+
+
+def key(value: str) -> str:
+    if not (value and value.isascii() and value.isprintable() and value == value.strip()):
+        raise ValueError("a key must be printable ASCII, not empty, and with no space at either end.")
+    return value

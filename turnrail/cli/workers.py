@@ -1,0 +1,125 @@
+"""Several front-end processes on one socket. A worker accepts clients only once it is ready for them."""
+
+import logging
+import multiprocessing
+import os
+import signal
+import socket
+import tempfile
+import threading
+import time
+from contextlib import suppress
+from multiprocessing.connection import Connection, wait
+
+from turnrail.cli import process
+from turnrail.cli.listener import not_ready
+from turnrail.cli.options import ServeOptions
+from turnrail.cli.terminal import Fault, painted, say
+
+log = logging.getLogger(__name__)
+
+_LOOK_SECONDS = 0.1
+_SHORTEST_LIFE_SECONDS = 5
+"""A worker that keeps failing is replaced no more often than this."""
+
+
+class _Worker:
+    def __init__(self, options: ServeOptions, listener: socket.socket) -> None:
+        spawn = multiprocessing.get_context("spawn")
+        self.line, far_end = spawn.Pipe()
+        self.process = spawn.Process(target=_work, args=(options, listener, far_end))
+        self.process.start()
+        self.born = time.monotonic()
+        far_end.close()
+
+    def greeting(self) -> str:
+        """What it sent on becoming ready. Raises the `Fault` that it met instead."""
+        try:
+            ready, message = self.line.recv()
+        except (EOFError, OSError):
+            self.process.join()
+            ready, message = False, f"A worker ended with status {self.process.exitcode} while it started."
+        if not ready:
+            raise Fault(message)
+        return str(message)
+
+    def release(self) -> None:
+        with suppress(OSError):  # If it has died, it is about to be replaced.
+            self.line.send(None)
+
+
+def supervise(options: ServeOptions, listener: socket.socket) -> None:
+    stop = threading.Event()
+    process.on_stop(lambda *_: stop.set())
+    with tempfile.TemporaryDirectory(prefix="turnrail-metrics-") as metrics:
+        os.environ["PROMETHEUS_MULTIPROC_DIR"] = metrics
+        workers = [_Worker(options, listener) for _ in range(options.workers)]
+        try:
+            with not_ready(listener, options.settings):
+                greeting = _await_all(workers, stop)
+            if greeting is not None:
+                for worker in workers:
+                    worker.release()
+                say(painted(greeting))
+                _replace_the_dead(workers, options, listener, stop)
+        finally:
+            listener.close()
+            for worker in workers:
+                worker.process.terminate()
+                worker.release()
+            for worker in workers:
+                worker.process.join()
+
+
+def _await_all(workers: list[_Worker], stop: threading.Event) -> str | None:
+    starting, greeting = {worker.line: worker for worker in workers}, None
+    while starting:
+        wait(starting, _LOOK_SECONDS)
+        if stop.is_set():
+            return None
+        for line in [line for line in starting if line.poll()]:
+            greeting = starting.pop(line).greeting()
+    return greeting
+
+
+def _replace_the_dead(
+    workers: list[_Worker], options: ServeOptions, listener: socket.socket, stop: threading.Event
+) -> None:
+    from prometheus_client.multiprocess import mark_process_dead
+
+    while not stop.is_set():
+        for place, worker in enumerate(workers):
+            ended = worker.process
+            if ended.is_alive() or time.monotonic() < worker.born + _SHORTEST_LIFE_SECONDS:
+                continue
+            log.error("Worker %s ended with status %s. Starting another", ended.pid, ended.exitcode)
+            mark_process_dead(ended.pid)  # type: ignore[no-untyped-call]
+            worker.line.close()
+            workers[place] = _Worker(options, listener)
+            workers[place].release()
+        time.sleep(_LOOK_SECONDS)
+
+
+def _work(options: ServeOptions, listener: socket.socket, line: Connection) -> None:
+    process.set_up(options)
+    threading.Thread(target=_follow_parent, daemon=True).start()
+    from turnrail.cli.frontend import started
+
+    try:
+        with started(options, listener) as frontend, suppress(EOFError, ConnectionError):
+            line.send((True, frontend.greeting))
+            line.recv()
+            frontend.serve()
+    except Fault as fault:
+        if line.poll():  # Released ahead of time, as a replacement is: nobody waits for its word.
+            log.error("%s", fault.message)
+        else:
+            line.send((False, fault.message))
+        raise SystemExit(fault.exit_code) from None
+
+
+def _follow_parent() -> None:
+    """A supervisor that was killed cannot tell its workers to drain and free the port."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os.kill(os.getpid(), signal.SIGTERM)

@@ -1,0 +1,262 @@
+"""The server's steps for people who own their engine: prepare a request, mask the tokens, parse the reply.
+
+Only plain values and the classes of this module cross this boundary, so that all behind it can change.
+"""
+
+import json
+import operator
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Literal, SupportsIndex
+
+import numpy as np
+from numpy.typing import NDArray
+
+from turnrail import chat
+from turnrail.grammar.matcher import Constraint, Matcher
+from turnrail.runtime import reply
+from turnrail.runtime.engines.noise import NoiseEngine
+from turnrail.runtime.model import ModelUnusable, load_model
+from turnrail.runtime.prepare import Prepared
+from turnrail.runtime.service import Service
+from turnrail.server.body import parse_body
+from turnrail.server.chat import decode_chat
+from turnrail.server.settings import Settings
+
+
+class ModelError(Exception):
+    """The model cannot be loaded, or has no usable chat format."""
+
+
+class RequestError(ValueError):
+    """A request that the server would refuse, with the `param` and `code` that it would give."""
+
+    def __init__(self, message: str, param: str | None = None, code: str = "invalid_value") -> None:
+        super().__init__(message)
+        self.param = param
+        self.code = code
+
+
+class ReplyError(ValueError):
+    """The tokens break the grammar, or a value fails the final check. Generate again."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ToolCall:
+    id: str
+    name: str
+    arguments: str
+    """JSON text."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Delta:
+    """New text. That of a "call" is the tool's name, and the "arguments" after it belong to that call."""
+
+    kind: Literal["reasoning", "text", "call", "arguments"]
+    text: str
+    call_id: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reply:
+    """Unless `finish_reason` is "length", it obeys `tool_choice` and validates against the schemas."""
+
+    finish_reason: Literal["stop", "tool_calls", "length"]
+    reasoning: str
+    text: str
+    tool_calls: tuple[ToolCall, ...]
+    warnings: tuple[str, ...]
+
+
+class Mask:
+    """Which tokens may come next, in one generation. Made by `Turn.mask`."""
+
+    def __init__(self, matcher: Matcher) -> None:
+        self._matcher = matcher
+
+    def allowed(self) -> NDArray[np.bool_]:
+        """One flag for each of the model's logits. Call it before every token, so that budgets bind."""
+        if self._matcher.terminated:
+            raise ReplyError("No token can follow the stop token")
+        return self._matcher.allowed()
+
+    def accept(self, token_id: SupportsIndex) -> None:
+        """Move past a token. If it is not allowed, raise `ReplyError` and stay."""
+        if not self._matcher.accept(operator.index(token_id)):
+            raise ReplyError(f"The grammar does not allow token {operator.index(token_id)} here")
+
+
+class Parser:
+    """Reads one generation as it arrives. Made by `Turn.parser`. After a `ReplyError` it stays failed."""
+
+    def __init__(self, prepared: Prepared) -> None:
+        self._prepared = prepared
+        self._reply = reply.Reply(prepared)
+        self._events: list[chat.Event] = []
+        self._call_id: str | None = None
+        self._error: ReplyError | None = None
+        self._result: Reply | None = None
+
+    @property
+    def done(self) -> bool:
+        """Whether the reply has ended: at a stop token, a stop string or a cap. Later ids are ignored."""
+        return self._reply.over or self._result is not None
+
+    def feed(self, token_ids: Iterable[SupportsIndex]) -> list[Delta]:
+        """What these ids add. Text that may still turn out to be a marker is held back."""
+        with self._failing_for_good():
+            for token in map(operator.index, token_ids):
+                if self.done:
+                    break
+                self._take(token)
+        return self._deltas(self._reply.drain())
+
+    def finish(self) -> Reply:
+        """The whole reply. It is cut at "length" if the ids stopped short of its end."""
+        with self._failing_for_good():
+            if self._result is None:
+                self._result = self._whole(chat.fold([*self._events, *self._reply.finish()]))
+            return self._result
+
+    @contextmanager
+    def _failing_for_good(self) -> Iterator[None]:
+        if self._error:
+            raise self._error
+        try:
+            yield
+        except chat.ChatError as error:
+            self._error = ReplyError(error.message)
+            raise self._error from None
+
+    def _take(self, token: int) -> None:
+        if not 0 <= token < len(self._prepared.syntax.vocabulary):
+            raise chat.EngineFault(f"Token {token} is not in the vocabulary")
+        self._reply.take(token)
+        if self._reply.unchecked and (failure := self._reply.check()):
+            raise failure
+
+    def _deltas(self, events: list[chat.Event]) -> list[Delta]:
+        self._events += events
+        deltas = []
+        for event in events:
+            match event:
+                case chat.ReasoningDelta(text):
+                    deltas.append(Delta(kind="reasoning", text=text))
+                case chat.TextDelta(text):
+                    deltas.append(Delta(kind="text", text=text))
+                case chat.CallStart(_, call_id, name):
+                    self._call_id = call_id
+                    deltas.append(Delta(kind="call", text=name, call_id=call_id))
+                case chat.ArgumentsDelta(_, text):
+                    deltas.append(Delta(kind="arguments", text=text, call_id=self._call_id))
+        return deltas
+
+    def _whole(self, completion: chat.Completion) -> Reply:
+        finished, calls, demand = completion.finished, completion.calls, self._prepared.demand
+        assert finished, "the last event is always `Finished`"
+        # The grammar rules these out, but we cannot know that the caller's engine obeyed it.
+        if finished.reason != "length":
+            if not all(call.complete for call in calls):
+                raise chat.EngineFault("A call was left unfinished")
+            if len(calls) > demand.most_calls:
+                raise chat.EngineFault(f"The reply has {len(calls)} calls, and may have {demand.most_calls}")
+            if demand.answer and calls and completion.text:
+                raise chat.EngineFault("The reply has both an answer and calls")
+        return Reply(
+            finish_reason=finished.reason,
+            reasoning=completion.reasoning,
+            text=completion.text,
+            tool_calls=tuple(ToolCall(id=c.id, name=c.name, arguments=c.arguments) for c in calls),
+            warnings=finished.warnings,
+        )
+
+
+class Turn:
+    """A prepared request. Made by `ChatFormat.prepare`, and good for any number of generations."""
+
+    def __init__(self, service: Service, request: chat.ChatRequest) -> None:
+        self._service = service
+        self._constraint: Constraint | None = None
+        self._portable = portable = service.prepare(request, portable=True)
+        self.prompt_ids: list[int] = list(portable.prompt_ids)
+        self.mode: Literal["think", "response", "none"] = portable.mode
+        """The channel that the prompt leaves open."""
+        self.structural_tag: dict[str, Any] = portable.blueprint.tag
+        """The grammar, for a stock xgrammar engine to enforce from the first token."""
+        self.stop_ids: tuple[int, ...] = portable.stop_ids
+        self.max_tokens: int = portable.max_tokens
+        """The request's limit, or else the room left in the context."""
+        self.warnings: tuple[str, ...] = portable.warnings
+
+    def outline(self) -> str:
+        """The grammar, for people to read. Its wording may change."""
+        return self._portable.blueprint.outline()
+
+    def mask(self) -> Mask:
+        """For your own decoding loop. The first call compiles the grammar, and may raise `RequestError`."""
+        if self._constraint is None:
+            with _as_request_error():
+                self._constraint = self._service.compile(self._service.prepare(self._portable.request))
+        return Mask(self._constraint.matcher())
+
+    def parser(self) -> Parser:
+        return Parser(self._portable)
+
+    def parse(self, token_ids: Iterable[SupportsIndex]) -> Reply:
+        """A whole generation, with its stop token and without the prompt."""
+        parser = self.parser()
+        parser.feed(token_ids)
+        return parser.finish()
+
+
+class ChatFormat:
+    """A model's tokenizer and chat format. Made by `load_format`, and safe to share between threads."""
+
+    def __init__(self, name: str, service: Service) -> None:
+        self.name = name
+        self._service = service
+
+    def prepare(self, body: Mapping[str, Any]) -> Turn:
+        """Take an OpenAI chat body, as `/v1/chat/completions` does. Raises `RequestError`."""
+        with _as_request_error():
+            request = decode_body(body)
+            if request.close_at_limit:
+                message = "close_at_limit: only the server can close a reply"
+                raise chat.Refusal(message, "close_at_limit", code="unsupported_field")
+            return Turn(self._service, request)
+
+
+def load_format(
+    model: str | os.PathLike[str], *, format: str | None = None, context_length: int | None = None
+) -> ChatFormat:
+    """Read a model's tokenizer and configuration, from a folder or the hub. No weights are fetched."""
+    if context_length is not None and context_length < 1:
+        raise ValueError(f"context_length must be at least 1, not {context_length}")
+    try:
+        loaded = load_model(os.fspath(model), format)
+    except ModelUnusable as error:
+        raise ModelError(str(error)) from None
+    if loaded.chat is None:
+        raise ModelError(f"Model '{loaded.name}' has no usable chat format: {loaded.problem}.")
+    service = Service(loaded, NoiseEngine(loaded.vocabulary), context_length=context_length)
+    return ChatFormat(loaded.chat.name, service)
+
+
+def decode_body(body: Mapping[str, Any]) -> chat.ChatRequest:
+    """Read a body that did not come over HTTP, under the same checks. Raises `Refusal`."""
+    try:
+        raw = json.dumps(dict(body)).encode()
+    except (TypeError, ValueError, RecursionError) as error:
+        raise chat.Refusal(f"The request is not a JSON object: {error}", code="invalid_json") from None
+    return decode_chat(parse_body(raw, Settings().max_json_depth))
+
+
+@contextmanager
+def _as_request_error() -> Iterator[None]:
+    try:
+        yield
+    except chat.Refusal as refusal:
+        raise RequestError(refusal.message, refusal.param, refusal.code) from None
