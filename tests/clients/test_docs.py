@@ -1,0 +1,35 @@
+"""The examples of docs/clients.md, run as they are written."""
+
+import re
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from tests.support.agents import k3_turn
+
+PAGE = (Path(__file__).parents[2] / "docs" / "clients.md").read_text(encoding="utf-8")
+(_, PRELUDE), *EXAMPLES = re.findall(r"^#+ ([^\n]+)\n(?:(?!^#).)*?```python\n(.*?)```", PAGE, re.S | re.M)
+VERDICT = {"safe": True, "depth_m": 12}
+
+
+def test_every_example_was_found():
+    assert len(EXAMPLES) + 1 == PAGE.count("```python")
+
+
+@pytest.mark.parametrize(("client", "code"), EXAMPLES, ids=[client for client, _ in EXAMPLES])
+def test_an_example_gets_its_verdict(server, client, code):
+    scripts = [k3_turn(calls=[("tide", {"harbour": "Oban"})])] if "tide" in code else []
+    if client == "pydantic-ai":
+        scripts.append(k3_turn(calls=[("final_result", VERDICT)]))
+    else:
+        scripts.append(k3_turn(text='{"safe":true,"depth_m":12}'))
+    server.play(*scripts)
+    names = {"__name__": "example"}
+    exec(PRELUDE, names)
+    names["URL"] = server.url
+    # `run_sync` leaves an event loop behind in its thread.
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(exec, code, names).result()
+    assert names["verdict"].model_dump() == VERDICT
+    assert len(server.service.engine.jobs) == len(scripts)

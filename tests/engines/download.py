@@ -1,0 +1,10 @@
+"""Fetch the model that the suite runs, while there is still a network."""
+
+from huggingface_hub import snapshot_download
+
+from tests.support import folders
+from turnrail.runtime.folder import DESCRIBING_FILES
+
+if __name__ == "__main__":
+    snapshot_download(folders.SMOL_135M, allow_patterns=[*DESCRIBING_FILES, "model.safetensors"])
+    folders.k3_on_smol()

@@ -1,0 +1,77 @@
+import pytest
+
+from tests.prompt.rig import ALL, REASONING, assistant, call, render, result, text, tool, user
+from tests.support import folders
+from turnrail.chat import Refusal
+from turnrail.parsers.parser import Parser
+
+HISTORY = [user("Where is Oban?"), assistant("In Argyll."), user("And Bergen?")]
+
+
+def mode(name, prompt):
+    return Parser(folders.model(name).chat.syntax, prompt.token_ids).mode
+
+
+@pytest.mark.parametrize("name", ALL)
+@pytest.mark.parametrize("thinking", [True, False])
+def test_only_the_last_assistant_turn_is_opened(name, thinking):
+    switch = {"chat_template_kwargs": {"thinking": thinking}}
+    prompt = render(name, *HISTORY, assistant("Bergen is in"), **switch)
+    written = folders.model(name).vocabulary.decode(prompt.token_ids)
+    assert written.endswith("Bergen is in")
+    assert written.partition("And Bergen?")[0] == text(name, *HISTORY, **switch).partition("And Bergen?")[0]
+    assert (prompt.continued, prompt.uncounted, mode(name, prompt)) == (True, 0, "response")
+
+
+@pytest.mark.parametrize("name", REASONING)
+def test_opening_a_turn_keeps_the_tool_loop_before_it(name):
+    loop = [
+        user("Hi"),
+        assistant(None, call("a", "tide", {}), reasoning_content="kestrel"),
+        result("a", "2.1 m"),
+    ]
+    before, after = (text(name, *loop, *last, tools=[tool("tide")]) for last in ([], [assistant("It is")]))
+    assert after.partition("2.1 m")[0] == before.partition("2.1 m")[0]
+
+
+@pytest.mark.parametrize("name", REASONING)
+def test_a_turn_with_only_reasoning_continues_inside_it(name):
+    turn = assistant(None, reasoning_content="It lies on the")
+    assert text(name, *HISTORY, turn).endswith("It lies on the")
+    assert mode(name, render(name, *HISTORY, turn)) == "think"
+
+
+@pytest.mark.parametrize("name", ALL)
+def test_the_request_overrides_the_default(name):
+    turn = assistant("Bergen is in")
+    opened, closed = (render(name, *HISTORY, turn, continue_by_default=default) for default in (True, False))
+    assert (opened.continued, closed.continued) == (True, False)
+    assert not text(name, *HISTORY, turn, continue_by_default=False).endswith("Bergen is in")
+    assert render(name, *HISTORY, turn | {"partial": True}, continue_by_default=False) == opened
+    assert render(name, *HISTORY, turn, continue_final_message=False) == closed
+
+
+@pytest.mark.parametrize("name", ALL)
+def test_an_empty_final_turn_is_the_usual_cue(name):
+    assert render(name, *HISTORY, assistant("")) == render(name, *HISTORY)
+
+
+@pytest.mark.parametrize("name", ["kimi_k3", "qwen3"])
+@pytest.mark.parametrize(
+    ("messages", "body", "reason"),
+    [
+        ([*HISTORY, assistant("Bergen is ")], {}, "trailing whitespace"),
+        ([*HISTORY, assistant("Bergen\n")], {}, "trailing whitespace"),
+        ([*HISTORY, assistant("Checking.", call("a", "tide", {}))], {}, "tool_calls"),
+        ([assistant("Bergen is in")], {}, "no turn comes before"),
+        (
+            [*HISTORY, assistant(None, reasoning_content="It lies")],
+            {"reasoning_effort": "none"},
+            "thinking off",
+        ),
+    ],
+)
+def test_what_cannot_be_continued_is_refused_with_the_reason(name, messages, body, reason):
+    with pytest.raises(Refusal, match=reason) as refusal:
+        render(name, *messages, **body)
+    assert refusal.value.param == "messages"

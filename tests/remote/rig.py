@@ -1,0 +1,121 @@
+"""A remote engine wired to a stand-in, with SmolLM2's vocabulary."""
+
+import asyncio
+import json
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from functools import cache
+
+import xgrammar
+
+from tests.support import folders
+from tests.support.standin import StandIn
+from turnrail.chat import ChatError, Sampling
+from turnrail.grammar.matcher import Constraint, tokenizer_info
+from turnrail.runtime.engines.base import Job
+from turnrail.runtime.engines.remote import Patience, RemoteEngine
+
+STOP = 2
+PROMPT = (1, 4093, 198)
+SENTENCE = "The tide is out now"
+# No heartbeat comes unless a test asks for one.
+PATIENCE = Patience(heartbeat=3600, retries=(0, 0))
+
+
+def model():
+    return folders.model("smollm2")
+
+
+def sentence():
+    return model().vocabulary.encode(SENTENCE)
+
+
+@cache
+def _compiler(stop_ids):
+    info = tokenizer_info(model().vocabulary, stop_ids, shielded=False)
+    return xgrammar.GrammarCompiler(info, max_threads=1, enable_dynamic_compilation=True)
+
+
+def constraint(tag, stop_ids=(STOP,)):
+    return Constraint(tag, _compiler(stop_ids).compile_structural_tag(tag), len(model().vocabulary))
+
+
+def job(grammar=f'"{SENTENCE}"', *, prompt=PROMPT, max_tokens=40, stop_ids=(STOP,), **sampling):
+    tag = json.dumps(
+        {"type": "structural_tag", "format": {"type": "grammar", "grammar": f"root ::= {grammar}"}}
+    )
+    return Job(
+        prompt, max_tokens, stop_ids, Sampling(**sampling), constraint(tag, stop_ids) if grammar else None
+    )
+
+
+def engine_for(standin, served=None, *, api_key=None, **patience):
+    patient = replace(PATIENCE, **patience)
+    return RemoteEngine(standin.kind, standin.url, served or model(), api_key=api_key, patience=patient)
+
+
+@asynccontextmanager
+async def started(engine):
+    await engine.start()
+    try:
+        yield engine
+    finally:
+        await engine.close()
+
+
+@asynccontextmanager
+async def rig(kind, **patience):
+    async with StandIn(kind, model()) as standin, started(engine_for(standin, **patience)) as engine:
+        yield standin, engine
+
+
+async def outcome(engine, job):
+    """The ids that came, then the finish or the error."""
+    steps, end = [], None
+    try:
+        async for step in engine.generate(job):
+            assert end is None
+            steps.append(step)
+            end = step.finish
+    except ChatError as error:
+        assert end is None
+        end = error
+    return [token for step in steps for token in step.token_ids], end
+
+
+async def until(condition):
+    async with asyncio.timeout(60):
+        while not condition():
+            await asyncio.sleep(0.005)
+
+
+def writes(ids, finish="stop"):
+    async def reply(exchange):
+        exchange.tokens(ids, finish)
+
+    return reply
+
+
+def answers(status, body, headers=""):
+    async def reply(exchange):
+        exchange.answer(status, body, headers)
+
+    return reply
+
+
+def dies_after(ids):
+    async def reply(exchange):
+        if ids:
+            exchange.tokens(ids)
+        exchange.writer.close()
+
+    return reply
+
+
+def hangs_after(ids):
+    async def reply(exchange):
+        if ids:
+            exchange.tokens(ids)
+        await exchange.hang()
+
+    return reply

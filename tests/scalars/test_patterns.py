@@ -1,0 +1,55 @@
+import pytest
+
+from turnrail.grammar.scalars import BadPattern, pattern_matches
+
+
+@pytest.mark.parametrize(
+    ("pattern", "good", "bad"),
+    [
+        ("b", "abc", "ac"),
+        (r"^\p{L}+$", "Ñandú", "a1"),
+        (r"^\P{Lu}\p{Script=Greek}$", "aλ", "Aλ"),
+        (r"^\u{1F600}\ud83d\ude00\x41\cJ\0$", "😀😀A\n\0", "😀"),
+        ("^.$", "😀", "\u2028"),
+        ("^[^]$", "\n", ""),
+        ("^[^]]+$", "ab", "a]"),
+        (r"^[\w-.]+$", "a-.", "a,"),
+        ("^[a-c-e]+$", "b-e", "d"),
+        ("^a{,2}b{$", "aab{", "aaab{"),
+        (r"^(?<x>a|b)\k<x>(?P<y>c)(?P=y)$", "bbcc", "abcc"),
+        (r"^(a)?\1b$", "b", "ab"),
+        (r"\bx", "éx", "ax"),
+        (r"(?<![a-z])1(?=2)", "A12", "a12"),
+        (r"\Aa(?i:é)c\Z", "aÉc", "aÉC"),
+        ("(?m)^b$", "a\nb\nc", "ab"),
+        ("(?sx) ^ a . # anything \n b", "a\nb", "a  b"),
+    ],
+)
+def test_syntax(pattern, good, bad):
+    assert pattern_matches(pattern, good)
+    assert not pattern_matches(pattern, bad)
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        *("(", ")", "[a", "*a", "a**", "a{2,1}", "[z-a]", "\\", r"\2", r"\k<x>", "(?#", r"\p{Nonsense}"),
+        *(r"\u{110000}", "a{99999999999}", "((a{1000}){1000}){1000}", "(" * 100 + ")" * 100, "a" * 20_000),
+    ],
+    ids=lambda pattern: pattern[:24],
+)
+def test_bad_patterns(pattern):
+    with pytest.raises(BadPattern):
+        pattern_matches(pattern, "")
+
+
+@pytest.mark.parametrize("pattern", ["^(a+)+$", "^(a|aa)+$", r"^(\w+\s?){1,50}$", "(.*a){20}$"])
+def test_backtracking_cannot_hang(pattern):
+    assert not pattern_matches(pattern, "a" * 5000 + "!")
+    assert pattern_matches(pattern, "a" * 50)
+
+
+def test_a_slow_pattern_that_is_not_regular_gives_up(monkeypatch):
+    monkeypatch.setattr("turnrail.grammar.scalars.matching._SECONDS", 0.1)
+    with pytest.raises(BadPattern, match="too long"):
+        pattern_matches(r"^(a|aa)+\1$", "a" * 200 + "!")

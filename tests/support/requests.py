@@ -1,0 +1,80 @@
+"""Short ways to write requests, and to run them without a server."""
+
+import asyncio
+import json
+
+from tests.support import folders
+from turnrail.chat import fold
+from turnrail.runtime.engines.noise import NoiseEngine
+from turnrail.runtime.service import Service
+from turnrail.server.chat import decode_chat
+
+SYNTAXES = (
+    "kimi_k3",
+    "kimi_k2",
+    "kimi_k2_5",
+    "qwen3",
+    "qwen3_5",
+    "glm5_2",
+    "deepseek_v4",
+    "inkling",
+    "gpt_oss",
+    "smollm2",
+)
+"""One format for each way of writing a reply with calls."""
+
+
+def record(**properties):
+    return {
+        "type": "object",
+        "properties": properties,
+        "required": list(properties),
+        "additionalProperties": False,
+    }
+
+
+def function(name, parameters):
+    return {"type": "function", "function": {"name": name, "parameters": parameters}}
+
+
+def answering(schema):
+    return {"type": "json_schema", "json_schema": {"name": "result", "schema": schema}}
+
+
+def named(name):
+    return {"type": "function", "function": {"name": name}}
+
+
+TIDE = function("tide", record(port={"type": "string"}))
+PING = function("ping", record())
+VERDICT = answering(record(safe={"type": "boolean"}))
+
+
+def chat(**fields):
+    return decode_chat({"model": "m", "messages": [{"role": "user", "content": "Ahoy"}], **fields})
+
+
+def service_for(name, engine=None, **options):
+    model = folders.model(name)
+    return Service(model, engine or NoiseEngine(model.vocabulary), **options)
+
+
+def run_events(service, request, into=None):
+    """The events of one turn. `into` keeps those that came before an error."""
+    events = [] if into is None else into
+
+    async def collect():
+        turn = await service.admit(request)
+        async for event in turn.events():
+            events.append(event)
+
+    asyncio.run(collect())
+    return events
+
+
+def run(service, request):
+    return fold(run_events(service, request))
+
+
+def calls_of(completion):
+    return [(call.name, json.loads(call.arguments)) for call in completion.calls]
