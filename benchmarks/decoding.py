@@ -1,0 +1,232 @@
+"""The embedded engine's decoding speed on the CPU, beside itself, transformers and llama.cpp.
+
+    python -m benchmarks.decoding [--sizes 135M 1.7B] [--llama-cpp FOLDER]
+
+The folder, which `LLAMA_CPP_FOLDER` may also name, holds `SmolLM2-SIZE-Instruct-Q8_0.gguf` for each size
+(from llama.cpp's `convert_hf_to_gguf.py --outtype q8_0`) and, under `python/`, an AVX2 build of its bindings:
+
+    export CMAKE_ARGS="-DGGML_NATIVE=OFF $(printf -- '-DGGML_%s=ON ' AVX AVX2 FMA F16C BMI2)"
+    pip install --target FOLDER/python llama-cpp-python
+
+Every contender decodes greedily with the same number of threads, from a prompt that it has already read.
+"""
+
+import argparse
+import asyncio
+import os
+import sys
+from pathlib import Path
+from statistics import median
+from time import perf_counter
+
+import numpy as np
+import torch
+import transformers
+
+from turnrail.chat import Caps, ChatRequest, Message, Sampling, Tool, ToolChoice, fold
+from turnrail.runtime.engines.base import Job
+from turnrail.runtime.engines.embedded import EmbeddedEngine
+from turnrail.runtime.model import load_model
+from turnrail.runtime.service import Service
+
+CALL_TARGETS = {"135M": 2, "1.7B": 2.5}
+PLAIN_TOKENS = {"135M": 48, "1.7B": 16}
+ROUNDS = {"135M": 5, "1.7B": 3}
+CLIENTS = 8
+# 135M chatters for as long as it may before a required call, and that text is no tool call.
+CAPS = {"135M": Caps(preamble_tokens=0), "1.7B": Caps()}
+
+TEXT, WHOLE = {"type": "string"}, {"type": "integer"}
+
+
+def tool(name, description, required, optional):
+    parameters = {"type": "object", "properties": required | optional, "required": list(required)}
+    function = {"name": name, "description": description, "parameters": parameters}
+    return Tool(name, parameters, {"type": "function", "function": function})
+
+
+TOOLS = (
+    tool(
+        "get_weather",
+        "Get the current weather in a city",
+        {"city": TEXT},
+        {"unit": {"type": "string", "enum": ["celsius", "fahrenheit"]}},
+    ),
+    tool(
+        "search_flights",
+        "Find flights between two cities",
+        {"origin": TEXT, "destination": TEXT, "date": {"type": "string", "format": "date"}},
+        {"passengers": WHOLE},
+    ),
+    tool("send_email", "Send an email", {"to": TEXT, "subject": TEXT, "body": TEXT}, {}),
+    tool(
+        "convert_currency",
+        "Convert money between currencies",
+        {"amount": {"type": "number"}, "from_currency": TEXT, "to_currency": TEXT},
+        {},
+    ),
+    tool("read_file", "Read a text file", {"path": TEXT}, {"max_lines": WHOLE}),
+)
+# Each is asked once, of an engine that starts with no habits, so no draft comes from an earlier answer to it.
+REQUESTS = (
+    "What is the weather in Lisbon, in celsius?",
+    "Find flights from Oslo to New York on 2027-03-14 for 2 passengers.",
+    "Email dana@example.com with the subject Budget review and say that the meeting moved to Friday.",
+    "How much is 250 USD in JPY?",
+    "Show me the first 40 lines of src/server/config.py.",
+    "Is it raining in Buenos Aires right now?",
+    "I need to fly from Nairobi to Mumbai on 2027-08-02.",
+    "Convert 19.99 euros to British pounds.",
+    "Write to ops@example.org that the backup failed last night.",
+    "What does docs/install.md say?",
+)
+TOPICS = ("tides", "glaciers", "bread", "violins", "bridges", "bees", "comets", "maps")
+
+
+async def warm(engine, prompt):
+    async for _ in engine.generate(Job(prompt, 1, (), Sampling(temperature=0))):
+        pass
+
+
+async def plain_rate(engine, prompts, count):
+    """Tokens a second over all the prompts at once, with no grammar and so no drafts."""
+
+    async def decode(prompt):
+        job = Job(prompt, count, (), Sampling(temperature=0))
+        return sum([len(step.token_ids) async for step in engine.generate(job)])
+
+    await asyncio.gather(*(warm(engine, prompt) for prompt in prompts))
+    start = perf_counter()
+    return sum(await asyncio.gather(*map(decode, prompts))) / (perf_counter() - start)
+
+
+def call_request(text):
+    return ChatRequest(
+        (Message("user", (text,)),),
+        TOOLS,
+        ToolChoice("required", parallel=False),
+        max_tokens=160,
+        sampling={"temperature": 0},
+    )
+
+
+async def tool_calls(service, size):
+    """The whole reply is timed, through the parser and the final check."""
+    engine, calls, plain = service.engine, [], []
+    tokens = passes = 0
+    for text in REQUESTS:
+        turn = await service.admit(call_request(text))
+        await warm(engine, turn.job.prompt_ids)
+        before, start = engine.passes, perf_counter()
+        finished = fold([event async for event in turn.events()]).finished
+        calls.append(finished.usage.completion_tokens / (perf_counter() - start))
+        tokens, passes = tokens + finished.usage.completion_tokens, passes + engine.passes - before
+        plain.append(await plain_rate(engine, [turn.job.prompt_ids], PLAIN_TOKENS[size] // 2))
+    note = f"target at least {CALL_TARGETS[size]}x; {tokens / passes:.1f} tokens a pass"
+    report(f"{size} tool calls", calls, "our plain decoding", plain, note)
+
+
+def transformers_peer(model, prompt, count):
+    network = transformers.AutoModelForCausalLM.from_pretrained(model.folder, dtype=torch.float32)
+    ids = torch.tensor([prompt])
+
+    def rate():
+        with torch.inference_mode():
+            cache = network(ids[:, :-1]).cache
+            start = perf_counter()
+            network.generate(
+                ids,
+                attention_mask=torch.ones_like(ids),
+                cache=cache,
+                do_sample=False,
+                min_new_tokens=count,
+                max_new_tokens=count,
+            )
+        return count / (perf_counter() - start)
+
+    return rate
+
+
+def llama_cpp_peer(folder, size, prompt, count):
+    """A function that measures it, or the reason why there is none."""
+    if folder is None:
+        return "give --llama-cpp or LLAMA_CPP_FOLDER"
+    if not (file := Path(folder) / f"SmolLM2-{size}-Instruct-Q8_0.gguf").is_file():
+        return f"there is no {file}"
+    sys.path.append(str(Path(folder) / "python"))
+    try:
+        import llama_cpp
+    except ImportError as error:
+        return str(error)
+    threads = torch.get_num_threads()
+    network = llama_cpp.Llama(str(file), n_threads=threads, n_threads_batch=threads, verbose=False)
+    if b"SSE3 = 1" in (build := llama_cpp.llama_print_system_info()) and b"AVX2 = 1" not in build:
+        return "this build lacks AVX2"
+
+    def rate():
+        network.reset()
+        network.eval(prompt[:-1])
+        token, start = prompt[-1], perf_counter()
+        for _ in range(count):
+            network.eval([token])
+            logits = llama_cpp.llama_get_logits_ith(network.ctx, -1)
+            token = int(np.ctypeslib.as_array(logits, (network.n_vocab(),)).argmax())
+        return count / (perf_counter() - start)
+
+    return rate
+
+
+async def plain_decoding(service, size, llama_folder):
+    engine, count = service.engine, PLAIN_TOKENS[size]
+    questions = (Message("user", (f"Write a long essay about {topic}.",)) for topic in TOPICS)
+    prompts = [service.prepare(ChatRequest((question,))).prompt_ids for question in questions]
+    generate = transformers_peer(service.model, prompts[0], count)
+    llama = llama_cpp_peer(llama_folder, size, prompts[0], count)
+    one, many, stock, native = [], [], [], []
+    for _ in range(ROUNDS[size]):
+        one.append(await plain_rate(engine, prompts[:1], count))
+        many.append(await plain_rate(engine, prompts[:CLIENTS], count))
+        stock.append(generate())
+        if callable(llama):
+            native.append(llama())
+    report(f"{size} {CLIENTS} clients", many, "one client", one, "target at least 3x")
+    report(f"{size} plain decoding", one, "transformers' generate in fp32", stock, "target at least 1.5x")
+    if native:
+        report(f"{size} plain decoding", one, "llama.cpp at Q8_0", native, "no target")
+    else:
+        print(f"{size} plain decoding beside llama.cpp: skipped ({llama})")
+
+
+def report(what, ours, peer, theirs, note):
+    ratios = [mine / other for mine, other in zip(ours, theirs, strict=True)]
+    print(
+        f"{what}: {median(ours):.1f} tokens/s; {peer}: {median(theirs):.1f}; "
+        f"{median(ratios):.2f}x, from {min(ratios):.2f} to {max(ratios):.2f} ({note})",
+        flush=True,
+    )
+
+
+async def measure(size, llama_folder):
+    model = load_model(f"HuggingFaceTB/SmolLM2-{size}-Instruct")
+    service = Service(model, EmbeddedEngine(model, device="cpu", cache_bytes=2 << 30), caps=CAPS[size])
+    await service.start()
+    try:
+        await tool_calls(service, size)
+        await plain_decoding(service, size, llama_folder)
+    finally:
+        await service.close()
+
+
+def main(arguments=()):
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--sizes", nargs="+", choices=list(CALL_TARGETS), default=list(CALL_TARGETS))
+    parser.add_argument("--llama-cpp", metavar="FOLDER", default=os.environ.get("LLAMA_CPP_FOLDER"))
+    options = parser.parse_args(arguments)
+    transformers.logging.disable_progress_bar()
+    print(f"threads: {torch.get_num_threads()}")
+    for size in options.sizes:
+        asyncio.run(measure(size, options.llama_cpp))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
