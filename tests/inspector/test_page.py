@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 
 import pytest
 from playwright.sync_api import expect
@@ -141,13 +142,16 @@ def test_faults_are_shown_in_words(page):
 
 
 def test_a_reply_that_was_cut_or_stopped_is_not_called_valid(page):
-    with live(scripted_service("kimi_k2", [Attempt(" and on", forever=True)])) as url:
+    # The context is too long to run out before the click.
+    service = scripted_service("kimi_k2", [Attempt(" and on", forever=True)], context_length=1 << 24)
+    with live(service) as url:
         visit(page, url, "Ahoy", max_tokens=5)
         run(page, "Cut off")
         visit(page, url, "Go on")
         page.click("#run")
-        expect(page.locator("#tokens")).to_contain_text("and on")
+        expect(page.locator("#tally")).to_have_text(re.compile(r"^\d{5,} tokens"))
         run(page, "Stopped")
+        assert page.text_content("#tokens").startswith(" and on" * 5000)
 
 
 def test_the_request_is_sent_as_typed(page):
