@@ -8,8 +8,9 @@ INSTALL := $(BIN)/python -m pip install --constraint constraints.txt
 serve: $(VENV)/.serve
 	$(BIN)/turnrail serve $(ARGS)
 
+# One torch thread for each worker, since threads that share a core spin while they wait for each other.
 test: lint
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
