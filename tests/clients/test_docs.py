@@ -1,7 +1,9 @@
 """The examples of docs/clients.md, run as they are written."""
 
+import json
 import re
-from concurrent.futures import ThreadPoolExecutor
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -25,11 +27,8 @@ def test_an_example_gets_its_verdict(server, client, code):
     else:
         scripts.append(k3_turn(text='{"safe":true,"depth_m":12}'))
     server.play(*scripts)
-    names = {"__name__": "example"}
-    exec(PRELUDE, names)
-    names["URL"] = server.url
-    # `run_sync` leaves an event loop behind in its thread.
-    with ThreadPoolExecutor(1) as thread:
-        thread.submit(exec, code, names).result()
-    assert names["verdict"].model_dump() == VERDICT
+    program = f"{PRELUDE}\nURL = {server.url!r}\n{code}\nprint(verdict.model_dump_json())"
+    # The examples leave clients open, which in this process would close on some later test's event loop.
+    printed = subprocess.check_output([sys.executable, "-c", program], text=True)
+    assert json.loads(printed.splitlines()[-1]) == VERDICT
     assert len(server.service.engine.jobs) == len(scripts)
