@@ -9,9 +9,10 @@ from unittest.mock import patch
 from tests.support.folders import model
 from turnrail.chat import Caps, Tool
 from turnrail.grammar.ebnf import Rules, either
+from turnrail.grammar.fragments import arguments_fragment
 from turnrail.grammar.schema import limits
 from turnrail.grammar.style import Style
-from turnrail.grammar.values import arguments_fragment, tool_schema
+from turnrail.grammar.values import tool_schema
 from turnrail.runtime.compiler import Compiler
 
 TOOLS, ROUNDS = 100, 5

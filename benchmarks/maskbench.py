@@ -17,9 +17,10 @@ from referencing import Registry
 from tests.support.folders import model
 from tests.support.public import PUBLIC, read_lines
 from turnrail.chat import Answer, Caps, Refusal
+from turnrail.grammar.fragments import answer_fragment
 from turnrail.grammar.schema.references import References
 from turnrail.grammar.style import Style
-from turnrail.grammar.values import answer_fragment, answer_schema
+from turnrail.grammar.values import answer_schema
 from turnrail.runtime.compiler import Compiler
 
 

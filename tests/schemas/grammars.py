@@ -8,9 +8,10 @@ import numpy as np
 import xgrammar
 
 from turnrail.chat import Answer, Caps, Tool
+from turnrail.grammar.fragments import answer_fragment, arguments_fragment
 from turnrail.grammar.matcher import Constraint, tokenizer_info
 from turnrail.grammar.style import Style
-from turnrail.grammar.values import answer_fragment, answer_schema, arguments_fragment, tool_schema
+from turnrail.grammar.values import answer_schema, tool_schema
 from turnrail.parsers.formats import KIMI_K3
 from turnrail.parsers.syntax import Syntax
 from turnrail.vocabulary import Vocabulary

@@ -6,10 +6,10 @@ from functools import cached_property
 from turnrail.chat import Refusal
 from turnrail.grammar.demand import Budgets, Demand, Retry, Start, in_time
 from turnrail.grammar.ebnf import EMPTY, Fragment, Rules, either, literal, sequence
+from turnrail.grammar.fragments import answer_fragment, arguments_fragment
 from turnrail.grammar.scalars import StringLimits, string_fragment
 from turnrail.grammar.style import Style
 from turnrail.grammar.tree import NOTHING, Leaf, Named, Node, maybe, one_of, then, up_to
-from turnrail.grammar.values import answer_fragment, arguments_fragment
 from turnrail.parsers.description import HOLES, Calls, Channel, padding
 
 _CALL_INDEX = "[0-9] [0-9]? [0-9]? [0-9]?"

@@ -1,4 +1,4 @@
-"""A request's schemas: the grammar of their values, and the check of what was written."""
+"""A request's schemas: what their values may be, and the check of what was written."""
 
 import json
 import threading
@@ -11,12 +11,10 @@ import orjson
 from cachetools import LRUCache, cached
 
 from turnrail.chat import Answer, Refusal, TextGrammar, Tool
-from turnrail.grammar.ebnf import Fragment, sequence
 from turnrail.grammar.scalars import BadPattern, StringLimits, string_fragment
 from turnrail.grammar.schema import limits
 from turnrail.grammar.schema.forms import Members, Value
-from turnrail.grammar.schema.json_rules import JsonRules
-from turnrail.grammar.schema.keyed import KeyedRules, kinds
+from turnrail.grammar.schema.keyed import kinds
 from turnrail.grammar.schema.keywords import TEXT_GRAMMAR
 from turnrail.grammar.schema.limits import BadSchema
 from turnrail.grammar.schema.nodes import Node, Term, both, term_of
@@ -25,14 +23,12 @@ from turnrail.grammar.schema.plan import make_plan
 from turnrail.grammar.schema.reader import PLAIN, read
 from turnrail.grammar.schema.shapes import Text, holds
 from turnrail.grammar.schema.validator import Violation, check_text, check_value
-from turnrail.grammar.style import Style
 from turnrail.parsers.description import Kind
 
-__all__ = ["Schema", "Violation", "answer_fragment", "answer_schema", "arguments_fragment", "tool_schema"]
+__all__ = ["Schema", "Violation", "answer_schema", "tool_schema"]
 
 _CACHE_BYTES = 64 << 20
 _BYTES_PER_STEP = 250
-_BYTES_PER_RULE = 150
 _NO_ARGUMENTS = {"type": "object", "additionalProperties": False}
 _BARE_KEYWORDS = {"type", "properties", "required", "title", "description", "$schema"}
 
@@ -166,48 +162,3 @@ def _schema(source: bytes, is_tool: bool, grammar: TextGrammar | None) -> Schema
         return Schema(term, digest, len(source))
     except RecursionError:
         raise BadSchema("#", "its combinators are nested too deeply") from None
-
-
-def _fragment_bytes(fragment: Fragment) -> int:
-    return sum(map(len, fragment.rules.definitions.values())) + _BYTES_PER_RULE * len(
-        fragment.rules.definitions
-    )
-
-
-def _fragment_key(schema: Schema, style: Style) -> tuple[str, Style]:
-    return schema.digest, style
-
-
-@cached(LRUCache(_CACHE_BYTES, _fragment_bytes), _fragment_key, threading.Lock())
-def answer_fragment(schema: Schema, style: Style) -> Fragment:
-    """One JSON value, with no whitespace around it."""
-    writer = JsonRules(style, f"answer_{schema.digest}", also_sorted=False)
-    writer.exact = schema.plan.certain
-    return writer.fragment(writer.value(schema.plan.root))
-
-
-@cached(LRUCache(_CACHE_BYTES, _fragment_bytes), _fragment_key, threading.Lock())
-def arguments_fragment(schema: Schema, style: Style) -> Fragment:
-    """What stands between a call's head and its tail."""
-    calls = style.syntax.format.calls
-    assert calls, "only a format with calls has arguments"
-    writer = JsonRules(style, f"call_{schema.digest}", also_sorted=calls.sorted_keys)
-    writer.exact = schema.plan.certain
-    forms = schema.signatures
-    counts = [len(form.declared) for form in forms]
-    shuffled = (
-        max(counts) <= limits.ANY_ORDER and sum(2**count for count in counts) <= limits.ANY_ORDER_STATES
-    )
-    codec = calls.keyed
-    if codec is None:
-        return writer.fragment(writer.named(writer.object(form, shuffled=shuffled) for form in forms))
-    keyed = KeyedRules(writer)
-    ways = [way for form in forms for way in keyed.arguments(form, shuffled=shuffled)]
-    if codec.whole:
-        whole = writer.named(map(writer.form, forms))
-        ways.append(sequence(style.marker(codec.whole.open), whole, style.marker(codec.whole.close)))
-    if not ways:
-        problem = "a required key or value holds a delimiter of this model's format, so it cannot be written"
-        raise Refusal(f"tools: no call can satisfy {schema.outline()}: {problem}", "tools")
-    writer.exact &= bool(codec.type_marks) or schema.types_are_plain
-    return writer.fragment(writer.named(ways))

@@ -1,0 +1,61 @@
+"""The rules of an answer and of a call's arguments, kept for as long as their schema recurs."""
+
+import threading
+
+from cachetools import LRUCache, cached
+
+from turnrail.chat import Refusal
+from turnrail.grammar.ebnf import Fragment, sequence
+from turnrail.grammar.schema import limits
+from turnrail.grammar.schema.json_rules import JsonRules
+from turnrail.grammar.schema.keyed import KeyedRules
+from turnrail.grammar.style import Style
+from turnrail.grammar.values import Schema
+
+_CACHE_BYTES = 64 << 20
+_BYTES_PER_RULE = 150
+
+
+def _fragment_bytes(fragment: Fragment) -> int:
+    return sum(map(len, fragment.rules.definitions.values())) + _BYTES_PER_RULE * len(
+        fragment.rules.definitions
+    )
+
+
+def _fragment_key(schema: Schema, style: Style) -> tuple[str, Style]:
+    return schema.digest, style
+
+
+@cached(LRUCache(_CACHE_BYTES, _fragment_bytes), _fragment_key, threading.Lock())
+def answer_fragment(schema: Schema, style: Style) -> Fragment:
+    """One JSON value, with no whitespace around it."""
+    writer = JsonRules(style, f"answer_{schema.digest}", also_sorted=False)
+    writer.exact = schema.plan.certain
+    return writer.fragment(writer.value(schema.plan.root))
+
+
+@cached(LRUCache(_CACHE_BYTES, _fragment_bytes), _fragment_key, threading.Lock())
+def arguments_fragment(schema: Schema, style: Style) -> Fragment:
+    """What stands between a call's head and its tail."""
+    calls = style.syntax.format.calls
+    assert calls, "only a format with calls has arguments"
+    writer = JsonRules(style, f"call_{schema.digest}", also_sorted=calls.sorted_keys)
+    writer.exact = schema.plan.certain
+    forms = schema.signatures
+    counts = [len(form.declared) for form in forms]
+    shuffled = (
+        max(counts) <= limits.ANY_ORDER and sum(2**count for count in counts) <= limits.ANY_ORDER_STATES
+    )
+    codec = calls.keyed
+    if codec is None:
+        return writer.fragment(writer.named(writer.object(form, shuffled=shuffled) for form in forms))
+    keyed = KeyedRules(writer)
+    ways = [way for form in forms for way in keyed.arguments(form, shuffled=shuffled)]
+    if codec.whole:
+        whole = writer.named(map(writer.form, forms))
+        ways.append(sequence(style.marker(codec.whole.open), whole, style.marker(codec.whole.close)))
+    if not ways:
+        problem = "a required key or value holds a delimiter of this model's format, so it cannot be written"
+        raise Refusal(f"tools: no call can satisfy {schema.outline()}: {problem}", "tools")
+    writer.exact &= bool(codec.type_marks) or schema.types_are_plain
+    return writer.fragment(writer.named(ways))
