@@ -139,6 +139,8 @@ class ChatRequest:
     close_at_limit: bool = False
     trace: bool = False
     """Report every token, even without log probabilities."""
+    cache_salt: str | None = None
+    """Requests share cached prefixes and drafts only if their salts are equal."""
     warnings: tuple[str, ...] = ()
 
     @property
@@ -154,4 +156,5 @@ class TextRequest:
     max_tokens: int | None = None
     stop: tuple[str, ...] = ()
     sampling: Mapping[str, Any] = field(default_factory=dict)
+    cache_salt: str | None = None
     warnings: tuple[str, ...] = ()

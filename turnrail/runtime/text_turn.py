@@ -39,6 +39,7 @@ class TextTurn:
             max_tokens=token_budget(name, len(prompt_ids), request.max_tokens, context_length, "prompt"),
             stop_ids=model.chat.syntax.stop_ids if model.chat else model.end_ids,
             sampling=sampling_for(model, request.sampling),
+            cache_salt=request.cache_salt,
         )
         self._stop = request.stop
         self._tokens = model.vocabulary.tokens

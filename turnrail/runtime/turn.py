@@ -43,6 +43,7 @@ class Turn:
             closers=prepared.syntax.closers,
             endings=prepared.blueprint.endings,
             unforced_keys=prepared.blueprint.unforced_keys,
+            cache_salt=prepared.request.cache_salt,
         )
         self._engine = engine
         self._compiler = compiler
