@@ -30,6 +30,7 @@ COUNTED_EXCESS = 1 << 17
 """How far past the context a prompt is still counted exactly. Beyond it the refusal gives an estimate."""
 
 _COUNT_LIMIT = 1 << 23
+_JSON_SPACE = " \t\n\r"
 
 
 @dataclass(frozen=True)
@@ -98,7 +99,7 @@ class Preparer:
         mode = Parser(chat.syntax, prompt.packed).mode
         thinking = prompt.thinking or mode == "think"
         budgets = share_out(limit, request.thinking.budget, self._caps, thinking=thinking)
-        written = request.messages[-1].text.lstrip() if prompt.continued and demand.answer else ""
+        written = request.messages[-1].text.lstrip(_JSON_SPACE) if prompt.continued and demand.answer else ""
         if written and demand.required:
             message = "A turn that continues a JSON answer cannot also make the call that tool_choice demands"
             raise Refusal(message, "tool_choice")

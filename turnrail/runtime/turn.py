@@ -1,7 +1,6 @@
 """Running an admitted chat request on an engine, with resampling and closing at the limit."""
 
 import asyncio
-import random
 from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Sequence
 from contextlib import aclosing, asynccontextmanager
 from dataclasses import replace
@@ -10,14 +9,11 @@ from itertools import repeat
 from turnrail.chat import EngineFault, Event, InvalidOutput, Logprobs, Sampling, Started, Usage
 from turnrail.grammar.blueprint import Blueprint, build
 from turnrail.grammar.matcher import Constraint
+from turnrail.runtime.closing import CLOSED, NOT_CLOSED, find_closing
 from turnrail.runtime.compiler import Compiler
 from turnrail.runtime.engines.base import Engine, Job, Step
-from turnrail.runtime.engines.walker import Walker
 from turnrail.runtime.prepare import Prepared, reseeded
 from turnrail.runtime.reply import Reply
-
-_CLOSING_TOKENS = 4096
-_CLOSING_SECONDS = 10.0
 
 
 class Turn:
@@ -80,6 +76,7 @@ class Turn:
             if not reply.can_resample:
                 raise failure
             job = await asyncio.to_thread(self._resampling_job, reply, choice)
+            reply.warnings.append(_resampled(failure, reply.resamples, job.sampling))
         if not reply.over and prepared.request.close_at_limit and reply.owes_value:
             await self._close(reply, job)
         for event in reply.finish(cached):
@@ -108,19 +105,10 @@ class Turn:
         )
 
     async def _close(self, reply: Reply, job: Job) -> None:
-        closing = await asyncio.to_thread(self._closing_tokens, reply, job)
-        if closing:
-            await _absorb(reply, Step(closing, forced=[True] * len(closing)))
-        if reply.over:
-            reply.warnings.append(
-                "close_at_limit: the token limit cut this reply short, and the server closed it. "
-                "Any required value that the model had not reached is a placeholder."
-            )
-
-    def _closing_tokens(self, reply: Reply, job: Job) -> list[int] | None:
-        walker = Walker(job, self.prepared.syntax.vocabulary, random.Random(0))
-        walker.catch_up(reply.ids[len(job.prompt_ids) - len(self.prepared.prompt_ids) :])
-        return walker.close_all(_CLOSING_TOKENS, _CLOSING_SECONDS)
+        closing = await asyncio.to_thread(find_closing, self.prepared, job, reply.ids)
+        if closing and (failure := await _absorb(reply, Step(closing, forced=[True] * len(closing)))):
+            raise failure
+        reply.warnings.append(CLOSED if closing else NOT_CLOSED)
 
 
 def constrain(compiler: Compiler, prepared: Prepared, blueprint: Blueprint) -> Constraint:
@@ -146,3 +134,10 @@ def _loosened(sampling: Sampling, attempt: int) -> Sampling:
     """The same sampling could give the same value, and at temperature 0 it would."""
     temperature = max(sampling.temperature, min(0.5 + 0.3 * attempt, 1.7))
     return replace(sampling, temperature=temperature, top_p=1.0, top_k=0, min_p=0.0)
+
+
+def _resampled(failure: InvalidOutput, attempt: int, sampling: Sampling) -> str:
+    return (
+        f"Resample {attempt}: {failure.message.rstrip('.')}. That value was discarded. The reply went on "
+        f"with changed sampling values: temperature {sampling.temperature:g}, and no top_p, top_k or min_p."
+    )
