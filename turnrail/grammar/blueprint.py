@@ -54,11 +54,12 @@ class Blueprint:
 
 @cached(
     LRUCache(_CACHE_CHARACTERS, getsizeof=lambda blueprint: len(blueprint.ebnf) + _ENTRY_OVERHEAD),
-    key=lambda style, start, demand, budgets: (style, start, demand.key, budgets),
+    key=lambda style, start, demand, budgets, continued=False: (style, start, demand.key, budgets, continued),
     lock=Lock(),
 )
-def build(style: Style, start: Start, demand: Demand, budgets: Budgets) -> Blueprint:
-    builder = TurnBuilder(style, demand, budgets)
+def build(style: Style, start: Start, demand: Demand, budgets: Budgets, continued: bool = False) -> Blueprint:
+    """`continued` says that the prompt already holds the start of the turn."""
+    builder = TurnBuilder(style, demand, budgets, continued=continued)
     root = builder.turn(start)
     loose: set[str | None] = {name for name, fragment in builder.arguments.items() if not fragment.exact}
     if builder.answer and not builder.answer.exact:

@@ -20,7 +20,7 @@ def argument_rules(style: Style, demand: Demand) -> dict[str, Fragment]:
 
 
 class TurnBuilder:
-    def __init__(self, style: Style, demand: Demand, budgets: Budgets) -> None:
+    def __init__(self, style: Style, demand: Demand, budgets: Budgets, *, continued: bool) -> None:
         self.rules = Rules()
         self.arguments = argument_rules(style, demand)
         self.answer = answer_fragment(demand.answer, style) if demand.answer else None
@@ -29,6 +29,7 @@ class TurnBuilder:
         self._calls = self._format.calls if demand.tools else None
         self._demand = demand
         self._budgets = budgets
+        self._continued = continued
 
     def turn(self, start: Start) -> Node:
         return then(self._from(start), maybe(self._format.end))
