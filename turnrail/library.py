@@ -40,7 +40,7 @@ class RequestError(ValueError):
 
 
 class ReplyError(ValueError):
-    """The tokens break the grammar, or a value fails the final check. Generate again."""
+    """The tokens break the grammar, a value fails the final check, or the grammar is too slow to follow."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,11 +81,14 @@ class Mask:
         """One flag for each of the model's logits. Call it before every token, so that budgets bind."""
         if self._matcher.terminated:
             raise ReplyError("No token can follow the stop token")
-        return self._matcher.allowed()
+        with _as_reply_error():
+            return self._matcher.allowed()
 
     def accept(self, token_id: SupportsIndex) -> None:
         """Move past a token. If it is not allowed, raise `ReplyError` and stay."""
-        if not self._matcher.accept(operator.index(token_id)):
+        with _as_reply_error():
+            accepted = self._matcher.accept(operator.index(token_id))
+        if not accepted:
             raise ReplyError(f"The grammar does not allow token {operator.index(token_id)} here")
 
 
@@ -255,8 +258,16 @@ def decode_body(body: Mapping[str, Any]) -> chat.ChatRequest:
 
 
 @contextmanager
+def _as_reply_error() -> Iterator[None]:
+    try:
+        yield
+    except chat.GrammarTooSlow as error:
+        raise ReplyError(error.message) from None
+
+
+@contextmanager
 def _as_request_error() -> Iterator[None]:
     try:
         yield
-    except chat.Refusal as refusal:
+    except chat.ChatError as refusal:
         raise RequestError(refusal.message, refusal.param, refusal.code) from None

@@ -1,6 +1,14 @@
 """The terms that every layer shares: one request in, one stream of events out."""
 
-from turnrail.chat.errors import ChatError, EngineFault, ImageRefused, InvalidOutput, PromptTooLong, Refusal
+from turnrail.chat.errors import (
+    ChatError,
+    EngineFault,
+    GrammarTooSlow,
+    ImageRefused,
+    InvalidOutput,
+    PromptTooLong,
+    Refusal,
+)
 from turnrail.chat.events import (
     ArgumentsDelta,
     CallEnd,
@@ -49,6 +57,7 @@ __all__ = [
     "Event",
     "FinishReason",
     "Finished",
+    "GrammarTooSlow",
     "Image",
     "ImageRefused",
     "InvalidOutput",

@@ -49,6 +49,17 @@ class InvalidOutput(ChatError):
         super().__init__(message, status=422, code="schema_enforcement_failed", param=param)
 
 
+class GrammarTooSlow(ChatError):
+    """Following the request's grammar has used up the generation's budget of processor time."""
+
+    def __init__(self, param: str | None = None) -> None:
+        message = (
+            "The reply was ended because its grammar takes too long to follow. The usual cause is a grammar "
+            "that can read the same text in many ways, such as `s: s s | ITEM`; write `s: ITEM+` instead"
+        )
+        super().__init__(message, status=422, code="grammar_too_slow", param=param)
+
+
 class EngineFault(ChatError):
     """The engine failed, is out of reach, or did not obey the grammar."""
 

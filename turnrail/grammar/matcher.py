@@ -8,8 +8,11 @@ import numpy as np
 import xgrammar
 from numpy.typing import NDArray
 
+from turnrail.grammar.budget import MaskingBudget
 from turnrail.grammar.style import SHIELD
 from turnrail.vocabulary import Vocabulary
+
+_BYTES_AT_ONCE = 64
 
 
 @lru_cache(maxsize=8)
@@ -24,16 +27,22 @@ def tokenizer_info(
 
 
 class Matcher:
-    """A position in a grammar. Token budgets bind only if a mask is filled before each token."""
+    """A position in a grammar. Token budgets bind only if a mask is filled before each token.
 
-    def __init__(self, matcher: xgrammar.GrammarMatcher, vocabulary_size: int) -> None:
+    Its calls let other threads run. They raise `GrammarTooSlow` once its `budget` is used up.
+    """
+
+    def __init__(
+        self, matcher: xgrammar.GrammarMatcher, vocabulary_size: int, param: str | None = None
+    ) -> None:
+        self.budget = MaskingBudget(param)
         self._matcher = matcher
         self._size = vocabulary_size
         self._words = np.zeros((1, -(-vocabulary_size // 32)), dtype=np.int32)
 
     def bitmask(self) -> NDArray[np.int32]:
         """One bit a token, in a buffer that the next call overwrites. Spare bits at the end may be set."""
-        self._matcher.fill_next_token_bitmask(self._words)
+        self.budget.spend(self._matcher.fill_next_token_bitmask, self._words)
         words: NDArray[np.int32] = self._words[0]
         return words
 
@@ -44,21 +53,20 @@ class Matcher:
 
     def accept(self, token: int) -> bool:
         """Advance by one token, or stay and return False."""
-        return not self.terminated and 0 <= token < self._size and self._matcher.accept_token(token)
+        if self._matcher.is_terminated() or not 0 <= token < self._size:
+            return False
+        return self.budget.spend_on_token(self._matcher.accept_token, token)
 
     def accept_text(self, text: str | bytes) -> bool:
         """Advance by text, as one step. It cannot cross a control token."""
-        return self._matcher.accept_string(text)
+        return self.budget.spend(self._matcher.accept_string, text)
 
     def forced_text(self) -> str:
         """The text that must come next, up to the next choice or control token."""
-        return self._matcher.find_jump_forward_string()
+        return self.budget.spend(self._matcher.find_jump_forward_string)
 
     def rollback(self, steps: int) -> None:
         self._matcher.rollback(steps)
-
-    def fork(self) -> "Matcher":
-        return Matcher(self._matcher.fork(), self._size)
 
     @property
     def complete(self) -> bool:
@@ -80,11 +88,16 @@ class Constraint:
     vocabulary_size: int
     written: str = ""
     """Text of the grammar that the prompt already holds: the start of a continued JSON answer."""
+    param: str | None = None
+    """The request's field that an error about this grammar names."""
 
     def matcher(self) -> Matcher:
-        matcher = Matcher(xgrammar.GrammarMatcher(self.compiled), self.vocabulary_size)
-        if self.written and not matcher.accept_text(self.written):
-            raise ValueError("the grammar does not admit the text already written")
+        matcher = Matcher(xgrammar.GrammarMatcher(self.compiled), self.vocabulary_size, self.param)
+        written = self.written.encode()
+        # In pieces, since the budget cannot stop a call.
+        for start in range(0, len(written), _BYTES_AT_ONCE):
+            if not matcher.accept_text(written[start : start + _BYTES_AT_ONCE]):
+                raise ValueError("the grammar does not admit the text already written")
         return matcher
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 from turnrail.chat import (
@@ -21,6 +20,7 @@ from turnrail.grammar.blueprint import Blueprint, build
 from turnrail.grammar.demand import Budgets, Demand, read_demand, share_out
 from turnrail.grammar.style import Style
 from turnrail.grammar.turn import argument_rules
+from turnrail.lazy import cached_property
 from turnrail.parsers.parser import Parser
 from turnrail.parsers.syntax import Syntax
 from turnrail.prompt import Oversized

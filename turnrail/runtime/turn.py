@@ -1,6 +1,5 @@
 """Running an admitted chat request on an engine, with resampling and closing at the limit."""
 
-import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Sequence
 from contextlib import aclosing, asynccontextmanager
 from dataclasses import replace
@@ -14,6 +13,7 @@ from turnrail.runtime.compiler import Compiler
 from turnrail.runtime.engines.base import Engine, Job, Step
 from turnrail.runtime.prepare import Prepared, reseeded
 from turnrail.runtime.reply import Reply
+from turnrail.runtime.workers import GENERATING
 
 
 class Turn:
@@ -75,7 +75,7 @@ class Turn:
                 break
             if not reply.can_resample:
                 raise failure
-            job = await asyncio.to_thread(self._resampling_job, reply, choice)
+            job = await GENERATING.run(self._resampling_job, reply, choice)
             reply.warnings.append(_resampled(failure, reply.resamples, job.sampling))
         if not reply.over and prepared.request.close_at_limit and reply.owes_value:
             await self._close(reply, job)
@@ -105,7 +105,7 @@ class Turn:
         )
 
     async def _close(self, reply: Reply, job: Job) -> None:
-        closing = await asyncio.to_thread(find_closing, self.prepared, job, reply.ids)
+        closing = await GENERATING.run(find_closing, self.prepared, job, reply.ids)
         if closing and (failure := await _absorb(reply, Step(closing, forced=[True] * len(closing)))):
             raise failure
         reply.warnings.append(CLOSED if closing else NOT_CLOSED)
@@ -113,8 +113,8 @@ class Turn:
 
 def constrain(compiler: Compiler, prepared: Prepared, blueprint: Blueprint) -> Constraint:
     answer = prepared.request.answer
-    constraint = compiler.compile(blueprint.tag_text, answer.param if answer else "tools")
-    return replace(constraint, written=prepared.written) if prepared.written else constraint
+    param = answer.param if answer else "tools"
+    return replace(compiler.compile(blueprint.tag_text, param), written=prepared.written, param=param)
 
 
 async def _absorb(reply: Reply, step: Step) -> InvalidOutput | None:
@@ -123,7 +123,7 @@ async def _absorb(reply: Reply, step: Step) -> InvalidOutput | None:
     logprobs: Iterable[Logprobs | None] = step.logprobs or repeat(None)
     for token, was_forced, token_logprobs in zip(step.token_ids, forced, logprobs, strict=False):
         reply.take(token, was_forced, token_logprobs)
-        if reply.unchecked and (failure := await asyncio.to_thread(reply.check)):
+        if reply.unchecked and (failure := await GENERATING.run(reply.check)):
             return failure
         if reply.over:
             break

@@ -1,6 +1,5 @@
 """What the engines without a model share: they walk the job's grammar, off the event loop."""
 
-import asyncio
 import math
 import random
 from collections.abc import AsyncGenerator, Iterator
@@ -10,6 +9,7 @@ from turnrail.chat import Logprobs
 from turnrail.grammar.matcher import anything
 from turnrail.runtime.engines.base import Job, Step
 from turnrail.runtime.engines.walker import Walker
+from turnrail.runtime.workers import GENERATING
 from turnrail.vocabulary import Vocabulary
 
 _STEP_TOKENS = 8
@@ -46,7 +46,7 @@ class WeightlessEngine:
         steps = self._steps(job, random.Random(self.seed(job)))
         self.active += 1
         try:
-            while step := await asyncio.to_thread(next, steps, None):
+            while step := await GENERATING.run(lambda: next(steps, None)):
                 yield step
                 if step.finish:
                     return

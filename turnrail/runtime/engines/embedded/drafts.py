@@ -8,20 +8,15 @@ the like situation is taken.
 import re
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from enum import IntEnum
-from functools import lru_cache
-from typing import NamedTuple
 
 import numpy as np
-from cachetools import LRUCache
 
 from turnrail.runtime.engines.base import Job
 from turnrail.runtime.engines.embedded.guide import Choice, Guide
-from turnrail.vocabulary import Vocabulary
+from turnrail.runtime.engines.embedded.habits import Guess, Habits
 
 _WORTH_A_ROW = 0.2
 """The chance of being used below which a drafted token costs more than it saves."""
-_PRIOR_WEIGHT = 4
-_TALLY_WINDOW = 200
 _NARROW = 1000
 """A mask that allows fewer tokens is a choice of markup, not of content."""
 _FEW = 64
@@ -61,40 +56,6 @@ _PRIORS = {
     "hint": (0.61, 0, 0, 0),
     "mention": (0.55, 0, 0, 0),
 }
-
-
-class Guess(NamedTuple):
-    token: int
-    situation: Hashable
-    prior: float
-
-
-class Habits:
-    """What the model has chosen before, and how often each kind of guess was right. All jobs share it."""
-
-    def __init__(self, vocabulary: Vocabulary) -> None:
-        self.vocabulary = vocabulary
-        self.choices: LRUCache[Hashable, tuple[int, int]] = LRUCache(32768)
-        """By place: the last token chosen there, and how many times running."""
-        self.first_token = lru_cache(8192)(self._first_token)
-        self._tallies: dict[Hashable, tuple[float, float]] = {}
-
-    def chance(self, guess: Guess) -> float:
-        hits, trials = self._tallies.get(guess.situation, (0, 0))
-        return (hits + guess.prior * _PRIOR_WEIGHT) / (trials + _PRIOR_WEIGHT)
-
-    def score(self, guess: Guess, token: int) -> None:
-        hits, trials = self._tallies.get(guess.situation, (0, 0))
-        fade = 1 - 1 / _TALLY_WINDOW
-        self._tallies[guess.situation] = (hits * fade + (guess.token == token), trials * fade + 1)
-
-    def remember(self, place: Hashable, token: int) -> None:
-        last, streak = self.choices.get(place, (None, 0))
-        self.choices[place] = (token, streak + 1 if token == last else 1)
-
-    def _first_token(self, text: bytes) -> int | None:
-        ids = self.vocabulary.encode_markup(text.decode(errors="ignore"))
-        return ids[0] if ids else None
 
 
 class Drafter:
@@ -170,7 +131,7 @@ class Drafter:
     def _proposals(self, choice: Choice) -> Iterator[tuple[str, int | None, Hashable]]:
         """Each source with its token, and what else bears on whether it is right."""
         for source, place in zip(("same place", "same mask"), self._places(choice), strict=True):
-            token, streak = self._habits.choices.get(place, (0, 0))
+            token, streak = self._habits.recall(place)
             if streak and choice.allowed[token]:
                 yield f"{source} again" if streak > 1 else source, token, self._closes(token)
         closer, begun = self._closer(choice)

@@ -6,26 +6,36 @@ Chunks, batches and drafts only change when the logits for each choice arrive.
 
 from array import array
 from collections.abc import Sequence
+from functools import partial
 from typing import Literal
 
 from turnrail.chat import EngineFault, Logprobs
+from turnrail.grammar.matcher import Constraint
 from turnrail.runtime.engines.base import Job, Step
-from turnrail.runtime.engines.embedded.drafts import Drafter, Habits
+from turnrail.runtime.engines.embedded.drafts import Drafter
 from turnrail.runtime.engines.embedded.guide import Choice, Guide
+from turnrail.runtime.engines.embedded.habits import Habits
+from turnrail.runtime.engines.embedded.masking import Masking
 from turnrail.runtime.engines.embedded.network import Logits
 from turnrail.runtime.engines.embedded.sampler import Sampler, logprobs
 from turnrail.vocabulary import Vocabulary
 
+_Forced = tuple[list[int], Choice | None]
+"""The tokens that the grammar forces next, and the choice after them."""
+
 
 class Generation:
-    def __init__(self, job: Job, vocabulary: Vocabulary, habits: Habits | None) -> None:
+    """While `masking` is late, another thread has the guide, and the job must take no part in a pass."""
+
+    def __init__(self, job: Job, vocabulary: Vocabulary, habits: Habits | None, masking: Masking) -> None:
+        self.masking = masking
         self._job = job
         self._width = len(vocabulary)
         self._sampler = Sampler(job.sampling, job.prompt_ids)
-        self._guide = Guide(job.constraint.matcher(), vocabulary, job.prompt_ids) if job.constraint else None
-        self._drafter = None
-        if habits and self._guide:
-            self._drafter = Drafter(habits, self._guide, job)
+        self._guide: Guide | None = None
+        self._drafter: Drafter | None = None
+        self._draft: list[int] | None = None
+        """What may follow `tokens`. It is kept, or a draft that is late would be late for ever."""
         self._choice: Choice | None = None
         self._finish: Literal["stop", "length"] | None = None
 
@@ -36,7 +46,8 @@ class Generation:
         self._reported = self.prompt_length
         self._forced: list[bool] = []
         self._logprobs: list[Logprobs] = []
-        self._skip_forced()
+        if job.constraint:
+            masking.run(partial(self._begin, job.constraint, vocabulary, habits), self._take_forced)
 
     @property
     def first_row(self) -> int:
@@ -53,7 +64,9 @@ class Generation:
         room = min(room, self.ceiling - len(self.tokens) - 1)
         if self._drafter is None or self._choice is None or self._finish or room < 1:
             return []
-        return self._drafter.draft(self._choice, room)
+        if self._draft is None:
+            self.masking.run(partial(self._drafter.draft, self._choice, room), self._take_draft)
+        return (self._draft or [])[:room]
 
     def absorb(self, start: int, fed: Sequence[int], logits: Logits) -> int:
         """Use the logits of the last fed positions. Returns how many of the fed tokens are the reply's."""
@@ -67,6 +80,8 @@ class Generation:
                 self._choose(row)
             if (alternatives := self._job.sampling.logprobs) is not None and position + 1 < len(self.tokens):
                 self._logprobs.append(logprobs(row, self.tokens[position + 1], alternatives))
+            if self.masking.late:
+                return offset + 1
         return len(fed)
 
     def report(self, cached_tokens: int | None) -> Step | None:
@@ -89,20 +104,30 @@ class Generation:
         token = self._sampler.choose(logits, self._choice.allowed if self._choice else None)
         if self._drafter and self._choice:
             self._drafter.learn(self._choice, token)
-        if self._guide:
-            self._guide.accept(token)
         self._append(token, forced=False)
-        self._skip_forced()
+        self._choice = self._draft = None
+        if self._guide and not self._finish:
+            self.masking.run(partial(self._follow, self._guide, token), self._take_forced)
 
-    def _skip_forced(self) -> None:
-        if self._guide is None or self._finish:
-            return
-        forced, self._choice = self._guide.skip_forced(self.ceiling - len(self.tokens))
+    def _begin(self, constraint: Constraint, vocabulary: Vocabulary, habits: Habits | None) -> _Forced:
+        guide = self._guide = Guide(constraint.matcher(), vocabulary, self._job.prompt_ids)
+        self._drafter = Drafter(habits, guide, self._job) if habits else None
+        return guide.skip_forced(self._job.max_tokens)
+
+    def _follow(self, guide: Guide, token: int) -> _Forced:
+        guide.accept(token)
+        return guide.skip_forced(self.ceiling - len(self.tokens))
+
+    def _take_draft(self, draft: list[int]) -> None:
+        self._draft = draft
+
+    def _take_forced(self, skipped: _Forced) -> None:
+        forced, self._choice = skipped
         for token in forced:
             self._append(token, forced=True)
             if self._finish:
                 return
-        if self._guide.terminated:
+        if self._guide and self._guide.terminated:
             self._finish = "stop"
         elif self._choice and not self._choice.count:
             raise EngineFault("The grammar reached a point where it allows no token", status=500)

@@ -3,17 +3,19 @@
 import logging
 import threading
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import torch
 
 from turnrail.chat import ChatError, EngineFault
 from turnrail.runtime.engines.base import Job
-from turnrail.runtime.engines.embedded.drafts import Habits
 from turnrail.runtime.engines.embedded.generation import Generation
+from turnrail.runtime.engines.embedded.habits import HabitsBySalt
+from turnrail.runtime.engines.embedded.masking import Masking
 from turnrail.runtime.engines.embedded.network import Feed, Network
 from turnrail.runtime.engines.embedded.outbox import Outbox
 from turnrail.runtime.engines.embedded.slots import Slot, Slots, shared_length
@@ -31,6 +33,8 @@ _CHECKPOINT_MARGIN = 16
 class _Task:
     generation: Generation
     outbox: Outbox
+    scope: Hashable
+    """Jobs share what they have read only if their scopes are equal."""
     cached_tokens: int | None = None
     checkpoints: list[int] = field(default_factory=list)
     """For a network that cannot rewind: the positions at which to keep a copy for later jobs."""
@@ -45,7 +49,7 @@ class Scheduler:
         self._network = network
         self._vocabulary = vocabulary
         self._max_batch = max_batch
-        self._habits = Habits(vocabulary) if drafts and network.rewinds else None
+        self._habits = HabitsBySalt(vocabulary) if drafts and network.rewinds else None
         self.slots = Slots(network, cache_bytes, max_batch)
         self.passes = 0
         self._arrivals: deque[tuple[Job, Outbox]] = deque()
@@ -80,6 +84,8 @@ class Scheduler:
                     if not self._step() and not self._stopping:
                         self._wake.wait()
         finally:
+            for task in self._tasks:
+                task.generation.masking.cancel()
             while self._unfinished:
                 self._unfinished.pop().put(EngineFault("The engine has stopped", status=503))
 
@@ -87,9 +93,10 @@ class Scheduler:
         """Returns whether there was work."""
         self._receive()
         self._set_aside()
+        self._collect_late_masks()
         self._make_room()
         self._admit()
-        if not self._running:
+        if all(task.generation.masking.late for task in self._running):
             return False
         feeds = self._plan()
         if self._network.rewinds and len(feeds) > 1:
@@ -101,8 +108,10 @@ class Scheduler:
     def _receive(self) -> None:
         while self._arrivals:
             job, outbox = self._arrivals.popleft()
+            habits = self._habits[job.cache_salt] if self._habits and job.constraint else None
+            masking = Masking(partial(self._others_wait, outbox), self._wake.set)
             try:
-                task = _Task(Generation(job, self._vocabulary, self._habits), outbox)
+                task = _Task(Generation(job, self._vocabulary, habits, masking), outbox, job.cache_salt)
             except Exception as error:
                 self._unfinished.discard(outbox)
                 outbox.put(_fault(error))
@@ -110,6 +119,16 @@ class Scheduler:
             self._tasks.append(task)
             if task.generation.done:
                 self._report(task)
+
+    def _others_wait(self, outbox: Outbox) -> bool:
+        """Whether the step loop has anything to do but wait for this job's masks."""
+        return self._stopping or outbox.abandoned or self.active > 1
+
+    def _collect_late_masks(self) -> None:
+        for task in list(self._tasks):
+            with self._isolated(task):
+                if task.generation.masking.collect() and task.generation.done:
+                    self._report(task)
 
     def _set_aside(self) -> None:
         for task in list(self._tasks):
@@ -134,11 +153,13 @@ class Scheduler:
             if len(self._running) >= self._max_batch:
                 return
             generation = task.generation
+            if generation.masking.late:
+                continue
             reusable = generation.tokens[: generation.first_row]
             with self._isolated(task):
-                if self._being_read(reusable):
+                if self._being_read(reusable, task.scope):
                     continue
-                slot = self.slots.claim(reusable, self._needed(task), generation.ceiling)
+                slot = self.slots.claim(reusable, task.scope, self._needed(task), generation.ceiling)
                 if slot is None:
                     return
                 self._running[task] = slot
@@ -146,25 +167,28 @@ class Scheduler:
                     task.cached_tokens = min(len(slot.tokens), generation.prompt_length)
                 if not self._network.rewinds:
                     # Where this prompt left an earlier one, such as after the tools, the next may leave too.
-                    fork, end = self.slots.fork_point(reusable), self._shareable_end(task)
+                    fork, end = self.slots.fork_point(reusable, task.scope), self._shareable_end(task)
                     worthwhile = len(slot.tokens) + _WORTH_SHARING <= fork < end
                     task.checkpoints = [fork, end] if worthwhile else [end]
 
-    def _being_read(self, tokens: Sequence[int]) -> bool:
+    def _being_read(self, tokens: Sequence[int], scope: Hashable) -> bool:
         """Whether a running job will soon have read more of these tokens than any slot holds now."""
         soon = 0
         for task, slot in self._running.items():
-            if len(slot.tokens) < (end := self._shareable_end(task)):
+            reading = task.scope == scope and not task.generation.masking.late
+            if reading and len(slot.tokens) < (end := self._shareable_end(task)):
                 shared = shared_length(task.generation.tokens[:end], tokens)
                 if self._network.rewinds or shared == end:
                     soon = max(soon, shared)
-        return soon >= _WORTH_SHARING and soon > self.slots.nearest(tokens)[1]
+        return soon >= _WORTH_SHARING and soon > self.slots.nearest(tokens, scope)[1]
 
     def _plan(self) -> dict[_Task, Feed[Any]]:
-        """Every job advances in every pass. Prompts share one chunk, and drafts get the spare rows."""
+        """Every job that has its mask advances. Prompts share one chunk, and drafts get the spare rows."""
         feeds: dict[_Task, Feed[Any]] = {}
         unread = {
-            task: len(task.generation.tokens) - len(slot.tokens) for task, slot in self._running.items()
+            task: len(task.generation.tokens) - len(slot.tokens)
+            for task, slot in self._running.items()
+            if not task.generation.masking.late
         }
         budget = self._network.chunk
         for task in sorted(unread, key=unread.__getitem__):
@@ -181,7 +205,11 @@ class Scheduler:
                         feed, token_ids=[*feed.token_ids, *draft], rows=feed.rows + len(draft)
                     )
                     spare -= len(draft)
-        return {task: feed for task, feed in feeds.items() if task in self._running}
+        return {
+            task: feed
+            for task, feed in feeds.items()
+            if task in self._running and not task.generation.masking.late
+        }
 
     def _feed(self, task: _Task, count: int) -> Feed[Any]:
         slot, generation = self._running[task], task.generation
@@ -235,6 +263,7 @@ class Scheduler:
             self.slots.release(slot, keep=keep)
 
     def _end(self, task: _Task, *, keep: bool = True) -> None:
+        task.generation.masking.cancel()
         self._vacate(task, keep=keep)
         self._tasks.remove(task)
         self._unfinished.discard(task.outbox)

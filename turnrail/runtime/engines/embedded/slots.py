@@ -1,7 +1,7 @@
 """The memories of running and finished sequences, within a bound. A new sequence starts from the nearest."""
 
 from array import array
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,6 +20,8 @@ class Slot:
     capacity: int
     tokens: "array[int]"
     """What the memory has read."""
+    scope: Hashable
+    """It serves only sequences of an equal scope."""
 
 
 def shared_length(first: Sequence[int], second: Sequence[int]) -> int:
@@ -41,27 +43,28 @@ class Slots:
     def used_bytes(self) -> int:
         return self._bytes(self._busy + self._idle)
 
-    def nearest(self, tokens: Sequence[int]) -> tuple[Slot | None, int]:
+    def nearest(self, tokens: Sequence[int], scope: Hashable) -> tuple[Slot | None, int]:
         """The slot that spares most of the work of reading these tokens, and how many it spares."""
         best, spared = None, 0
         for slot in sorted(self._idle, key=lambda slot: len(slot.tokens)) + self._busy:
-            length = shared_length(slot.tokens, tokens)
+            length = shared_length(slot.tokens, tokens) if slot.scope == scope else 0
             if length > spared and (self._network.rewinds or length == len(slot.tokens)):
                 best, spared = slot, length
         return best, spared
 
-    def fork_point(self, tokens: Sequence[int]) -> int:
+    def fork_point(self, tokens: Sequence[int], scope: Hashable) -> int:
         """The longest start that these tokens share with any slot, whether or not it can go back there."""
-        return max((shared_length(slot.tokens, tokens) for slot in self._idle + self._busy), default=0)
+        slots = (slot for slot in self._idle + self._busy if slot.scope == scope)
+        return max((shared_length(slot.tokens, tokens) for slot in slots), default=0)
 
-    def claim(self, reusable: Sequence[int], needed: int, ceiling: int) -> Slot | None:
+    def claim(self, reusable: Sequence[int], scope: Hashable, needed: int, ceiling: int) -> Slot | None:
         """A slot that holds a prefix of `reusable` and room for `needed` tokens, unless memory is short."""
         capacity = _planned(needed, ceiling)
         size = self._network.bytes_for(capacity)
         spare = self._limit_bytes - self._bytes(self._busy) - size
         if spare < 0:
             return None
-        source, length = self.nearest(reusable)
+        source, length = self.nearest(reusable, scope)
         if source and source in self._idle:
             self._idle.remove(source)
             little_lost = (len(source.tokens) - length) * _COPIES_PER_READ <= length
@@ -73,7 +76,10 @@ class Slots:
                 return source
             self._idle.append(source)
         self._evict(size)
-        slot = self._copy(source, length, capacity)
+        if source:
+            slot = self._copy(source, length, capacity)
+        else:
+            slot = Slot(self._network.allocate(capacity), capacity, array("i"), scope)
         self._busy.append(slot)
         return slot
 
@@ -108,12 +114,12 @@ class Slots:
         del self._idle[: -self._limit_idle]
 
     def _covers(self, slot: Slot, other: Slot) -> bool:
-        return other.tokens == (slot.tokens[: len(other.tokens)] if self._network.rewinds else slot.tokens)
+        held = slot.tokens[: len(other.tokens)] if self._network.rewinds else slot.tokens
+        return other.scope == slot.scope and other.tokens == held
 
-    def _copy(self, source: Slot | None, length: int, capacity: int) -> Slot:
-        if source is None:
-            return Slot(self._network.allocate(capacity), capacity, array("i"))
-        return Slot(self._network.copy(source.memory, length, capacity), capacity, source.tokens[:length])
+    def _copy(self, source: Slot, length: int, capacity: int) -> Slot:
+        memory = self._network.copy(source.memory, length, capacity)
+        return Slot(memory, capacity, source.tokens[:length], source.scope)
 
     def _resize(self, slot: Slot, capacity: int) -> None:
         if capacity != slot.capacity:

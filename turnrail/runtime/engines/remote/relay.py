@@ -1,6 +1,7 @@
 """One job's stream, checked token by token on its way through."""
 
-from collections.abc import AsyncGenerator, Iterable
+from collections import deque
+from collections.abc import AsyncGenerator, Iterable, Iterator
 from typing import Literal
 
 import orjson
@@ -10,6 +11,7 @@ from turnrail.runtime.engines.base import Job, Step
 from turnrail.runtime.engines.remote.client import Client
 from turnrail.runtime.engines.remote.faults import Disconnected, Disobeyed, Malformed, Truncated, reported
 from turnrail.runtime.engines.remote.wire import Update, Wire
+from turnrail.runtime.workers import GENERATING
 from turnrail.vocabulary import Vocabulary
 
 
@@ -30,14 +32,15 @@ class Follower:
         """Tokens that passed and are in no step yet."""
         self.finish: Literal["stop", "length"] | None = None
 
-    def feed(self, events: Iterable[bytearray]) -> None:
+    def feed(self, events: Iterable[bytearray]) -> Iterator[bool]:
+        """Take the events, but pause and yield True ahead of each token that may be slow to accept."""
         alternatives = self._job.sampling.logprobs
         for data in events:
             try:
                 event = orjson.loads(data)
                 if event.get("error"):
                     raise reported(200, event)
-                self._take(self._wire.update(event, self._seen, alternatives))
+                yield from self._take(self._wire.update(event, self._seen, alternatives))
             except (AttributeError, LookupError, TypeError, ValueError) as error:
                 if data.strip() != b"[DONE]":
                     raise Malformed(f"cannot read the event {bytes(data[:200].strip())!r}") from error
@@ -51,7 +54,7 @@ class Follower:
         self.pending, self._logprobs = [], []
         return step
 
-    def _take(self, update: Update) -> None:
+    def _take(self, update: Update) -> Iterator[bool]:
         job = self._job
         if update.prompt_tokens is not None and update.prompt_tokens != len(job.prompt_ids):
             raise Truncated(update.prompt_tokens, len(job.prompt_ids))
@@ -60,6 +63,8 @@ class Follower:
         for position, token in enumerate(update.token_ids):
             if self.finish:
                 raise Malformed("tokens follow its end")
+            if self._matcher and self._matcher.budget.slow:
+                yield True
             self._accept(token, None if job.sampling.logprobs is None else update.logprobs[position])
         if update.finish and not self.finish:
             # With no grammar to finish, an end token that only the engine knows is as good as ours.
@@ -97,7 +102,10 @@ async def relay(client: Client, path: str, body: object, follower: Follower) -> 
         try:
             while events := await stream.read():
                 finished = follower.finish
-                follower.feed(events)
+                feeding = follower.feed(events)
+                # Only a slow grammar is worth a thread: a token usually takes less than the hand-over.
+                if next(feeding, False):
+                    await GENERATING.run(deque, feeding, 0)
                 if follower.finish:
                     # The last step waits for the usage, and for the end that frees the connection for reuse.
                     if not finished:
