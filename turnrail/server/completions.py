@@ -2,16 +2,18 @@
 
 from collections.abc import Sequence
 from functools import partial
+from typing import ClassVar
 
 from starlette.routing import Route
 
 from turnrail.chat import Completion, Event, Finished, Started, TextDelta, TextRequest, Token
 from turnrail.server.body import Json
-from turnrail.server.chat.decode import REFUSED
 from turnrail.server.chat.shapes import OpenAIBody
 from turnrail.server.choices import ChoicesEncoder, finite
+from turnrail.server.constraints import Advice, Kind
 from turnrail.server.gateway import Gateway
 from turnrail.server.protocol import Heading, Order, openai_envelope
+from turnrail.server.reading import Reading
 from turnrail.server.wire import (
     TokenCount,
     TokenId,
@@ -19,12 +21,17 @@ from turnrail.server.wire import (
     invalid,
     stop_strings,
     unsupported,
-    validate,
 )
 from turnrail.vocabulary import Vocabulary
 
 
 class _Body(OpenAIBody):
+    HARMLESS = frozenset({"user"})
+    INSTEAD: ClassVar[Advice] = {
+        **OpenAIBody.INSTEAD,
+        **dict.fromkeys((Kind.ANSWER, Kind.TOOLS), "this route has no grammar, so use /v1/chat/completions"),
+    }
+
     prompt: str | list[TokenId] | list[str] | list[list[TokenId]]
     max_tokens: TokenCount | None = 16
     logprobs: TopLogprobs | None = None
@@ -39,7 +46,8 @@ def routes(gateway: Gateway) -> list[Route]:
 
 
 def _order(vocabulary: Vocabulary, raw: Json) -> Order:
-    body = validate(_Body, raw)
+    reading = Reading()
+    body = reading.read(_Body, raw)
     _check_supported(body)
     prompt = _prompt(body, vocabulary)
     request = TextRequest(
@@ -47,7 +55,8 @@ def _order(vocabulary: Vocabulary, raw: Json) -> Order:
         body.max_tokens,
         stop_strings(body.stop, "stop"),
         body.sampling(body.logprobs),
-        body.ignored({"user"}),
+        cache_salt=body.cache_salt,
+        warnings=reading.warnings,
     )
     echo = "" if not body.echo else prompt if isinstance(prompt, str) else vocabulary.decode(prompt)
     encoder = partial(_Encoder, body=body, vocabulary=vocabulary, echo=echo)
@@ -55,9 +64,6 @@ def _order(vocabulary: Vocabulary, raw: Json) -> Order:
 
 
 def _check_supported(body: _Body) -> None:
-    for name in ("tools", "response_format", *REFUSED):
-        if (body.model_extra or {}).get(name):
-            raise unsupported(name, "this route has no grammar; use /v1/chat/completions")
     if body.suffix:
         raise unsupported("suffix", "not supported; write the model's own infill markers in the prompt")
     if body.best_of not in (None, 1, body.n):

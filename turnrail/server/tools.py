@@ -7,7 +7,9 @@ import orjson
 from pydantic_core import from_json
 
 from turnrail.chat import ChatRequest, TextGrammar, Tool
-from turnrail.server.wire import invalid
+from turnrail.server.constraints import Advice, Kind
+from turnrail.server.reading import Reading
+from turnrail.server.wire import Wire, invalid
 
 MAX_TOOLS = 2048
 
@@ -18,6 +20,44 @@ _ONE_STRING = {
     "required": ["input"],
     "additionalProperties": False,
 }
+
+
+def schema_advice(advice: str) -> Advice:
+    """For an object in which any schema or grammar, or piece of one, can mean only one thing."""
+    return {Kind.ANSWER: advice, Kind.INPUT: advice}
+
+
+class WireTool(Wire):
+    """What a tool may state on every route, besides its name and its input."""
+
+    HARMLESS = frozenset({"cache_control", "eager_input_streaming", "type"})
+    # Names for the schema of a tool's result.
+    LOOKALIKES = frozenset(
+        {
+            "output_schema",
+            "outputSchema",
+            "response",
+            "response_json_schema",
+            "result_schema",
+            "return",
+            "return_parameters",
+            "returns",
+        }
+    )
+
+    description: str | None = None
+    strict: bool | None = None
+    defer_loading: bool | None = None
+    allowed_callers: list[str] | None = None
+
+    def is_offered(self, path: str, reading: Reading) -> bool:
+        """Whether the model may call it. Warns of the options that are not honoured."""
+        if self.allowed_callers is not None and "direct" not in self.allowed_callers:
+            reading.warn(f"{path}: left out, since its allowed_callers do not let the model call it directly")
+            return False
+        if self.defer_loading:
+            reading.warn("defer_loading is ignored: every tool is shown to the model from the start")
+        return True
 
 
 def function_tool(function: dict[str, Any], *, name_param: str, schema_param: str) -> Tool:

@@ -1,16 +1,16 @@
 """What the wire models of every protocol share. A field's path is written `messages.0.content`."""
 
-from collections.abc import Collection, Sequence
-from typing import Annotated, Any, TypeVar
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, ClassVar, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, GetCoreSchemaHandler, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, GetCoreSchemaHandler, ValidationError
 from pydantic_core import CoreSchema, ErrorDetails
 
 from turnrail.chat import Refusal
+from turnrail.server.constraints import Advice, Kind
 
 MAX_STOP_STRINGS = 64
 MAX_TOP_LOGPROBS = 20
-_NAMES_LISTED = 20
 
 TokenCount = Annotated[int, Field(ge=1, lt=2**31)]
 TokenId = Annotated[int, Field(ge=0, lt=2**31)]
@@ -31,9 +31,18 @@ def _stop_at_first_fault(schema: object) -> None:
 
 
 class Wire(BaseModel):
-    """No value is coerced, and the extra fields that SDKs replay are let through."""
+    """An object in a request. No value is coerced, and `Reading` accounts for the undeclared fields."""
 
     model_config = ConfigDict(strict=True, extra="ignore")
+
+    HARMLESS: ClassVar[frozenset[str]] = frozenset()
+    """Fields on which no reply depends, which get no warning."""
+    REFUSED: ClassVar[Mapping[str, str]] = {}
+    """Fields that ask for a feature that this route lacks, each with what to do instead."""
+    INSTEAD: ClassVar[Advice] = {}
+    """The kinds of constraint that are refused here if they stand in a field that is not read."""
+    LOOKALIKES: ClassVar[frozenset[str]] = frozenset()
+    """Fields that hold a schema but constrain nothing that the model writes, so a warning is enough."""
 
     @classmethod
     def __get_pydantic_core_schema__(cls, source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
@@ -42,25 +51,53 @@ class Wire(BaseModel):
         return schema
 
 
-class WireBody(Wire):
-    """A whole request, whose unknown fields become a warning."""
+class Past(Wire):
+    """A piece of the history, which SDKs send back with the labels that they or a server put on it."""
 
-    model_config = ConfigDict(extra="allow")
+    HARMLESS = frozenset(
+        {
+            "annotations",
+            "cache_control",
+            "caller",
+            "citations",
+            "id",
+            "index",
+            "logprobs",
+            "parsed",
+            "parsed_arguments",
+            "parsed_output",
+            "phase",
+            "prompt_cache_breakpoint",
+            "status",
+            "type",
+        }
+    )
 
-    def ignored(self, harmless: Collection[str] = ()) -> tuple[str, ...]:
-        """A warning for the undeclared fields that ask for something, `harmless` ones aside."""
-        extra = self.model_extra or {}
-        names = [name for name, value in extra.items() if name not in harmless and _asks(value)]
-        if not names:
-            return ()
-        more = f" and {len(names) - _NAMES_LISTED} more" if len(names) > _NAMES_LISTED else ""
-        listed = ", ".join(name[:64] for name in names[:_NAMES_LISTED])
-        return (f"Ignored fields that this server does not support: {listed}{more}",)
+
+class PastTurn(Past):
+    INSTEAD = dict.fromkeys((Kind.ANSWER, Kind.TOOLS), "state it on the request, not on a message")
 
 
-class SampledBody(WireBody):
-    """The sampling fields, which mean the same on every route."""
+class _Typed(Wire):
+    type: str
 
+
+def _checked_salt(salt: str) -> str:
+    """The rule is vLLM's, so that a salt that is accepted here can be passed on."""
+    if not 0 < len(salt) <= 128 or not set(salt).isdisjoint("@/\\\0"):
+        raise ValueError("a salt has 1 to 128 characters, none of which is '@', '/', '\\' or NUL")
+    return salt
+
+
+class SampledBody(Wire):
+    """The fields that mean the same on every route."""
+
+    INSTEAD: ClassVar[Advice] = {
+        Kind.TOKENS: "ban or favour tokens with `logit_bias`",
+        Kind.RUN_ON: "leave it out, since a reply ends where the model ends it",
+    }
+
+    cache_salt: Annotated[str, AfterValidator(_checked_salt)] | None = None
     temperature: Annotated[float, Field(ge=0, le=2)] | None = None
     top_p: Share | None = None
     top_k: Annotated[int, Field(ge=-1, lt=2**31)] | None = None
@@ -74,6 +111,10 @@ class SampledBody(WireBody):
     def sampling(self, logprobs: int | None = None) -> dict[str, Any]:
         """The stated fields of `Sampling`."""
         stated = {name: getattr(self, name) for name in SampledBody.model_fields} | {"logprobs": logprobs}
+        del stated["cache_salt"]
+        if self.seed == -1:
+            # As on vLLM and llama-server, this asks for a random seed.
+            stated["seed"] = None
         if self.top_k == -1:
             stated["top_k"] = 0
         if self.top_p == 0:
@@ -100,11 +141,27 @@ def validate(model: type[Model], value: Any, param: str = "") -> Model:
         raise invalid(where, _wording(fault), code=code) from None
 
 
+def type_of(value: dict[str, Any], param: str) -> str:
+    """The `type` that says which model reads the rest of `value`."""
+    kind = value.get("type")
+    return kind if isinstance(kind, str) else validate(_Typed, value, param).type
+
+
 def needed(value: T | None, param: str) -> T:
     """A field that its siblings make mandatory."""
     if value is None:
         raise invalid(param, "Field required", code="missing_required_parameter")
     return value
+
+
+def refuse_beside(wire: Wire, kind: str, names: Sequence[str], param: str) -> None:
+    """Refuse the fields of `wire` that belong to another `type` than its own, and would be dropped."""
+    for name in names:
+        if name != kind and getattr(wire, name) is not None:
+            field = type(wire).model_fields[name].alias or name
+            raise invalid(
+                f"{param}.{field}", f"not read beside type {kind!r}; change the type or leave it out"
+            )
 
 
 def invalid(param: str, problem: str, *, code: str = "invalid_value") -> Refusal:
@@ -122,10 +179,6 @@ def stop_strings(stop: str | Sequence[str] | None, param: str) -> tuple[str, ...
     if not all(0 < len(string) <= 1024 for string in strings):
         raise invalid(param, "a stop string must have 1 to 1024 characters")
     return strings
-
-
-def _asks(value: object) -> bool:
-    return value is not None and value is not False and value != []
 
 
 def _token_id(key: str) -> int:

@@ -137,7 +137,7 @@ def test_a_field_that_is_not_honoured_is_named_in_a_warning():
         ({"thinking": {"budget_tokens": 64}}, (True, None, 64), False),
         ({"thinking": {"type": "enabled"}, "reasoning_effort": "low"}, (True, "low", None), False),
         ({"thinking": {"effort": "max"}, "reasoning_effort": "low"}, (True, "max", None), True),
-        ({"thinking": {"type": "disabled"}, "reasoning_effort": "low"}, (False, None, None), True),
+        ({"thinking": {"type": "disabled"}, "reasoning_effort": "low"}, (False, "low", None), True),
         ({"chat_template_kwargs": {"thinking": False}}, (False, None, None), False),
         ({"chat_template_kwargs": {"enable_thinking": True}}, (True, None, None), False),
         ({"chat_template_kwargs": {"reasoning_effort": "high"}}, (True, "high", None), False),

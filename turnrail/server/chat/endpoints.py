@@ -19,7 +19,8 @@ from turnrail.server.chat.decode import decode_chat, read_request
 from turnrail.server.chat.encode import ChatEncoder
 from turnrail.server.gateway import Gateway
 from turnrail.server.protocol import Heading, Order, openai_envelope
-from turnrail.server.wire import invalid, validate
+from turnrail.server.reading import Reading
+from turnrail.server.wire import invalid
 from turnrail.vocabulary import Vocabulary
 
 _PATH = "/v1/chat/completions"
@@ -52,8 +53,7 @@ def _rendered(service: Service, body: Json, *, explain: bool = False) -> Json:
 
 
 def _order(vocabulary: Vocabulary, raw: Json) -> Order:
-    body = validate(shapes.ChatBody, raw)
-    request = read_request(body)
+    body, request = read_request(raw, Reading())
     encoder = partial(
         ChatEncoder,
         request=request,
@@ -104,7 +104,8 @@ async def _replay(gateway: Gateway, request: Request) -> Json:
 
 
 def _read_replay(service: Service, raw: Json) -> tuple[ChatRequest, frozenset[str], list[int]]:
-    stated = validate(shapes.ReplayBody, raw)
+    reading = Reading()
+    stated = reading.read(shapes.ReplayBody, raw)
     vocabulary = service.model.vocabulary
     if len(stated.token_ids) > service.context_length:
         raise invalid("token_ids", f"no reply is longer than the context of {service.context_length} tokens")
@@ -113,5 +114,5 @@ def _read_replay(service: Service, raw: Json) -> tuple[ChatRequest, frozenset[st
             raise invalid(
                 f"token_ids.{at}", f"the vocabulary has {len(vocabulary)} tokens, so {token} is none"
             )
-    body = validate(shapes.ChatBody, stated.request)
-    return read_request(body), _custom_tools(body), stated.token_ids
+    body, request = read_request(stated.request, reading)
+    return request, _custom_tools(body), stated.token_ids

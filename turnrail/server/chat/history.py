@@ -5,11 +5,12 @@ import json
 from turnrail.chat import Call, Image, Message
 from turnrail.server.chat import shapes
 from turnrail.server.chat.toolset import read_tools
+from turnrail.server.reading import Reading
 from turnrail.server.tools import text_arguments
 from turnrail.server.wire import invalid, needed, unsupported
 
 
-def read_message(message: shapes.PastMessage, param: str) -> Message:
+def read_message(message: shapes.PastMessage, param: str, reading: Reading) -> Message:
     role = "system" if message.role == "developer" else message.role
     if message.tools and role != "system":
         raise invalid(f"{param}.tools", "only a system message may declare tools")
@@ -26,7 +27,7 @@ def read_message(message: shapes.PastMessage, param: str) -> Message:
         return Message(role, content, message.name)
     if message.tools and any(content):
         raise invalid(f"{param}.tools", "a system message that declares tools must have no content")
-    return Message(role, content, message.name, tools=read_tools(message.tools, f"{param}.tools"))
+    return Message(role, content, message.name, tools=read_tools(message.tools, f"{param}.tools", reading))
 
 
 def _assistant(message: shapes.PastMessage, param: str) -> Message:
@@ -47,7 +48,9 @@ def _assistant(message: shapes.PastMessage, param: str) -> Message:
 def _content(content: str | list[shapes.Part] | None, param: str) -> tuple[str | Image, ...]:
     if isinstance(content, str):
         return (content,)
-    return tuple(_part(part, f"{param}.content.{at}") for at, part in enumerate(content or ()))
+    if not content:
+        return ()
+    return tuple([_part(part, f"{param}.content.{at}") for at, part in enumerate(content)])
 
 
 def _part(part: shapes.Part, param: str) -> str | Image:

@@ -9,7 +9,10 @@ from turnrail.server.tools import text_description
 
 
 def chat_body(request: ChatRequest) -> Json:
-    """A body that `decode_chat` reads as `request`, but for its warnings and the `param` of each part."""
+    """A body that `decode_chat` reads as `request`, but for its warnings and the `param` of each part.
+
+    The cache salt is left out too. It is a secret, recordings get shared, and no replay depends on it.
+    """
     return _stated(
         messages=[_message(message) for message in request.messages],
         tools=[_tool(tool) for tool in request.tools] or None,
@@ -91,9 +94,7 @@ def _response_format(answer: Answer | None) -> Json | None:
 def _thinking(thinking: Thinking) -> Json | None:
     if thinking.enabled is None:
         return None
-    if not thinking.enabled:
-        return {"type": "disabled"}
-    kind = "adaptive" if thinking.optional else "enabled"
+    kind = "disabled" if not thinking.enabled else "adaptive" if thinking.optional else "enabled"
     return _stated(type=kind, effort=thinking.effort, budget_tokens=thinking.budget)
 
 

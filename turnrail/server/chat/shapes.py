@@ -1,39 +1,62 @@
 """The shapes of a chat request."""
 
-from typing import Annotated, Any, Literal
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
 
-from turnrail.server.thinking import Effort
-from turnrail.server.wire import SampledBody, TokenCount, TokenId, TopLogprobs, Wire, WireBody
+from turnrail.replay.recording import Recording
+from turnrail.server.constraints import Advice, Kind
+from turnrail.server.thinking import ThinkingBody
+from turnrail.server.tools import WireTool, schema_advice
+from turnrail.server.wire import Past, PastTurn, SampledBody, TokenCount, TokenId, TopLogprobs, Wire
 
 PlainChoice = Literal["auto", "none", "required"]
 
+_IN_FUNCTION = "state a function's schema as `function.parameters`"
+_IN_CUSTOM = (
+    'state a custom tool\'s grammar as `custom.format: {"type": "grammar", "grammar": {syntax, definition}}`'
+)
+_IN_RESPONSE_FORMAT = schema_advice("state the schema as `response_format.json_schema.schema`")
+_IN_CHOICE = {
+    Kind.TOOLS: "list tools under `tool_choice.allowed_tools.tools`",
+    Kind.PARALLEL: "send `parallel_tool_calls` on the request",
+}
 
-class Function(Wire):
+
+class Function(WireTool):
+    INSTEAD = schema_advice(_IN_FUNCTION)
+
     name: str
-    description: str | None = None
     parameters: dict[str, Any] | None = None
-    strict: bool | None = None
 
 
 class Grammar(Wire):
+    INSTEAD = schema_advice(_IN_CUSTOM)
+
     syntax: Literal["regex", "lark"]
     definition: str
 
 
 class CustomFormat(Wire):
+    INSTEAD = schema_advice(_IN_CUSTOM)
+
     type: Literal["text", "grammar"]
     grammar: Grammar | None = None
 
 
-class Custom(Wire):
+class Custom(WireTool):
+    INSTEAD = schema_advice(_IN_CUSTOM)
+
     name: str
-    description: str | None = None
     format: CustomFormat | None = None
 
 
 class Declared(Wire):
+    HARMLESS = frozenset({"cache_control"})
+    LOOKALIKES = WireTool.LOOKALIKES
+    INSTEAD = schema_advice(f"{_IN_FUNCTION}, and {_IN_CUSTOM.removeprefix('state ')}")
+
     type: Literal["function", "custom"]
     function: dict[str, Any] | None = None
     """Kept as it came, because the model is shown exactly that."""
@@ -51,41 +74,45 @@ class Reference(Wire):
 
 
 class AllowedTools(Wire):
+    INSTEAD = _IN_CHOICE
+
     mode: Literal["auto", "required"]
     tools: list[Reference]
 
 
 class Choice(Wire):
+    INSTEAD = _IN_CHOICE
+
     type: Literal["function", "custom", "allowed_tools"]
     function: Name | None = None
     custom: Name | None = None
     allowed_tools: AllowedTools | None = None
 
 
-class FunctionCall(Wire):
+class FunctionCall(Past):
     name: str
     arguments: str | dict[str, Any] | None = None
 
 
-class CustomCall(Wire):
+class CustomCall(Past):
     name: str
     input: str
 
 
-class PastCall(Wire):
+class PastCall(Past):
     id: str
     type: Literal["function", "custom"] | None = None
     function: FunctionCall | None = None
     custom: CustomCall | None = None
 
 
-class Part(Wire):
+class Part(Past):
     type: str
     text: str | None = None
     refusal: str | None = None
 
 
-class PastMessage(Wire):
+class PastMessage(PastTurn):
     role: Literal["system", "developer", "user", "assistant", "tool"]
     content: str | list[Part] | None = None
     name: str | None = None
@@ -101,6 +128,8 @@ class PastMessage(Wire):
 
 
 class Described(Wire):
+    INSTEAD = _IN_RESPONSE_FORMAT
+
     description: str | None = None
     json_schema_body: dict[str, Any] | None = Field(None, alias="schema")
 
@@ -117,28 +146,18 @@ class ResponseFormat(Described):
     json_schema: JsonSchema | None = None
 
 
-class ThinkingSwitch(Wire):
-    type: Literal["enabled", "disabled", "adaptive"] | None = None
-    effort: Effort | None = None
-    budget_tokens: Annotated[int, Field(ge=0, lt=2**31)] | None = None
-    keep: Literal["all"] | None = None
-
-
-class TemplateSwitches(Wire):
-    """The part of `chat_template_kwargs` that means the same for every format."""
-
-    thinking: bool | None = None
-    enable_thinking: bool | None = None
-    reasoning_effort: Effort | None = None
-    thinking_effort: Effort | None = None
-
-
 class StreamOptions(Wire):
     include_usage: bool | None = None
 
 
 class OpenAIBody(SampledBody):
     """What chat and text completions have in common."""
+
+    INSTEAD: ClassVar[Advice] = {
+        **SampledBody.INSTEAD,
+        Kind.STOP: "send strings as `stop`",
+        Kind.LIMIT: "send `max_tokens`",
+    }
 
     model: str | None = None
     n: Annotated[int, Field(ge=1)] | None = None
@@ -151,15 +170,32 @@ class OpenAIBody(SampledBody):
         return self.stream_options.include_usage if self.stream_options else None
 
 
-class ChatBody(OpenAIBody):
+class ChatBody(OpenAIBody, ThinkingBody):
+    HARMLESS = frozenset(
+        {
+            "metadata",
+            "prediction",
+            "prompt_cache_key",
+            "prompt_cache_options",
+            "prompt_cache_retention",
+            "safety_identifier",
+            "service_tier",
+            "user",
+        }
+    )
+    REFUSED: ClassVar[Mapping[str, str]] = {"audio": "this server writes text only"}
+    INSTEAD: ClassVar[Advice] = {
+        **OpenAIBody.INSTEAD,
+        Kind.ANSWER: "state it as a schema in `response_format`, or as a custom tool's grammar",
+        Kind.TOOLS: "send `tools` and `tool_choice`",
+        Kind.PARALLEL: "send `parallel_tool_calls`",
+    }
+
     messages: Annotated[list[PastMessage], Field(min_length=1)]
     tools: list[Declared] | None = None
     tool_choice: PlainChoice | Choice | None = None
     parallel_tool_calls: bool | None = None
     response_format: ResponseFormat | None = None
-    reasoning_effort: Effort | None = None
-    thinking: ThinkingSwitch | None = None
-    chat_template_kwargs: dict[str, Any] | None = None
     continue_final_message: bool | None = None
     add_generation_prompt: bool | None = None
     max_completion_tokens: TokenCount | None = None
@@ -171,6 +207,9 @@ class ChatBody(OpenAIBody):
     trace: bool | None = None
 
 
-class ReplayBody(WireBody):
+class ReplayBody(Wire):
+    HARMLESS = frozenset(Recording.model_fields)
+    INSTEAD = dict.fromkeys(ChatBody.INSTEAD, "state it inside `request`")
+
     request: dict[str, Any]
     token_ids: list[TokenId]

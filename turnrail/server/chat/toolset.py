@@ -1,18 +1,22 @@
 """A chat body's tools and tool choice."""
 
 from turnrail.chat import TextGrammar, Tool, ToolChoice
+from turnrail.server.body import Json
 from turnrail.server.chat import shapes
+from turnrail.server.reading import Reading
 from turnrail.server.tools import function_tool, text_tool
-from turnrail.server.wire import needed, validate
+from turnrail.server.wire import needed, refuse_beside
 
 
-def read_tools(declared: list[shapes.Declared] | None, param: str) -> tuple[Tool, ...]:
-    return tuple(_tool(tool, f"{param}.{at}.{tool.type}") for at, tool in enumerate(declared or ()))
+def read_tools(declared: list[shapes.Declared] | None, param: str, reading: Reading) -> tuple[Tool, ...]:
+    tools = [_tool(tool, f"{param}.{at}", reading) for at, tool in enumerate(declared or ())]
+    return tuple(filter(None, tools))
 
 
 def read_choice(choice: shapes.PlainChoice | shapes.Choice | None, *, parallel: bool) -> ToolChoice:
     if not isinstance(choice, shapes.Choice):
         return ToolChoice(choice or "auto", None, parallel)
+    refuse_beside(choice, choice.type, ("function", "custom", "allowed_tools"), "tool_choice")
     if choice.type != "allowed_tools":
         return ToolChoice("named", (_name(choice, "tool_choice"),), parallel)
     param = "tool_choice.allowed_tools"
@@ -21,17 +25,35 @@ def read_choice(choice: shapes.PlainChoice | shapes.Choice | None, *, parallel: 
     return ToolChoice(allowed.mode, tuple(dict.fromkeys(names)), parallel)
 
 
-def _tool(tool: shapes.Declared, param: str) -> Tool:
+def _tool(tool: shapes.Declared, path: str, reading: Reading) -> Tool | None:
+    param = f"{path}.{tool.type}"
+    if tool.function is not None and tool.custom is not None:
+        refuse_beside(tool, tool.type, ("function", "custom"), path)
     if tool.type == "function":
-        function = needed(tool.function, param)
-        validate(shapes.Function, function, param)
-        return function_tool(function, name_param=f"{param}.name", schema_param=f"{param}.parameters")
-    custom = needed(tool.custom, param)
+        return _function(needed(tool.function, param), param, reading)
+    return _custom(needed(tool.custom, param), param, reading)
+
+
+def _function(function: Json, param: str, reading: Reading) -> Tool | None:
+    stated = reading.read(shapes.Function, function, param)
+    if not stated.is_offered(param, reading):
+        return None
+    if stated.defer_loading:
+        # GLM's templates would hide the tool, which the grammar still offers.
+        function = {key: value for key, value in function.items() if key != "defer_loading"}
+    return function_tool(function, name_param=f"{param}.name", schema_param=f"{param}.parameters")
+
+
+def _custom(custom: shapes.Custom, param: str, reading: Reading) -> Tool | None:
+    if not custom.is_offered(param, reading):
+        return None
     grammar_param = f"{param}.format.grammar"
     grammar = None
-    if custom.format and custom.format.type == "grammar":
-        stated = needed(custom.format.grammar, grammar_param)
-        grammar = TextGrammar(stated.syntax, stated.definition)
+    if custom.format:
+        refuse_beside(custom.format, custom.format.type, ("grammar",), f"{param}.format")
+        if custom.format.type == "grammar":
+            stated = needed(custom.format.grammar, grammar_param)
+            grammar = TextGrammar(stated.syntax, stated.definition)
     return text_tool(
         custom.name, custom.description, grammar, name_param=f"{param}.name", grammar_param=grammar_param
     )

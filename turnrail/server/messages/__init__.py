@@ -12,12 +12,13 @@ from turnrail.server.messages.encoder import MessageEncoder
 from turnrail.server.messages.errors import ThreadRefused, envelope
 from turnrail.server.messages.models import MessagesBody, PromptBody
 from turnrail.server.protocol import Order
-from turnrail.server.wire import validate
+from turnrail.server.reading import Reading
 
 
 def routes(gateway: Gateway) -> list[Route]:
     def count(raw: Json) -> Json:
-        request = read_request(validate(PromptBody, _threadless(raw)), max_tokens=None)
+        reading = Reading()
+        request = read_request(reading.read(PromptBody, _threadless(raw)), None, reading)
         return {"input_tokens": gateway.service.count_tokens(request), "warnings": request.warnings}
 
     async def count_tokens(request: Request) -> Json:
@@ -30,10 +31,11 @@ def routes(gateway: Gateway) -> list[Route]:
 
 
 def decode(raw: Json) -> Order:
-    body = validate(MessagesBody, _threadless(raw))
+    reading = Reading()
+    body = reading.read(MessagesBody, _threadless(raw))
     omit_thinking = body.thinking is not None and body.thinking.display == "omitted"
     encoder = partial(MessageEncoder, omit_thinking=omit_thinking)
-    return Order(read_request(body, body.max_tokens), encoder, bool(body.stream))
+    return Order(read_request(body, body.max_tokens, reading), encoder, bool(body.stream))
 
 
 def _threadless(raw: Json) -> Json:

@@ -16,11 +16,11 @@ from turnrail.server.messages.models import (
     ToolReferenceBlock,
     ToolResultBlock,
     ToolUseBlock,
-    Typed,
     WireMessage,
 )
+from turnrail.server.reading import Reading
 from turnrail.server.transcript import Transcript
-from turnrail.server.wire import invalid, unsupported, validate
+from turnrail.server.wire import invalid, type_of, unsupported
 
 # Claude Code starts its system prompt with this. It changes with each request, which defeats prefix caches.
 _BILLING_HEADER = re.compile(r"\Ax-anthropic-billing-header:.*\n*")
@@ -30,15 +30,13 @@ Parts = list[str | Image]
 
 
 def read_conversation(
-    system: Content | None, turns: Sequence[WireMessage], warnings: list[str]
+    system: Content | None, turns: Sequence[WireMessage], reading: Reading
 ) -> tuple[Message, ...]:
-    reader = _Reader(warnings)
+    reader = _Reader(reading)
     reader.system(system or "", "system")
     last_user = max((index for index, turn in enumerate(turns) if turn.role == "user"), default=-1)
     for index, turn in enumerate(turns):
         path = f"messages.{index}.content"
-        if turn.output_config:
-            warnings.append("output_config on a message is ignored; state it on the request")
         if turn.role == "user":
             reader.user(turn.content, path)
         elif turn.role == "assistant":
@@ -52,16 +50,16 @@ def read_conversation(
 
 
 class _Reader:
-    def __init__(self, warnings: list[str]) -> None:
+    def __init__(self, reading: Reading) -> None:
         self.transcript = Transcript()
-        self._warnings = warnings
+        self._read, self._warn = reading.read, reading.warn
 
     def system(self, content: Content, path: str) -> None:
         paragraphs = []
         for kind, block, where in _blocks(content, path):
             if kind != "text":
                 raise _misplaced(kind, where)
-            paragraphs.append(_BILLING_HEADER.sub("", validate(TextBlock, block, where).text))
+            paragraphs.append(_BILLING_HEADER.sub("", self._read(TextBlock, block, where).text))
         if any(paragraphs):
             self.transcript.add(Message("system", ("\n\n".join(filter(None, paragraphs)),)))
 
@@ -77,7 +75,7 @@ class _Reader:
             if has_image and parts:
                 self.transcript.add(Message("user", tuple(parts)))
                 parts = []
-            self._tool_result(validate(ToolResultBlock, block, where), where)
+            self._tool_result(self._read(ToolResultBlock, block, where), where)
             has_results = True
         if parts or not has_results:
             self.transcript.add(Message("user", tuple(parts) or ("",)))
@@ -87,20 +85,20 @@ class _Reader:
         add()
         for kind, block, where in _blocks(content, path):
             if kind in ("thinking", "redacted_thinking"):
-                add(reasoning=self._reasoning(validate(ThinkingBlock, block, where)))
+                add(reasoning=self._reasoning(self._read(ThinkingBlock, block, where)))
             elif kind == "tool_use":
-                use = validate(ToolUseBlock, block, where)
+                use = self._read(ToolUseBlock, block, where)
                 # Spaced, as a template writes an object: some show the model this very text.
                 add(calls=[Call(use.id, use.name, json.dumps(use.input, ensure_ascii=False))])
             elif _HOSTED_BLOCK.fullmatch(kind):
-                self._warnings.append(f"Left out the {kind[:64]} blocks in the history")
+                self._warn(f"Left out the {kind[:64]} blocks in the history")
             else:
                 add(parts=self._parts(kind, block, where))
 
     def _reasoning(self, block: ThinkingBlock) -> str:
         reasoning = block.thinking or carried.unpack(block.signature or "")
         if reasoning is None:
-            self._warnings.append("Left out thinking that another server redacted")
+            self._warn("Left out thinking that another server redacted")
         return reasoning or ""
 
     def _tool_result(self, result: ToolResultBlock, path: str) -> None:
@@ -118,21 +116,21 @@ class _Reader:
     def _parts(self, kind: str, block: Json, path: str) -> Parts:
         match kind:
             case "text":
-                text = validate(TextBlock, block, path).text
+                text = self._read(TextBlock, block, path).text
                 return [text] if text else []
             case "image":
                 return [Image(f"{path}.image")]
             case "tool_reference":
-                return [f"The tool {validate(ToolReferenceBlock, block, path).tool_name} is available.\n"]
+                return [f"The tool {self._read(ToolReferenceBlock, block, path).tool_name} is available.\n"]
             case "document":
-                document = validate(DocumentBlock, block, path)
+                document = self._read(DocumentBlock, block, path)
                 if document.source.type not in ("text", "content"):
                     raise unsupported(f"{path}.source", "only documents given as text can be read")
                 body = document.source.data or document.source.content
                 heading = (document.title, document.context)
                 return self._source(heading, body, document.citations, f"{path}.source.content")
             case "search_result":
-                found = validate(SearchResultBlock, block, path)
+                found = self._read(SearchResultBlock, block, path)
                 heading = (found.title, found.source)
                 return self._source(heading, found.content, found.citations, f"{path}.content")
         raise _misplaced(kind, path)
@@ -141,7 +139,7 @@ class _Reader:
         self, heading: Sequence[str | None], body: Content, citations: Json | None, path: str
     ) -> Parts:
         if citations and citations.get("enabled"):
-            self._warnings.append("citations are not produced")
+            self._warn("citations are not produced")
         lines = [*filter(None, heading), *self._content(body, path)]
         return [*(f"{line}\n" if isinstance(line, str) else line for line in lines), "\n"]
 
@@ -151,7 +149,7 @@ def _blocks(content: Content, path: str) -> Iterator[tuple[str, Json, str]]:
     blocks = [{"type": "text", "text": content}] if isinstance(content, str) else content
     for index, block in enumerate(blocks):
         where = f"{path}.{index}"
-        yield validate(Typed, block, where).type, block, where
+        yield type_of(block, where), block, where
 
 
 def _misplaced(kind: str, path: str) -> Refusal:

@@ -2,69 +2,57 @@
 
 import re
 
-from turnrail.chat import Answer, ChatRequest, Thinking, Tool, ToolChoice
+from turnrail.chat import Answer, ChatRequest, Tool, ToolChoice
 from turnrail.server.body import Json, dumps
 from turnrail.server.messages.conversation import read_conversation
 from turnrail.server.messages.models import ClientTool, OutputConfig, PromptBody, ToolHead, WireToolChoice
-from turnrail.server.thinking import thinking_of
+from turnrail.server.reading import Reading
+from turnrail.server.thinking import read_thinking
 from turnrail.server.tools import check_tools, function_tool
-from turnrail.server.wire import invalid, needed, stop_strings, unsupported, validate
+from turnrail.server.wire import invalid, needed, refuse_beside, stop_strings, unsupported, validate
 
-# Billing, routing and caching hints, which cannot change a reply.
-_HARMLESS = frozenset(
-    {
-        "betas",
-        "cache_control",
-        "inference_geo",
-        "max_tokens",
-        "metadata",
-        "service_tier",
-        "speed",
-        "user_profile_id",
-        "workspace_id",
-    }
-)
 # Tools that Anthropic runs, or whose schemas its models alone know, such as `web_search_20250305`.
 _VERSIONED = re.compile(r"_\d{8}$|^mcp_toolset$|^tool_search_tool_")
 
 
-def read_request(body: PromptBody, max_tokens: int | None) -> ChatRequest:
+def read_request(body: PromptBody, max_tokens: int | None, reading: Reading) -> ChatRequest:
     config = body.output_config or OutputConfig()
-    warnings = [*body.ignored(_HARMLESS), *config.ignored()]
     choice = body.tool_choice or WireToolChoice(type="auto")
     request = ChatRequest(
-        messages=read_conversation(body.system, body.messages, warnings),
-        tools=_tools(body.tools or [], choice, warnings),
+        messages=read_conversation(body.system, body.messages, reading),
+        tools=_tools(body.tools or [], choice, reading),
         tool_choice=_tool_choice(choice),
         answer=_answer(body, config),
-        thinking=_thinking(body, config, warnings),
+        thinking=read_thinking(body, reading),
+        template_options=body.template_options(),
         max_tokens=max_tokens,
         stop=stop_strings(body.stop_sequences, "stop_sequences"),
         sampling=body.sampling(),
         close_at_limit=bool(body.close_at_limit),
-        warnings=tuple(dict.fromkeys(warnings)),
+        cache_salt=body.cache_salt,
+        warnings=reading.warnings,
     )
     check_tools(request)
     return request
 
 
-def _tools(entries: list[Json], choice: WireToolChoice, warnings: list[str]) -> tuple[Tool, ...]:
+def _tools(entries: list[Json], choice: WireToolChoice, reading: Reading) -> tuple[Tool, ...]:
     tools = []
     for index, entry in enumerate(entries):
         path = f"tools.{index}"
         kind = validate(ToolHead, entry, path).type or "custom"
         if not _VERSIONED.search(kind):
-            tools.append(_client_tool(validate(ClientTool, entry, path), path, warnings))
+            tool = reading.read(ClientTool, entry, path)
+            if tool.is_offered(path, reading):
+                tools.append(_client_tool(tool, path))
         elif choice.type == "tool" and choice.name == entry.get("name"):
             raise unsupported("tool_choice", f"this server cannot run a tool of type {kind[:64]!r}")
         else:
-            warnings.append(f"{path}: left out, since this server cannot run a tool of type {kind[:64]!r}")
+            reading.warn(f"{path}: left out, since this server cannot run a tool of type {kind[:64]!r}")
     return tuple(tools)
 
 
-def _client_tool(tool: ClientTool, path: str, warnings: list[str]) -> Tool:
-    if tool.defer_loading:
-        warnings.append("defer_loading is ignored: every tool is shown to the model from the start")
+def _client_tool(tool: ClientTool, path: str) -> Tool:
     examples = [f"Example input: {dumps(example).decode()}" for example in tool.input_examples or ()]
     description = "\n".join(filter(None, [tool.description, *examples]))
     described = {"description": description} if description else {}
@@ -75,6 +63,7 @@ def _client_tool(tool: ClientTool, path: str, warnings: list[str]) -> Tool:
 def _tool_choice(choice: WireToolChoice) -> ToolChoice:
     parallel = not choice.disable_parallel_tool_use
     if choice.type != "tool":
+        refuse_beside(choice, choice.type, ("name",), "tool_choice")
         return ToolChoice("required" if choice.type == "any" else choice.type, parallel=parallel)
     return ToolChoice("named", (needed(choice.name, "tool_choice.name"),), parallel)
 
@@ -87,18 +76,3 @@ def _answer(body: PromptBody, config: OutputConfig) -> Answer | None:
     if body.output_format:
         return Answer(body.output_format.json_schema, param="output_format.schema")
     return None
-
-
-def _thinking(body: PromptBody, config: OutputConfig, warnings: list[str]) -> Thinking:
-    if body.thinking is None:
-        return thinking_of("output_config.effort", effort=config.effort, optional=True)
-    enabled = body.thinking.type in ("enabled", "adaptive")
-    if config.effort and not enabled:
-        warnings.append("output_config.effort has no effect while thinking is off")
-    return thinking_of(
-        "thinking",
-        enabled=enabled,
-        effort=config.effort,
-        budget=body.thinking.budget_tokens,
-        optional=body.thinking.type == "adaptive",
-    )

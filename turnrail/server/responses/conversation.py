@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from turnrail.chat import Call, Image, Message, Refusal
 from turnrail.server import carried
 from turnrail.server.body import Json
+from turnrail.server.reading import Reading
 from turnrail.server.responses.models import (
     CallItem,
     Content,
     CustomCallItem,
     FunctionCallItem,
-    ItemHead,
     ItemReference,
     MessageItem,
     OutputItem,
@@ -22,13 +22,12 @@ from turnrail.server.responses.models import (
     ResponsesBody,
     TextPart,
     ToolsItem,
-    Typed,
 )
 from turnrail.server.responses.store import ResponseStore
 from turnrail.server.responses.toolbox import Toolbox, flat_name
 from turnrail.server.tools import text_arguments
 from turnrail.server.transcript import Transcript
-from turnrail.server.wire import invalid, unsupported, validate
+from turnrail.server.wire import invalid, type_of, unsupported, validate
 
 _HOSTED_ITEM = re.compile(r"\w+_call(_output)?|mcp_\w+")
 # How pydantic-ai replays reasoning that it cannot send as an item.
@@ -71,9 +70,9 @@ def gather_items(body: ResponsesBody, store: ResponseStore, max_bytes: int) -> l
 
 
 def read_conversation(
-    instructions: str | None, items: Sequence[Item], toolbox: Toolbox, warnings: list[str]
+    instructions: str | None, items: Sequence[Item], toolbox: Toolbox, reading: Reading
 ) -> tuple[Message, ...]:
-    reader = _Reader(toolbox, warnings, items)
+    reader = _Reader(toolbox, reading, items)
     if instructions:
         reader.transcript.add(Message("system", (instructions,)))
     for item in items:
@@ -86,7 +85,8 @@ def read_conversation(
 
 def _item(fields: Json, path: str) -> Item:
     implied = "item_reference" if "id" in fields and "role" not in fields else "message"
-    return Item(validate(ItemHead, fields, path).type or implied, fields, path)
+    kind = None if fields.get("type") is None else type_of(fields, path)
+    return Item(kind or implied, fields, path)
 
 
 def _referenced(item: Item, store: ResponseStore) -> bytes:
@@ -99,10 +99,10 @@ def _referenced(item: Item, store: ResponseStore) -> bytes:
 
 
 class _Reader:
-    def __init__(self, toolbox: Toolbox, warnings: list[str], items: Sequence[Item]) -> None:
+    def __init__(self, toolbox: Toolbox, reading: Reading, items: Sequence[Item]) -> None:
         self.transcript = Transcript()
         self._toolbox = toolbox
-        self._warnings = warnings
+        self._read, self._warn = reading.read, reading.warn
         self._answered = {
             validate(OutputItem, item.fields, item.path).call_id
             for item in items
@@ -113,29 +113,29 @@ class _Reader:
         fields, path = item.fields, item.path
         match item.kind:
             case "message":
-                self._message(validate(MessageItem, fields, path), path)
+                self._message(self._read(MessageItem, fields, path), path)
             case "reasoning":
-                self._reasoning(validate(ReasoningItem, fields, path))
+                self._reasoning(self._read(ReasoningItem, fields, path))
             case "function_call":
-                function = validate(FunctionCallItem, fields, path)
+                function = self._read(FunctionCallItem, fields, path)
                 self._call(function, function.arguments, fields)
             case "custom_tool_call":
-                custom = validate(CustomCallItem, fields, path)
+                custom = self._read(CustomCallItem, fields, path)
                 self._call(custom, text_arguments(custom.input), fields)
             case "function_call_output" | "custom_tool_call_output":
-                result = validate(OutputItem, fields, path)
-                parts = _parts(result.output, f"{path}.output")
+                result = self._read(OutputItem, fields, path)
+                parts = self._parts(result.output, f"{path}.output")
                 self.transcript.add(Message("tool", parts or ("",), call_id=result.call_id))
             case "additional_tools" | "tool_search_output":
-                if tools := self._toolbox.declare(validate(ToolsItem, fields, path).tools, f"{path}.tools"):
+                if tools := self._toolbox.declare(self._read(ToolsItem, fields, path).tools, f"{path}.tools"):
                     self.transcript.add(Message("system", tools=tools))
             case kind if _HOSTED_ITEM.fullmatch(kind):
-                self._warnings.append(f"Left out the {kind[:64]} items in the history")
+                self._warn(f"Left out the {kind[:64]} items in the history")
             case kind:
                 raise unsupported(f"{path}.type", f"an item of type {kind[:64]!r} is not supported")
 
     def _message(self, message: MessageItem, path: str) -> None:
-        parts = _parts(message.content, f"{path}.content")
+        parts = self._parts(message.content, f"{path}.content")
         if message.role != "assistant":
             self.transcript.add(Message("user" if message.role == "user" else "system", parts or ("",)))
         elif isinstance(message.content, str) and (tagged := _TAGGED_REASONING.fullmatch(message.content)):
@@ -148,32 +148,32 @@ class _Reader:
         summary = "\n\n".join(part.text for part in item.summary or ())
         packed = carried.unpack(item.encrypted_content or "")
         if item.encrypted_content and packed is None and not whole:
-            self._warnings.append("Left out reasoning that another server encrypted")
+            self._warn("Left out reasoning that another server encrypted")
         if reasoning := whole or packed or summary:
             self.transcript.assistant(reasoning=reasoning)
 
     def _call(self, call: CallItem, arguments: str, fields: Json) -> None:
         if fields.get("status") == "incomplete" and call.call_id not in self._answered:
-            self._warnings.append("Left out a call that was cut short and has no output")
+            self._warn("Left out a call that was cut short and has no output")
         else:
             self.transcript.assistant(
                 calls=[Call(call.call_id, flat_name(call.name, call.namespace), arguments)]
             )
 
+    def _parts(self, content: Content | None, path: str) -> tuple[str | Image, ...]:
+        if not isinstance(content, list):
+            return (content,) if content else ()
+        return tuple(
+            filter(None, (self._part(part, f"{path}.{index}") for index, part in enumerate(content)))
+        )
 
-def _parts(content: Content | None, path: str) -> tuple[str | Image, ...]:
-    if not isinstance(content, list):
-        return (content,) if content else ()
-    return tuple(filter(None, (_part(part, f"{path}.{index}") for index, part in enumerate(content))))
-
-
-def _part(part: Json, path: str) -> str | Image:
-    match validate(Typed, part, path).type:
-        case "input_text" | "output_text" | "text":
-            return validate(TextPart, part, path).text
-        case "refusal":
-            return validate(RefusalPart, part, path).refusal
-        case "input_image":
-            return Image(path)
-        case kind:
-            raise unsupported(f"{path}.type", f"content of type {kind[:64]!r} is not supported")
+    def _part(self, part: Json, path: str) -> str | Image:
+        match type_of(part, path):
+            case "input_text" | "output_text" | "text":
+                return self._read(TextPart, part, path).text
+            case "refusal":
+                return self._read(RefusalPart, part, path).refusal
+            case "input_image":
+                return Image(path)
+            case kind:
+                raise unsupported(f"{path}.type", f"content of type {kind[:64]!r} is not supported")

@@ -6,18 +6,17 @@ from typing import Literal
 
 from turnrail.chat import TextGrammar, Tool, ToolChoice
 from turnrail.server.body import Json
+from turnrail.server.reading import Reading
 from turnrail.server.responses.models import (
     AllowedTools,
     ChosenTool,
     CustomTool,
     FunctionTool,
-    GrammarFormat,
     InputFormat,
     Namespace,
-    Typed,
 )
 from turnrail.server.tools import MAX_TOOLS, function_tool, text_tool
-from turnrail.server.wire import invalid, unsupported, validate
+from turnrail.server.wire import invalid, needed, refuse_beside, type_of, unsupported
 
 # Tools that OpenAI runs, or whose calls have a shape that its models alone know. A suffix names a version.
 _HOSTED = re.compile(
@@ -41,22 +40,22 @@ def flat_name(name: str, namespace: str | None) -> str:
 
 
 class Toolbox:
-    def __init__(self, warnings: list[str]) -> None:
+    def __init__(self, reading: Reading) -> None:
         self.origins: dict[str, Origin] = {}
-        self._warnings = warnings
+        self._reading = reading
 
     def declare(self, entries: list[Json], path: str) -> tuple[Tool, ...]:
-        tools = []
+        tools: list[Tool | None] = []
         for index, entry in enumerate(entries):
             where = f"{path}.{index}"
-            kind = validate(Typed, entry, where).type
+            kind = type_of(entry, where)
             if kind == "namespace":
-                tools += self._namespace(validate(Namespace, entry, where), where)
+                tools += self._namespace(self._reading.read(Namespace, entry, where), where)
             elif _HOSTED.fullmatch(kind):
-                self._warnings.append(f"{where}: left out, since {_cannot_run(kind)}")
+                self._reading.warn(f"{where}: left out, since {_cannot_run(kind)}")
             else:
                 tools.append(self._tool(entry, where))
-        return tuple(tools)
+        return tuple(filter(None, tools))
 
     def choice(self, choice: Literal["auto", "none", "required"] | Json, parallel: bool) -> ToolChoice:
         """To be asked once every tool is declared."""
@@ -64,13 +63,13 @@ class Toolbox:
             return ToolChoice(choice, parallel=parallel)
         if choice.get("type") != "allowed_tools":
             return ToolChoice("named", (self._chosen(choice, "tool_choice"),), parallel)
-        allowed = validate(AllowedTools, choice, "tool_choice")
+        allowed = self._reading.read(AllowedTools, choice, "tool_choice")
         names = []
         for index, entry in enumerate(allowed.tools):
             names += self._allowed(entry, f"tool_choice.tools.{index}")
         return ToolChoice(allowed.mode, tuple(dict.fromkeys(names)), parallel)
 
-    def _namespace(self, namespace: Namespace, path: str) -> list[Tool]:
+    def _namespace(self, namespace: Namespace, path: str) -> list[Tool | None]:
         # An MCP server's instructions can be long, so only its first tool carries them.
         about = None
         if namespace.description:
@@ -80,15 +79,16 @@ class Toolbox:
             for index, entry in enumerate(namespace.tools)
         ]
 
-    def _tool(self, entry: Json, path: str, namespace: str | None = None, note: str | None = None) -> Tool:
-        kind = validate(Typed, entry, path).type
+    def _tool(
+        self, entry: Json, path: str, namespace: str | None = None, note: str | None = None
+    ) -> Tool | None:
+        kind = type_of(entry, path)
         if kind not in ("function", "custom"):
             raise invalid(f"{path}.type", f"{kind[:64]!r} is not a type of tool that can stand here")
-        if entry.get("defer_loading"):
-            self._warnings.append("defer_loading is ignored: every tool is shown to the model from the start")
-        wire = (
-            validate(FunctionTool, entry, path) if kind == "function" else validate(CustomTool, entry, path)
-        )
+        read = self._reading.read
+        wire = read(FunctionTool, entry, path) if kind == "function" else read(CustomTool, entry, path)
+        if not wire.is_offered(path, self._reading):
+            return None
         name = flat_name(wire.name, namespace)
         description = "\n\n".join(filter(None, (wire.description, note))) or None
         self.origins[name] = Origin(wire.name, namespace, free_text=kind == "custom")
@@ -106,19 +106,19 @@ class Toolbox:
     def _allowed(self, entry: Json, path: str) -> list[str]:
         if entry.get("type") != "namespace":
             return [self._chosen(entry, path)]
-        namespace = validate(ChosenTool, entry, path).name
+        namespace = self._reading.read(ChosenTool, entry, path).name
         names = [name for name, origin in self.origins.items() if origin.namespace == namespace]
         if not names:
             raise invalid(path, f"no namespace named {namespace[:256]!r} is declared")
         return names
 
     def _chosen(self, entry: Json, path: str) -> str:
-        kind = validate(Typed, entry, path).type
+        kind = type_of(entry, path)
         if _HOSTED.fullmatch(kind):
             raise unsupported(path, _cannot_run(kind))
         if kind not in ("function", "custom"):
             raise invalid(f"{path}.type", f"{kind[:64]!r} is not a type of tool")
-        chosen = validate(ChosenTool, entry, path)
+        chosen = self._reading.read(ChosenTool, entry, path)
         name = flat_name(chosen.name, chosen.namespace)
         if chosen.namespace or name in self.origins:
             return name
@@ -128,11 +128,15 @@ class Toolbox:
         return matches[0] if matches else name
 
 
-def _grammar(stated: Json | None, path: str) -> TextGrammar | None:
-    if stated is None or validate(InputFormat, stated, path).type == "text":
+def _grammar(stated: InputFormat | None, path: str) -> TextGrammar | None:
+    if stated is None:
         return None
-    grammar = validate(GrammarFormat, stated, path)
-    return TextGrammar(grammar.syntax, grammar.definition)
+    if stated.type == "text":
+        refuse_beside(stated, "text", ("definition",), path)
+        return None
+    return TextGrammar(
+        needed(stated.syntax, f"{path}.syntax"), needed(stated.definition, f"{path}.definition")
+    )
 
 
 def _cannot_run(kind: str) -> str:
