@@ -120,7 +120,7 @@ class Preparer:
             max_tokens=limit,
             sampling=sampling_for(self._model, request.sampling),
             budgets=budgets,
-            blueprint=build(style, mode, demand, budgets),
+            blueprint=build(style, mode, demand, budgets, continued=prompt.continued),
             written=written,
             warnings=tuple(warnings),
         )
