@@ -5,9 +5,11 @@ from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from typing import TypeVar
 
+from turnrail.grammar.scalars import effort
 from turnrail.grammar.scalars.characters import ANY, NONE, Chars
 
 MAX_STATES = 2_500
+_EFFORT_PER_STEP = 3
 
 State = TypeVar("State", bound=Hashable)
 Edges = tuple[tuple[Chars, int], ...]
@@ -139,7 +141,9 @@ def explore(
     numbers, states = {start: 0}, [start]
     incoming: list[list[tuple[Chars, int]]] = [[]]
     for source, state in enumerate(states):
-        for chars, target in step(state):
+        steps = list(step(state))
+        effort.spend(_EFFORT_PER_STEP * (1 + len(steps)))
+        for chars, target in steps:
             if not chars:
                 continue
             if target not in numbers:

@@ -3,7 +3,9 @@
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import lru_cache, partial
+from functools import partial
+
+from cachetools import LRUCache
 
 from turnrail.chat import TextGrammar
 from turnrail.grammar.scalars.automaton import (
@@ -18,6 +20,7 @@ from turnrail.grammar.scalars.automaton import (
 from turnrail.grammar.scalars.characters import Chars
 from turnrail.grammar.scalars.context_free import language
 from turnrail.grammar.scalars.determinize import Dialect, determinize, in_both, in_either, python
+from turnrail.grammar.scalars.effort import remembered
 from turnrail.grammar.scalars.expression import END, START, Capture, Class, Look, Node, Repeat, Sequence
 from turnrail.grammar.scalars.formats import FORMATS
 from turnrail.grammar.scalars.patterns import parse_pattern
@@ -164,7 +167,7 @@ def _searching(node: Node, dialect: Dialect, loose: bool) -> tuple[Automaton, bo
     raise TooLarge
 
 
-@lru_cache(maxsize=256)
+@remembered(LRUCache(256))
 def _attempt(node: Node, dialect: Dialect, loose: bool) -> tuple[Automaton, bool] | None:
     """Failures cost the most, so they are remembered too."""
     with suppress(TooLarge):

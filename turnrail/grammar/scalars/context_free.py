@@ -1,14 +1,16 @@
 """A Lark grammar as an automaton where it is regular, and otherwise as rules."""
 
 from contextlib import suppress
-from functools import cache, cached_property, lru_cache
+from functools import cache, cached_property
 from time import thread_time
 
 import xgrammar
+from cachetools import LRUCache
 
 from turnrail.grammar.ebnf import Rules, digest, either, sequence
 from turnrail.grammar.scalars.automaton import ANYTHING, Automaton, TooLarge
 from turnrail.grammar.scalars.determinize import determinize, python
+from turnrail.grammar.scalars.effort import remembered
 from turnrail.grammar.scalars.emit import as_rules, repeated
 from turnrail.grammar.scalars.expression import (
     BadPattern,
@@ -17,6 +19,7 @@ from turnrail.grammar.scalars.expression import (
     Node,
     Repeat,
     Rule,
+    TooSlow,
     children,
     descendants,
 )
@@ -58,7 +61,9 @@ class Language:
         called: list[str] = []
 
         def expression(node: Node) -> str:
-            if thread_time() > deadline or len(rules.definitions) > _MAX_RULES:
+            if thread_time() > deadline:
+                raise TooSlow("the grammar is too costly to enforce")
+            if len(rules.definitions) > _MAX_RULES:
                 raise BadPattern("the grammar is too costly to enforce")
             if self._recursive.isdisjoint(_calls(node)):
                 with suppress(TooLarge):
@@ -90,7 +95,7 @@ class Language:
             if not matcher.accept_string(written[start : start + _BYTES_AT_ONCE]):
                 return False
             if thread_time() > deadline:
-                raise BadPattern("the grammar takes too long to check")
+                raise TooSlow("the grammar takes too long to check")
         return matcher.is_completed()
 
     @cached_property
@@ -100,7 +105,7 @@ class Language:
         return _byte_compiler().compile_grammar(source)
 
 
-@lru_cache(maxsize=32)
+@remembered(LRUCache(32))
 def language(source: str) -> Language:
     return Language(source)
 

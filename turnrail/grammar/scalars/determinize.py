@@ -5,6 +5,7 @@ from collections.abc import Callable, Container, Iterable, Mapping
 from functools import lru_cache
 from itertools import pairwise
 
+from turnrail.grammar.scalars import effort
 from turnrail.grammar.scalars.automaton import Automaton, TooLarge, explore
 from turnrail.grammar.scalars.characters import ANY, Chars
 from turnrail.grammar.scalars.expression import (
@@ -24,6 +25,8 @@ from turnrail.grammar.scalars.expression import (
 
 _MAX_POSITIONS = 12_000
 _MAX_WORK = 250_000
+_MAX_DEPTH = 200
+"""Nodes within nodes. It is well short of Python's limit, which depends on how deep the caller stands."""
 _LOOSE_COUNT = 4
 
 _ANY_TEXT = Repeat(one_of(ANY), 0, None)
@@ -65,10 +68,7 @@ def determinize(
     `recursive` rule. With `loose` it also forgets large counts.
     """
     graph = _Graph(dialect, loose, rules, recursive)
-    try:
-        return graph.automaton(Sequence((_ANY_TEXT, node)) if search else node, search), graph.exact
-    except RecursionError:
-        raise TooLarge from None
+    return graph.automaton(Sequence((_ANY_TEXT, node)) if search else node, search), graph.exact
 
 
 class _Graph:
@@ -89,6 +89,7 @@ class _Graph:
         self._twins: dict[int, tuple[int, int]] = {}
         """Copies of one position within a counted repeat share a value. The last built is the first read."""
         self._work = 0
+        self._depth = 0
         self._final = self._add(None)
         self._matched = self._add(ANY)
         """After a search has succeeded."""
@@ -111,7 +112,16 @@ class _Graph:
         return len(self._labels) - 1
 
     def _build(self, node: Node, then: int) -> int:
+        """The position from which the node is read, with `then` to follow."""
         self._spend(1)
+        if self._depth == _MAX_DEPTH:
+            raise TooLarge
+        self._depth += 1
+        entry = self._entry(node, then)
+        self._depth -= 1
+        return entry
+
+    def _entry(self, node: Node, then: int) -> int:
         match node:
             case Class():
                 return self._add(self._dialect(node), then)
@@ -164,6 +174,7 @@ class _Graph:
 
     def _spend(self, work: int) -> None:
         self._work += work
+        effort.spend(work)
         if self._work > _MAX_WORK:
             raise TooLarge
 

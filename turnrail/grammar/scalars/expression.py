@@ -11,6 +11,10 @@ class BadPattern(ValueError):
     """A pattern or text grammar that is invalid, or too costly to check."""
 
 
+class TooSlow(BadPattern):
+    """The clock ran out. That depends on the machine, so it may refuse a grammar but never loosen one."""
+
+
 @dataclass(frozen=True, slots=True)
 class Class:
     """One character, as ECMA-262 reads the pattern and as Python does."""

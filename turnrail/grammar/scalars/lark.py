@@ -16,6 +16,7 @@ from turnrail.grammar.scalars.expression import (
     Repeat,
     Rule,
     Sequence,
+    TooSlow,
     any_of,
     descendants,
     in_order,
@@ -253,7 +254,7 @@ class _Parser:
 
     def _pattern(self, source: str, flags: str) -> Node:
         if thread_time() > self._deadline:
-            raise BadPattern("the grammar is too costly to read")
+            raise TooSlow("the grammar is too costly to read")
         try:
             node = parse_pattern(source, flags, posix=True)
         except BadPattern as problem:

@@ -1,10 +1,9 @@
 """The grammar of a string: in JSON, or as the raw text of a keyed argument."""
 
 import json
-import threading
 from contextlib import suppress
 
-from cachetools import LRUCache, cached
+from cachetools import LRUCache
 
 from turnrail.grammar.ebnf import EMPTY, Fragment, Rules, literal, sequence
 from turnrail.grammar.scalars.automaton import Automaton, TooLarge, avoiding, leaving
@@ -12,6 +11,7 @@ from turnrail.grammar.scalars.characters import ANY, Chars
 from turnrail.grammar.scalars.conditions import StringLimits, Strings, breadth, strings_within
 from turnrail.grammar.scalars.context_free import language
 from turnrail.grammar.scalars.counting import LAST_POSITIONS, counted
+from turnrail.grammar.scalars.effort import remembered
 from turnrail.grammar.scalars.emit import as_regex, as_rules, regex_rule
 from turnrail.grammar.scalars.endings import endings
 from turnrail.grammar.scalars.spelling import SYMBOLS, beyond_escapes, in_json
@@ -28,7 +28,7 @@ def _bytes(fragment: Fragment | None) -> int:
     return 16_384 + sum(len(rule) + 150 for rule in rules)  # The first term stands for the key.
 
 
-@cached(LRUCache(_CACHE_BYTES, _bytes), lock=threading.Lock())
+@remembered(LRUCache(_CACHE_BYTES, lambda built: _bytes(built[0])))
 def string_fragment(limits: StringLimits, *, quoted: bool, forbidden: tuple[str, ...]) -> Fragment | None:
     """None if no string fits. The text as it is written never holds a `forbidden` word."""
     words = tuple(map(beyond_escapes, forbidden)) if quoted else forbidden
