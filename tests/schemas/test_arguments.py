@@ -48,24 +48,36 @@ def test_any_order_keeps_required_keys_and_forbids_repeats(format):
 
 
 @every(ALL)
-def test_past_the_count_arguments_come_in_an_order_that_the_prompt_showed(format):
+def test_many_required_arguments_come_in_an_order_that_the_prompt_showed(format):
     keys = list("zmaqbcdefghijk")
     few, many = keys[:ANY_ORDER], keys[: ANY_ORDER + 1]
 
     def admits(declared, order):
-        grammar = arguments(record(**dict.fromkeys(declared, INTEGER)), format)
+        grammar = arguments(record(declared, **dict.fromkeys(declared, INTEGER)), format)
         return grammar.admits(written(format, dict.fromkeys(order, 1)))
 
     assert admits(few, few[::-1])
-    assert admits(many, many) and admits(many, many[::2])
+    assert admits(many, many)
     assert admits(many, sorted(many)) == format.calls.sorted_keys
     assert not admits(many, many[::-1])
 
 
 @every(ALL)
-def test_nested_keys_are_sorted_only_where_the_prompt_sorts_them(format):
-    grammar = arguments(record(at=record(lon=INTEGER, lat=INTEGER)), format)
-    assert grammar.admits(written(format, {"at": {"lon": 1, "lat": 2}}))
+def test_a_wide_tool_with_few_required_arguments_takes_them_in_any_order(format):
+    keys = list("zmaqbcdefghijk")
+    grammar = arguments(record("mq", **dict.fromkeys(keys, INTEGER)), format)
+    assert grammar.exact
+    for order in keys, keys[::-1], "kqzm":
+        assert grammar.admits(written(format, dict.fromkeys(order, 1)))
+    assert not grammar.admits(written(format, dict.fromkeys("kzm", 1)))
+    assert not grammar.admits(written(format, [(key, 1) for key in "mqm"]))
+    assert not grammar.admits(written(format, [(key, 1) for key in "mq" + "z" * 13]))
+
+
+@every(ALL)
+def test_nested_required_keys_are_sorted_only_where_the_prompt_sorts_them(format):
+    grammar = arguments(record(at=record(["lon", "lat"], lon=INTEGER, lat=INTEGER, up=INTEGER)), format)
+    assert grammar.admits(written(format, {"at": {"up": 3, "lon": 1, "lat": 2}}))
     assert grammar.admits(written(format, {"at": {"lat": 2, "lon": 1}})) == format.calls.sorted_keys
 
 

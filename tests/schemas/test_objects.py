@@ -1,5 +1,4 @@
 import json
-from itertools import permutations
 
 import pytest
 
@@ -13,12 +12,6 @@ def test_required_and_optional_properties():
         [{"b": ""}, {"a": 1, "b": "x"}, {"b": "x", "c": 2}, {"a": 1, "b": "x", "c": 2}],
         [{}, {"a": 1}, {"a": 1, "c": 2}, {"b": 1}, [], None],
     )
-
-
-def test_an_answers_keys_follow_the_schemas_order():
-    grammar = answer(record(z=INTEGER, a=INTEGER, m=INTEGER))
-    admitted = [keys for keys in permutations("zam") if grammar.admits_value(dict.fromkeys(keys, 1))]
-    assert admitted == [("z", "a", "m")]
 
 
 def test_listed_properties_close_an_object_unless_it_says_otherwise():

@@ -40,6 +40,8 @@ class Rules:
         self.definitions: dict[str, str] = {}
         self.endings: set[str] = set()
         """Short texts, as written, that finish a patterned string. No search by masks would find them."""
+        self.repeatable: set[str] = set()
+        """Declared keys that the rules let a model write twice in one object."""
 
     def add(self, hint: str, body: str, options: str = "") -> str:
         name = f"{hint}_{digest(options + body)}"
@@ -50,9 +52,18 @@ class Rules:
         self.definitions[name] = f"{name}[{options}] ::= {body}" if options else f"{name} ::= {body}"
         return name
 
+    def at_most(self, count: int, item: str) -> str:
+        """From none to `count` items. xgrammar's own `{0,n}` takes a rule for each, so this pairs them up."""
+        if count < 2:
+            return optional(item) if count else EMPTY
+        if count % 2 == 0:
+            return optional(sequence(item, self.at_most(count - 1, item)))
+        return sequence(self.at_most(count // 2, self.add("pair", sequence(item, item))), optional(item))
+
     def merge(self, other: "Rules") -> None:
         self.definitions.update(other.definitions)
         self.endings |= other.endings
+        self.repeatable |= other.repeatable
 
     def source(self, root: str) -> str:
         return "\n".join([f"root ::= {root}", *self.definitions.values(), ""])

@@ -6,7 +6,7 @@ from cachetools import LRUCache, cached
 
 from turnrail.chat import Refusal
 from turnrail.grammar.ebnf import Fragment, sequence
-from turnrail.grammar.schema import limits
+from turnrail.grammar.scalars.expression import TooSlow
 from turnrail.grammar.schema.json_rules import JsonRules
 from turnrail.grammar.schema.keyed import KeyedRules
 from turnrail.grammar.style import Style
@@ -37,20 +37,23 @@ def answer_fragment(schema: Schema, style: Style) -> Fragment:
 @cached(LRUCache(_CACHE_BYTES, _fragment_bytes), _fragment_key, threading.Lock())
 def arguments_fragment(schema: Schema, style: Style) -> Fragment:
     """What stands between a call's head and its tail."""
+    try:
+        return _arguments(schema, style)
+    except TooSlow as error:
+        raise Refusal(f"tools: {error}", "tools") from None
+
+
+def _arguments(schema: Schema, style: Style) -> Fragment:
     calls = style.syntax.format.calls
     assert calls, "only a format with calls has arguments"
-    writer = JsonRules(style, f"call_{schema.digest}", also_sorted=calls.sorted_keys)
+    writer = JsonRules(style, f"call_{schema.digest}", also_sorted=calls.sorted_keys, in_call=True)
     writer.exact = schema.plan.certain
     forms = schema.signatures
-    counts = [len(form.declared) for form in forms]
-    shuffled = (
-        max(counts) <= limits.ANY_ORDER and sum(2**count for count in counts) <= limits.ANY_ORDER_STATES
-    )
     codec = calls.keyed
     if codec is None:
-        return writer.fragment(writer.named(writer.object(form, shuffled=shuffled) for form in forms))
+        return writer.fragment(writer.named(writer.object(form, shuffled=True) for form in forms))
     keyed = KeyedRules(writer)
-    ways = [way for form in forms for way in keyed.arguments(form, shuffled=shuffled)]
+    ways = [way for form in forms for way in keyed.arguments(form, shuffled=True)]
     if codec.whole:
         whole = writer.named(map(writer.form, forms))
         ways.append(sequence(style.marker(codec.whole.open), whole, style.marker(codec.whole.close)))

@@ -47,6 +47,8 @@ class Members:
     least: int
     most: int | None
     loose: bool
+    conditional: frozenset[str] = frozenset()
+    """Keys that this form requires although the schema has them as optional, such as those of a `then`."""
 
 
 Form = Constants | Text | Number | Items | Members

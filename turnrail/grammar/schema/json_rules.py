@@ -2,14 +2,18 @@
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import lru_cache
+from itertools import accumulate
 
 from turnrail.grammar.ebnf import EMPTY, Fragment, Rules, either, literal, optional, sequence
-from turnrail.grammar.scalars import BadPattern, NumberLimits, StringLimits, number_fragment, string_fragment
+from turnrail.grammar.scalars import NumberLimits, StringLimits, number_fragment, string_fragment
 from turnrail.grammar.schema import limits
 from turnrail.grammar.schema.forms import Form, Items, Members, Value, choices
+from turnrail.grammar.schema.key_order import KeyOrder, KeyOrders, Setting
+from turnrail.grammar.schema.scalar_budget import ScalarBudget, Unaffordable
 from turnrail.grammar.schema.shapes import Constants, Number, Scalar, Text
-from turnrail.grammar.schema.walks import Tally, Walk, any_order, counting, in_order
+from turnrail.grammar.schema.walks import Layout, Tally, Walk, counting, laid_out
 from turnrail.grammar.style import Style
 
 _INLINE_DEPTH = 16
@@ -22,18 +26,20 @@ _quote = json.encoder.encode_basestring
 class JsonRules:
     """Collects the rules of one fragment. `stem` names its recursive rules, so it must determine them."""
 
-    def __init__(self, style: Style, stem: str, *, also_sorted: bool) -> None:
+    def __init__(self, style: Style, stem: str, *, also_sorted: bool, in_call: bool = False) -> None:
         self.style = style
         self.rules = Rules()
         self.exact = True
         self._stem = stem
         self._also_sorted = also_sorted
+        self._setting: Setting = "call" if in_call else "answer"
+        self._orders = KeyOrders()
         self._expressions: dict[Value, str] = {}
         self._forms: dict[Form, str] = {}
         self._open: set[Value] = set()
         self._postponed: dict[Value, str] = {}
-        self._work = limits.Work()
-        self._states_left = limits.STATES_BUDGET
+        self._scalars = ScalarBudget()
+        self._states = limits.Allowance(limits.STATES_BUDGET)
         self._space = self.rules.add("ws", f'Regex("[ \\t\\n]{{0,{style.caps.whitespace}}}")')
         self._comma = f'"," {self._space}'
 
@@ -96,13 +102,10 @@ class JsonRules:
     def text(self, wanted: StringLimits, *, quoted: bool, forbidden: tuple[str, ...]) -> str:
         """A string within the limits or, if they are beyond a grammar, within as many as are not."""
         lengths = StringLimits(wanted.min_length, wanted.max_length)
-        for attempt in () if self._work.late else (wanted, lengths):
-            try:
-                fragment = string_fragment(attempt, quoted=quoted, forbidden=forbidden)
-            except BadPattern:
-                continue
-            if fragment:
-                return self.adopt(fragment, exact=attempt is wanted)
+        for attempt in wanted, lengths:
+            with suppress(Unaffordable):
+                if fragment := self._scalars.string(attempt, quoted=quoted, forbidden=forbidden):
+                    return self.adopt(fragment, exact=attempt is wanted)
         plain = StringLimits()
         return self.adopt(string_fragment(plain, quoted=quoted, forbidden=forbidden), exact=wanted == plain)
 
@@ -117,45 +120,64 @@ class JsonRules:
             f'{self.text(key, quoted=True, forbidden=forbidden)} ":" {self._space} {self.value(value)}'
             for key, value in form.free
         ]
-        walks = self.walks(form, members, free, shuffled=shuffled)
+        walks = self.walks(form, members, free, shuffled=shuffled, separator=self._comma)
         inside = [found for walk, steps in walks if (found := walk.write(self.rules, steps, self._comma))]
         return self.rules.add("object", self._enclosed("{", inside, "}", empty=walks[0][0].may_be_empty))
 
     def walks(
-        self, form: Members, members: dict[str, str], free: Sequence[str], *, shuffled: bool
+        self,
+        form: Members,
+        members: dict[str, str],
+        free: Sequence[str],
+        *,
+        shuffled: bool,
+        lead: str = EMPTY,
+        separator: str = EMPTY,
     ) -> list[tuple[Walk, list[str]]]:
-        """The orders that an object's members may take, each with its steps."""
-        keys = list(members)
-        tally = self._tally(form, len(keys), free=bool(free))
-        orders = [keys]
-        if not shuffled and self._also_sorted and sorted(keys) != keys:
-            orders.append(sorted(keys))
-        if len(orders) > 1 or (shuffled and len(keys) > 1):
-            members = {key: self.rules.add("member", member) for key, member in members.items()}
-        last = [self.named(free)] if free else []
-        build = any_order if shuffled else in_order
-        return [
-            (
-                build(tuple(key in form.required for key in order), bool(free), tally),
-                [*(members[key] for key in order), *last],
-            )
-            for order in orders
-        ]
+        """The orders that an object's members may take, each with its steps. `lead` starts every member."""
+        setting = "arguments" if shuffled else self._setting
+        order = self._orders.choose(form, list(members), setting, free=bool(free))
+        tally = self._tally(form, len(members), free=bool(free), pooled=bool(order.pooled))
+        sequences = [order.ordered]
+        if self._also_sorted and sorted(order.ordered) != order.ordered:
+            sequences.append(sorted(order.ordered))
+        single = {key: sequence(lead, members[key]) for key in [*order.ordered, *order.tracked]}
+        if len(sequences) > 1 or (order.tracked and len(members) > 1):
+            # These stand in many rules, and a name is cheaper to compile than the text.
+            single = {key: self.rules.add("member", member) for key, member in single.items()}
+        self.rules.repeatable.update(order.pooled)
+        pools = [[members[key] for key in keys] for keys in order.pools().values()]
+        rest = [*(single[key] for key in order.tracked), *self._pool_steps(pools, lead, separator)]
+        rest += [sequence(lead, self.named(free))] if free else []
+        walk = laid_out(order.layout(form.required, tally))
+        return [(walk, [*(single[key] for key in keys), *rest]) for keys in sequences]
 
-    def _tally(self, form: Members, declared: int, *, free: bool) -> Tally:
+    def _pool_steps(self, pools: list[list[str]], lead: str, separator: str) -> Iterator[str]:
+        """For each pool, one of the members that are writable by then, and a run of them.
+
+        xgrammar merges the keys of one rule into a tree, unless a control token comes first. So the lead
+        stands outside, and the keys stand in few rules: as in a Fenwick tree, each pool's rule takes in as
+        many pools as the lowest bit of its number says, and refers to another rule for those before.
+        """
+        choices = [EMPTY]
+        for number, writable in enumerate(accumulate(map(len, pools)), 1):
+            earlier = number - (number & -number)
+            block = self.named(member for pool in pools[earlier:number] for member in pool)
+            choices.append(self.rules.add("keys", f"{choices[earlier]} | {block}" if earlier else block))
+            one = sequence(lead, choices[-1])
+            more = self.rules.at_most(writable - 1, self.rules.add("next", sequence(separator, one)))
+            yield one
+            yield self.rules.add("run", sequence(one, more))
+
+    def _tally(self, form: Members, declared: int, *, free: bool, pooled: bool) -> Tally:
         least = form.least if form.least > len(form.required) else 0
         tally = Tally(least, form.most if form.most is not None and (free or form.most < declared) else None)
-        # A free key written twice counts once.
-        self.exact &= not (free and least > len(form.required) + 1)
-        if tally.states > 1 and not self._afford(tally.states * (declared + 1)):
+        # A key that is written twice counts once.
+        self.exact &= not ((free or pooled) and least > len(form.required) + 1)
+        if tally.states > 1 and not self._states.take(tally.states * (declared + 1)):
             self.exact = False
             return Tally(min(least, 1))
         return tally
-
-    def _afford(self, states: int) -> bool:
-        affordable = states <= self._states_left
-        self._states_left -= states if affordable else 0
-        return affordable
 
     def _string(self, text: str, suffix: str = "") -> str:
         spellings = [_quote(text)] if text.isascii() else [_quote(text), json.dumps(text)]
@@ -166,8 +188,9 @@ class JsonRules:
 
     def _number(self, wanted: NumberLimits) -> str:
         digits, plain = self.style.caps.digits, NumberLimits(wanted.integer)
-        if not self._work.late and (fragment := number_fragment(wanted, digits)):
-            return self.adopt(fragment)
+        with suppress(Unaffordable):
+            if fragment := self._scalars.number(wanted, digits):
+                return self.adopt(fragment)
         return self.adopt(number_fragment(plain, digits), exact=wanted == plain)
 
     def adopt(self, fragment: Fragment | None, *, exact: bool = True) -> str:
@@ -190,18 +213,20 @@ class JsonRules:
         if (
             finite is None
             or len(finite.values) > limits.ANY_ORDER
-            or not self._afford(1 << len(finite.values))
+            or not self._states.take(1 << len(finite.values))
         ):
             return None
         self.exact &= not finite.loose and not form.counted
-        walk = any_order((False,) * len(finite.values), False, Tally(form.least, form.most))
+        walk = laid_out(
+            Layout(tracked=((0, False),) * len(finite.values), tally=Tally(form.least, form.most))
+        )
         return walk.write(self.rules, [self.constant(value) for value in finite.values.values()], self._comma)
 
     def _counted(self, form: Items) -> str | None:
         if form.counted is None:
             return None
         length, matches = Tally(form.least, form.most), Tally(form.counted.least, form.counted.most)
-        if not self._afford(length.states * matches.states):
+        if not self._states.take(length.states * matches.states):
             return None
         self.exact &= not form.unique
         sides = form.counted.matching, form.counted.other

@@ -1,4 +1,7 @@
-"""What a schema may cost. Past a `MAX_` limit it is refused; past a budget its grammar is looser."""
+"""What a schema may cost. Past a `MAX_` limit it is refused; past a budget its grammar is looser.
+
+Budgets count work and never time, so the same schema always gets the same grammar. A clock may only refuse.
+"""
 
 from time import thread_time
 
@@ -13,7 +16,7 @@ MAX_ENUM_VALUES = 20_000
 MAX_PATTERNS = 256
 MAX_STEPS = 200_000
 """Work on combining subschemas, counted in shapes and properties touched."""
-MAX_SECONDS = 3.0
+MAX_SECONDS = 8.0
 """CPU time for the same. Only patterns, whose cost cannot be told in advance, can reach it first."""
 
 ALTERNATIVES_BUDGET = 48
@@ -21,13 +24,13 @@ ALTERNATIVES_BUDGET = 48
 STEPS_BUDGET = 100_000
 STATES_BUDGET = 4_000
 """Rules for counting members and items, in the whole schema."""
-SECONDS_BUDGET = 1.0
-"""CPU time for the automata of patterns, formats and ranges."""
+EFFORT_BUDGET = 1_000_000
+"""Counted work on the automata of patterns, formats and ranges. It comes to about a second."""
 
 ANY_ORDER = 6
-"""The most keys that may come in any order. That takes a rule for each subset of them."""
+"""The most keys that may come in any order and yet only once. That takes a rule for each subset of them."""
 ANY_ORDER_STATES = 256
-"""The most such subsets, over all the branches of a union."""
+"""The most such subsets for a call's arguments, and as many again for the other objects of a schema."""
 
 
 class BadSchema(ValueError):
@@ -35,6 +38,20 @@ class BadSchema(ValueError):
 
     def __init__(self, path: str, problem: str) -> None:
         super().__init__(f"at {path}: {problem}")
+
+
+class Allowance:
+    """A budget that is handed out, at most `portion` at a time, until it is used up."""
+
+    def __init__(self, total: int, portion: int | None = None) -> None:
+        self._left = total
+        self._portion = portion or total
+
+    def take(self, amount: int) -> bool:
+        """All of the amount, or none."""
+        affordable = amount <= min(self._left, self._portion)
+        self._left -= amount if affordable else 0
+        return affordable
 
 
 class Work:
@@ -48,10 +65,6 @@ class Work:
     @property
     def exhausted(self) -> bool:
         return self.steps > STEPS_BUDGET
-
-    @property
-    def late(self) -> bool:
-        return thread_time() - self._started > SECONDS_BUDGET
 
     def affords(self, steps: int) -> bool:
         return self.steps + steps <= STEPS_BUDGET

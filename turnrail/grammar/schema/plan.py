@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import combinations
 
 from turnrail.chat import Caps
-from turnrail.grammar.scalars import BadPattern, StringLimits, number_fragment, string_fragment
+from turnrail.grammar.scalars import StringLimits
 from turnrail.grammar.schema import limits
 from turnrail.grammar.schema.algebra import Algebra
 from turnrail.grammar.schema.difference import Difference
@@ -14,10 +14,10 @@ from turnrail.grammar.schema.keywords import typed_shapes
 from turnrail.grammar.schema.limits import BadSchema
 from turnrail.grammar.schema.nodes import NOTHING, Node, Term, both, term_of
 from turnrail.grammar.schema.reader import PLAIN
+from turnrail.grammar.schema.scalar_budget import ScalarBudget, Unaffordable
 from turnrail.grammar.schema.shapes import (
     Array,
     Constants,
-    Number,
     Object,
     Shape,
     Text,
@@ -64,15 +64,18 @@ def make_plan(term: Term) -> Plan:
 class _Planner:
     def __init__(self, work: limits.Work, *, closing: bool) -> None:
         self._work = work
+        self._scalars = ScalarBudget()
         self._algebra = Algebra(work)
         self._difference = Difference(self._algebra, closing=closing)
         self._by_term = dict(_SHARED)
         self._values: list[Value] = []
+        self._firm: dict[Node, frozenset[str]] = {}
 
     def plan(self, term: Term) -> Plan:
         root = self._value(term)
         for value in self._values:
             value.forms = [form for shape in self._shapes(value.term) if (form := self._form(shape))]
+            self._mark_conditional(value)
         prune(self._values, root)
         return Plan(root, self._values, self._algebra.certain, self._work.steps)
 
@@ -100,12 +103,29 @@ class _Planner:
             return self._items(shape)
         if isinstance(shape, Constants):
             return shape
-        if self._work.late:
-            return shape
         try:
-            return shape if _has_values(shape) else None
-        except BadPattern:
+            if isinstance(shape, Text):
+                return shape if self._scalars.string(shape.limits, quoted=True, forbidden=()) else None
+            return shape if self._scalars.number(shape.limits, Caps().digits) else None
+        except Unaffordable:
             return shape
+
+    def _mark_conditional(self, value: Value) -> None:
+        objects = [form for form in value.forms if isinstance(form, Members)]
+        if len(objects) > 1:
+            firm = frozenset().union(*map(self._firmly_required, value.term))
+            for form in objects:
+                form.conditional = form.required - firm
+
+    def _firmly_required(self, node: Node) -> frozenset[str]:
+        """The keys that a node requires whatever else is written, or as one of the objects of a union."""
+        if node not in self._firm:
+            branches = [*node.get("anyOf", ()), *node.get("oneOf", ())]
+            # A branch such as `{"required": ["email"]}` is no object of its own, but a condition.
+            parts = [branch for branch in branches if "properties" in branch or "required" not in branch]
+            parts += [*node.get("allOf", ()), *filter(None, [node.get("$ref")])]
+            self._firm[node] = frozenset(node.get("required", ())).union(*map(self._firmly_required, parts))
+        return self._firm[node]
 
     def _items(self, shape: Array) -> Items:
         prefix = [self._value(term) for term in shape.prefix[: shape.most]]
@@ -163,9 +183,3 @@ class _Planner:
                     key = intersect(Text(text), region)
                     if isinstance(key, Text) and self._form(key):
                         yield key.limits, self._value(term)
-
-
-def _has_values(shape: Text | Number) -> bool:
-    if isinstance(shape, Text):
-        return string_fragment(shape.limits, quoted=True, forbidden=()) is not None
-    return number_fragment(shape.limits, Caps().digits) is not None

@@ -4,10 +4,12 @@ A walk is a small automaton whose steps are numbered. It depends on counts and f
 outline share it, and writing their rules is one `str.format`.
 """
 
-from collections.abc import Callable, Hashable, Sequence
+from bisect import bisect_right
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Generic, TypeVar
+from itertools import pairwise
+from typing import Generic, NamedTuple, TypeVar
 
 from turnrail.grammar.ebnf import Rules, digest
 
@@ -18,8 +20,7 @@ _SMALL_OBJECT = 32
 @dataclass
 class Moves(Generic[_State]):
     may_end: bool
-    steps: list[tuple[int | None, _State]] = field(default_factory=list)
-    """A step of None writes nothing."""
+    steps: list[tuple[int, _State]] = field(default_factory=list)
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,10 +64,7 @@ def _template(walk: Walk, *, separated: bool) -> tuple[list[str], str]:
         return (" {separator} " if separated else " ") + rule(f"a{number}")
 
     def choices(number: int) -> str:
-        return " | ".join(
-            rule(f"a{target}") if step is None else f"{{{step}}}{after(target)}"
-            for step, target in walk.states[number].steps
-        )
+        return " | ".join(f"{{{step}}}{after(target)}" for step, target in walk.states[number].steps)
 
     for label in pending:
         if label not in bodies:
@@ -97,56 +95,77 @@ class Tally:
         return count + 1 if count < self.most else None
 
 
-_Builder = Callable[[tuple[bool, ...], bool, Tally], Walk]
+@dataclass(frozen=True)
+class Layout:
+    """When each of an object's members may be written. The steps are numbered in the order of these fields.
+
+    A *gate* is how many of the ordered members must have been written first.
+    """
+
+    ordered: int = 0
+    """How many members come first to last, each exactly once."""
+    tracked: tuple[tuple[int, bool], ...] = ()
+    """The gate of each member that may come at any later point but only once, and whether it is required."""
+    pools: tuple[int, ...] = ()
+    """The gates, ascending, at which more untracked members become writable. Each has two steps: one member
+    of all those writable by then, and a run of them."""
+    free: int | None = None
+    """The gate of the step that writes a made-up key, if there is one."""
+    tally: Tally = Tally()
+
+    @property
+    def extra_states(self) -> int:
+        """What tracking costs, since it takes a state for each subset of the members that it tracks."""
+        gates = [0, *sorted(gate for gate, _ in self.tracked), self.ordered + 1]
+        return sum((end - start) * ((1 << count) - 1) for count, (start, end) in enumerate(pairwise(gates)))
 
 
-def _remembered(build: _Builder) -> _Builder:
-    """Keep the walks of small objects, which are the ones that recur."""
-    kept = lru_cache(maxsize=256)(build)
-
-    def walk(required: tuple[bool, ...], free: bool, tally: Tally) -> Walk:
-        small = len(required) <= _SMALL_OBJECT and tally.states == 1
-        return kept(required, free, tally) if small else build(required, free, tally)
-
-    return walk
-
-
-@_remembered
-def any_order(required: tuple[bool, ...], free: bool, tally: Tally) -> Walk:
-    """Each step at most once. If `free`, one more step may be taken again and again."""
-    needed = sum(1 << step for step, flag in enumerate(required) if flag)
-
-    def moves(state: tuple[int, int]) -> Moves[tuple[int, int]]:
-        taken, count = state
-        found: Moves[tuple[int, int]] = Moves(taken & needed == needed and count >= tally.least)
-        if (more := tally.after(count)) is not None:
-            found.steps += [
-                (step, (taken | 1 << step, more)) for step in range(len(required)) if not taken >> step & 1
-            ]
-            found.steps += [(len(required), (taken, more))] * free
-        return found
-
-    return _explore((0, 0), moves)
+class _Progress(NamedTuple):
+    place: int = 0
+    """How many ordered members are written."""
+    taken: int = 0
+    """One bit for each tracked member that is written."""
+    members: int = 0
+    """As far as the tally counts them."""
+    after_run: bool = False
+    """A run never follows a run, or its bound would mean nothing."""
 
 
-@_remembered
-def in_order(required: tuple[bool, ...], free: bool, tally: Tally) -> Walk:
-    """The steps in turn, leaving out any that are not required. Then the free step."""
-    needed = max((step + 1 for step, flag in enumerate(required) if flag), default=0)
+def laid_out(layout: Layout) -> Walk:
+    small = layout.ordered <= _SMALL_OBJECT and layout.tally.states == 1
+    return _remembered(layout) if small else _laid_out(layout)
 
-    def moves(state: tuple[int, int]) -> Moves[tuple[int, int]]:
-        step, count = state
-        found: Moves[tuple[int, int]] = Moves(step >= needed and count >= tally.least)
-        if (more := tally.after(count)) is None:
-            return found
-        if step < len(required):
-            found.steps.append((step, (step + 1, more)))
-            found.steps += [(None, (step + 1, count))] * (not required[step])
-        elif free:
-            found.steps.append((step, (step, more)))
-        return found
 
-    return _explore((0, 0), moves)
+def _laid_out(layout: Layout) -> Walk:
+    ordered, tally = layout.ordered, layout.tally
+    needed = sum(1 << bit for bit, (_, required) in enumerate(layout.tracked) if required)
+    first_pool = ordered + len(layout.tracked)
+    free_step = first_pool + 2 * len(layout.pools)
+
+    def steps(state: _Progress, members: int) -> Iterator[tuple[int, _Progress]]:
+        place, taken = state.place, state.taken
+        if place < ordered:
+            yield place, _Progress(place + 1, taken, members)
+        for bit, (gate, _) in enumerate(layout.tracked):
+            if gate <= place and not taken >> bit & 1:
+                yield ordered + bit, _Progress(place, taken | 1 << bit, members)
+        if not state.after_run and (open_pools := bisect_right(layout.pools, place)):
+            # The members of a run cannot be counted, so they come one by one while the count matters.
+            run = tally.most is None and members == state.members
+            yield first_pool + 2 * (open_pools - 1) + run, _Progress(place, taken, members, run)
+        if layout.free is not None and layout.free <= place:
+            yield free_step, _Progress(place, taken, members)
+
+    def moves(state: _Progress) -> Moves[_Progress]:
+        complete = state.place == ordered and state.taken & needed == needed
+        members = tally.after(state.members)
+        onward = [] if members is None else list(steps(state, members))
+        return Moves(complete and state.members >= tally.least, onward)
+
+    return _explore(_Progress(), moves)
+
+
+_remembered = lru_cache(maxsize=512)(_laid_out)
 
 
 def counting(length: Tally, matches: Tally, usable: tuple[bool, bool]) -> Walk:
@@ -168,34 +187,26 @@ def counting(length: Tally, matches: Tally, usable: tuple[bool, bool]) -> Walk:
 
 
 def _explore(start: _State, moves: Callable[[_State], Moves[_State]]) -> Walk:
+    """Number the states that `moves` reaches, and leave out the steps after which no end can be reached."""
     found = {start: moves(start)}
-    sources: dict[_State, list[tuple[int | None, _State]]] = {start: []}
+    sources: dict[_State, list[_State]] = {start: []}
     order = [start]
     for state in order:
-        for step, target in found[state].steps:
+        for _, target in found[state].steps:
             if target not in found:
                 found[target], sources[target] = moves(target), []
                 order.append(target)
-            sources[target].append((step, state))
-    # A state is `active` if it can take a step and still end. Only such a state is worth skipping to.
-    active: set[_State] = set()
-    reached = [(state, False) for state in order if found[state].may_end]
-    for state, is_active in reached:
-        for step, source in sources[state]:
-            if (step is not None or is_active) and source not in active:
-                active.add(source)
-                reached.append((source, True))
+            sources[target].append(state)
+    pending = [state for state in order if found[state].may_end]
+    can_end = set(pending)
+    while pending:
+        earlier = set(sources[pending.pop()]) - can_end
+        can_end |= earlier
+        pending += earlier
     numbers = {state: number for number, state in enumerate(order)}
     return Walk(
         [
-            Moves(
-                found[state].may_end,
-                [
-                    (step, numbers[target])
-                    for step, target in found[state].steps
-                    if target in active or (step is not None and found[target].may_end)
-                ],
-            )
-            for state in order
+            Moves(each.may_end, [(step, numbers[target]) for step, target in each.steps if target in can_end])
+            for each in found.values()
         ]
     )
