@@ -1,12 +1,13 @@
 """A Lark grammar as an automaton where it is regular, and otherwise as rules."""
 
 from contextlib import suppress
-from functools import cache, cached_property
+from functools import cache
 from time import thread_time
 
 import xgrammar
 from cachetools import LRUCache
 
+from turnrail.cancellation import checkpoint
 from turnrail.grammar.ebnf import Rules, digest, either, sequence
 from turnrail.grammar.scalars.automaton import ANYTHING, Automaton, TooLarge
 from turnrail.grammar.scalars.determinize import determinize, python
@@ -25,6 +26,7 @@ from turnrail.grammar.scalars.expression import (
 )
 from turnrail.grammar.scalars.lark import parse_lark
 from turnrail.grammar.scalars.spelling import in_json
+from turnrail.lazy import cached_property
 
 MAX_DEFINITIONS = 500
 _MAX_RULES = 10_000
@@ -92,6 +94,7 @@ class Language:
         # An ambiguous grammar takes cubic time, and one call cannot be interrupted.
         deadline = thread_time() + _SECONDS
         for start in range(0, len(written), _BYTES_AT_ONCE):
+            checkpoint()
             if not matcher.accept_string(written[start : start + _BYTES_AT_ONCE]):
                 return False
             if thread_time() > deadline:

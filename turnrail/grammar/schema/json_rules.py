@@ -10,7 +10,7 @@ from turnrail.grammar.ebnf import EMPTY, Fragment, Rules, either, literal, optio
 from turnrail.grammar.scalars import NumberLimits, StringLimits, number_fragment, string_fragment
 from turnrail.grammar.schema import limits
 from turnrail.grammar.schema.forms import Form, Items, Members, Value, choices
-from turnrail.grammar.schema.key_order import KeyOrder, KeyOrders, Setting
+from turnrail.grammar.schema.key_order import KeyOrders, Setting
 from turnrail.grammar.schema.scalar_budget import ScalarBudget, Unaffordable
 from turnrail.grammar.schema.shapes import Constants, Number, Scalar, Text
 from turnrail.grammar.schema.walks import Layout, Tally, Walk, counting, laid_out

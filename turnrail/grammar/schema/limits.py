@@ -5,6 +5,8 @@ Budgets count work and never time, so the same schema always gets the same gramm
 
 from time import thread_time
 
+from turnrail.cancellation import checkpoint
+
 MAX_BYTES = 1 << 20
 MAX_SUBSCHEMAS = 20_000
 MAX_DEPTH = 64
@@ -73,5 +75,6 @@ class Work:
         self.steps += steps
         if self.steps > self._next_look + 64:  # Reading the clock is a system call.
             self._next_look = self.steps
+            checkpoint()
             if self.steps > MAX_STEPS or thread_time() - self._started > MAX_SECONDS:
                 raise BadSchema("#", "its subschemas combine in too many ways")

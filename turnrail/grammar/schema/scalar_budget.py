@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable
 from functools import partial
 
+from turnrail.cancellation import checkpoint
 from turnrail.grammar.ebnf import Fragment
 from turnrail.grammar.scalars import NumberLimits, StringLimits, effort, number_fragment, string_fragment
 from turnrail.grammar.scalars.expression import BadPattern, TooSlow
@@ -35,6 +36,7 @@ class ScalarBudget:
         is_new = key not in self._charged
         if is_new and self._left <= 0:
             raise Unaffordable
+        checkpoint()
         before = effort.spent()
         try:
             fragment = build()
