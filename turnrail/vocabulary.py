@@ -41,6 +41,19 @@ class Spacing:
         return spaced
 
 
+@dataclass(frozen=True)
+class Framing:
+    """The ids that a tokenizer puts around a whole text, such as Llama's BOS token before it."""
+
+    before: tuple[int, ...] = ()
+    after: tuple[int, ...] = ()
+
+
+class UnreadableToken(ValueError):
+    def __init__(self, spelling: str) -> None:
+        super().__init__(f"the tokenizer has a token {spelling}, but the model does not")
+
+
 class Vocabulary:
     def __init__(
         self,
@@ -49,7 +62,11 @@ class Vocabulary:
         encode: Callable[[str], list[int]],
         spacing: Spacing | None = None,
         encode_batch: Callable[[list[str]], list[bytes]] | None = None,
+        *,
+        framing: Framing | None = None,
+        unreadable: Iterable[str] = (),
     ) -> None:
+        """`unreadable` spells the tokenizer's control tokens whose ids lie beyond the model's logits."""
         self.tokens = tokens
         """Bytes by id, as wide as the model's logits. A control token holds its spelling, padding nothing."""
         self.controls = controls
@@ -60,7 +77,10 @@ class Vocabulary:
         self.encode_batch = encode_batch or (lambda texts: [pack(encode(text)) for text in texts])
         """The same for many texts, packed, in one stretch during which other threads can run."""
         self.spacing = spacing or Spacing()
+        self._framing = framing or Framing()
         self._spellings = spelling_pattern(controls)
+        self._unreadable = frozenset(unreadable)
+        self._all_spellings = spelling_pattern([*controls, *self._unreadable])
 
     def __len__(self) -> int:
         return len(self.tokens)
@@ -71,11 +91,18 @@ class Vocabulary:
         return [self.controls[piece] if position % 2 else piece for position, piece in pieces if piece]
 
     def encode_markup(self, markup: str) -> list[int]:
-        """Encode trusted text as the model's own tokenizer does."""
+        """Encode trusted text as the model's own tokenizer does, with no token added around it."""
         ids: list[int] = []
         for segment in self.spacing.apply(self.split_markup(markup)):
             ids += self.encode(segment) if isinstance(segment, str) else [segment]
         return ids
+
+    def encode_raw_prompt(self, prompt: str) -> list[int]:
+        """Encode a prompt that no chat template wrote, and that therefore lacks the tokenizer's framing."""
+        for spelling in self._all_spellings.findall(prompt) if self._unreadable else ():
+            if spelling in self._unreadable:
+                raise UnreadableToken(spelling)
+        return [*self._framing.before, *self.encode_markup(prompt), *self._framing.after]
 
     def decode(self, ids: Iterable[int]) -> str:
         return b"".join([self.tokens[token] for token in ids]).decode(errors="replace")

@@ -142,5 +142,7 @@ def _sampling(folder: Folder, format: str) -> Sampling:
     values: dict[str, Any] = catalog.CARD_SAMPLING.get(format, {}) | {
         key: value for key, value in stated.items() if isinstance(value, int | float)
     }
+    if folder.generation_config.get("do_sample") is False:
+        values["temperature"] = 0.0
     values["top_k"] = max(int(values.get("top_k", 0)), 0)
     return Sampling(**values)

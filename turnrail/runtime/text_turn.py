@@ -20,7 +20,7 @@ from turnrail.runtime.engines.base import Engine, Job
 from turnrail.runtime.model import Model
 from turnrail.runtime.prepare import COUNTED_EXCESS, reseeded, sampling_for, token_budget
 from turnrail.runtime.stops import StopStrings
-from turnrail.vocabulary import Vocabulary
+from turnrail.vocabulary import UnreadableToken, Vocabulary
 
 _SAMPLE_CHARACTERS = 1 << 16
 
@@ -59,7 +59,9 @@ class TextTurn:
                     yield Started(Usage(len(job.prompt_ids), cached))
                 for position, token in enumerate(step.token_ids):
                     ids.append(token)
-                    stopped = token in job.stop_ids
+                    # A remote engine may stop at an end token of its own, such as GLM-5.3's on SGLang.
+                    is_last = position == len(step.token_ids) - 1
+                    stopped = token in job.stop_ids or (is_last and step.finish == "stop")
                     if step.logprobs:
                         yield Token(
                             token, "markup" if stopped else "response", logprobs=step.logprobs[position]
@@ -81,7 +83,10 @@ def _prompt_ids(
 ) -> list[int]:
     if isinstance(prompt, str):
         _refuse_if_oversized(prompt, vocabulary, name, context_length)
-        ids = vocabulary.encode_markup(prompt)
+        try:
+            ids = vocabulary.encode_raw_prompt(prompt)
+        except UnreadableToken as error:
+            raise Refusal(f"prompt: {error}", "prompt") from None
     else:
         ids = list(prompt)
         if stray := [token for token in ids if not 0 <= token < len(vocabulary)]:

@@ -3,7 +3,7 @@
 import binascii
 import re
 import secrets
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any
@@ -14,7 +14,7 @@ import tiktoken
 from tokenizers import Tokenizer
 
 from turnrail.runtime.folder import Folder, ModelUnusable, read_object
-from turnrail.vocabulary import Spacing, Vocabulary, pack
+from turnrail.vocabulary import Framing, Spacing, Vocabulary, pack
 
 _LOWER = r"[\p{Ll}\p{Lm}\p{Lo}\p{M}&&[^\p{Han}]]"
 _UPPER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}&&[^\p{Han}]]"
@@ -74,11 +74,14 @@ def _read_kimi(folder: Folder) -> Vocabulary:
         raise ValueError("it has fewer tokens than there are bytes")
     spellings = {n: f"<|reserved_token_{n}|>" for n in range(len(ranks), len(ranks) + _KIMI_RESERVED)}
     spellings |= {token["id"]: token["content"] for token in _configured_tokens(folder)}
-    tokens = {rank: token for token, rank in ranks.items()}
-    controls = {spelling: token for token, spelling in spellings.items()}
+    ordinary = {rank: token for token, rank in ranks.items()}
+    table = _table(folder, ordinary, {token: spelling.encode() for token, spelling in spellings.items()})
+    controls = {spelling: token for token, spelling in spellings.items() if token < len(table)}
     encoder = _KimiEncoder(ranks)
-    table = _table(folder, tokens, controls)
-    return Vocabulary(table, controls, encoder.encode, encode_batch=encoder.encode_batch)
+    unreadable = set(spellings.values()) - controls.keys()
+    return Vocabulary(
+        table, controls, encoder.encode, encode_batch=encoder.encode_batch, unreadable=unreadable
+    )
 
 
 class _KimiEncoder:
@@ -121,16 +124,20 @@ def _read_tokenizer_json(folder: Folder) -> Vocabulary:
     added = {token["id"]: token for token in [*_configured_tokens(folder), *listed]}.values()
     named = folder.named_tokens.values()
     # The `special` flag proves little: `<think>` and `<tool_call>` mostly lack it.
-    controls = {
+    markers = {
         token["content"]: token["id"]
         for token in added
         if token.get("special") or token["content"] in named or not _PLAIN_TEXT.fullmatch(token["content"])
     }
+    if spec["model"].get("merges") and (width := folder.setting("vocab_size")):
+        _drop_merges_beyond(width, spec["model"])
     vocab = spec["model"]["vocab"]
     pieces = vocab.items() if isinstance(vocab, dict) else ((row[0], n) for n, row in enumerate(vocab))
-    tokens = {token: spell(piece) for piece, token in pieces}
-    tokens |= {token["id"]: token["content"].replace("▁", " ").encode() for token in added}
-    table = _table(folder, tokens, controls)
+    spellings = {token["id"]: token["content"].replace("▁", " ").encode() for token in added}
+    spellings |= {token: spelling.encode() for spelling, token in markers.items()}
+    table = _table(folder, {token: spell(piece) for piece, token in pieces}, spellings)
+    controls = {spelling: token for spelling, token in markers.items() if token < len(table)}
+    never_text = {*controls.values(), *(token for token in spellings if token >= len(table))}
 
     spacing = replace(
         _remove_prefix_space(spec),
@@ -138,17 +145,47 @@ def _read_tokenizer_json(folder: Folder) -> Vocabulary:
         strips_after=frozenset(token["id"] for token in added if token.get("rstrip")),
     )
     for token in listed:
-        token["special"] = token["content"] in controls
+        token["special"] = token["id"] in never_text
     tokenizer = Tokenizer.from_buffer(orjson.dumps(spec | {"truncation": None, "padding": None}))
     tokenizer.encode_special_tokens = True
-    encoder = _JsonEncoder(tokenizer, controls)
-    return Vocabulary(table, controls, encoder.encode, spacing, encoder.encode_batch)
+    encoder = _JsonEncoder(tokenizer, never_text)
+    return Vocabulary(
+        table,
+        controls,
+        encoder.encode,
+        spacing,
+        encoder.encode_batch,
+        framing=_framing(folder, tokenizer),
+        unreadable=markers.keys() - controls.keys(),
+    )
+
+
+def _drop_merges_beyond(width: int, bpe: dict[str, Any]) -> None:
+    """Leave text in shorter pieces where the model has no logit for the longer one."""
+    beyond = {piece for piece, token in bpe["vocab"].items() if token >= width and len(piece) > 1}
+    if beyond:
+        bpe["vocab"] = {piece: token for piece, token in bpe["vocab"].items() if piece not in beyond}
+        pairs = [merge.split(" ") if isinstance(merge, str) else merge for merge in bpe["merges"]]
+        bpe["merges"] = [pair for pair in pairs if beyond.isdisjoint([*pair, "".join(pair)])]
+
+
+def _framing(folder: Folder, tokenizer: Tokenizer) -> Framing:
+    """See what the post-processor, of whatever type, puts around a sample of text.
+
+    As in transformers, `add_bos_token` and `add_eos_token` in `tokenizer_config.json` have no say.
+    """
+    # transformers discards this class's post-processor, which in some OLMo models would end every prompt.
+    if str(folder.tokenizer_config.get("tokenizer_class")).startswith("GPTNeoX"):
+        return Framing()
+    sample = tokenizer.encode("the")
+    text = [position for position, added in enumerate(sample.special_tokens_mask) if not added]
+    return Framing(tuple(sample.ids[: text[0]]), tuple(sample.ids[text[-1] + 1 :])) if text else Framing()
 
 
 class _JsonEncoder:
-    def __init__(self, tokenizer: Tokenizer, controls: Mapping[str, int]) -> None:
+    def __init__(self, tokenizer: Tokenizer, never_text: Iterable[int]) -> None:
         self._tokenizer = tokenizer
-        self._control_ids = frozenset(controls.values())
+        self._never_text = frozenset(never_text)
 
     def encode(self, text: str) -> list[int]:
         return self._plain(self._run([_encodable(text)])[0])
@@ -162,15 +199,15 @@ class _JsonEncoder:
 
     def _plain(self, ids: list[int]) -> list[int]:
         """The merges can still reach a control token that is also in the base vocabulary."""
-        if self._control_ids.isdisjoint(ids):
+        if self._never_text.isdisjoint(ids):
             return ids
         return [plain for token in ids for plain in self._respelled(token)]
 
     def _respelled(self, token: int) -> list[int]:
-        if token not in self._control_ids:
+        if token not in self._never_text:
             return [token]
         letters = self._run(list(self._tokenizer.id_to_token(token) or ""))
-        return [plain for ids in letters for plain in ids if plain not in self._control_ids]
+        return [plain for ids in letters for plain in ids if plain not in self._never_text]
 
 
 def _encodable(text: str) -> str:
@@ -231,8 +268,17 @@ def _configured_tokens(folder: Folder) -> list[dict[str, Any]]:
     return [token | {"id": int(token_id)} for token_id, token in configured.items()]
 
 
-def _table(folder: Folder, tokens: dict[int, bytes], controls: Mapping[str, int]) -> list[bytes]:
-    tokens |= {token: spelling.encode() for spelling, token in controls.items()}
-    # Gemma's tokenizer lists an image token beyond the logits, so the larger of the two.
-    width = max(folder.setting("vocab_size") or 0, max(tokens) + 1)
+def _table(folder: Folder, base: Mapping[int, bytes], added: Mapping[int, bytes]) -> list[bytes]:
+    """The bytes of each id that the model has a logit for.
+
+    A tokenizer may add tokens beyond those, as Gemma 3 1B's does for images. They are left out, since the
+    model can neither read nor write them.
+    """
+    tokens = {**base, **added}
+    width = folder.setting("vocab_size") or max(tokens) + 1
+    if (highest := max(base.keys() - added.keys())) >= width:
+        raise ModelUnusable(
+            f"The tokenizer in {folder.path} writes ids up to {highest}, but config.json has a vocab_size of "
+            f"{width}; use the tokenizer that the model was trained with."
+        )
     return [tokens.get(token, b"") for token in range(width)]
