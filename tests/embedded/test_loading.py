@@ -9,7 +9,7 @@ import pytest
 import torch
 from huggingface_hub.errors import LocalEntryNotFoundError
 from safetensors.torch import load_file, save_file
-from transformers import AutoConfig, Qwen3_5Config
+from transformers import AutoConfig, AutoModelForCausalLM, Qwen3_5Config
 
 from tests.embedded.rig import job, prompt, reference_tokens, run, running, tiny
 from turnrail.runtime.engines.base import EngineUnusable
@@ -25,6 +25,15 @@ class OwnConfig(Qwen3Config):
 
 class OwnModel(Qwen3ForCausalLM):
     config_class = OwnConfig
+"""
+OWN_FORWARD = """
+from transformers import Qwen3ForCausalLM
+
+class Contrary(Qwen3ForCausalLM):
+    def forward(self, input_ids, cache=None, **options):
+        output = super().forward(input_ids, cache=cache, **options)
+        output.logits = -output.logits
+        return output
 """
 
 
@@ -130,6 +139,23 @@ async def test_code_from_the_repository_runs_only_when_trusted(tmp_path):
     assert not witness.exists()
     assert await serves(model, trust_remote_code=True)
     assert witness.exists()
+
+
+async def test_trusted_code_runs_even_where_the_model_type_is_a_known_one(tmp_path, caplog):
+    folder = shutil.copytree(tiny().folder, tmp_path / "contrary")
+    (folder / "contrary.py").write_text(OWN_FORWARD)
+    config = json.loads((folder / "config.json").read_text())
+    config["auto_map"] = {"AutoModelForCausalLM": "contrary.Contrary"}
+    (folder / "config.json").write_text(json.dumps(config))
+    model = replace(tiny(), folder=folder)
+    assert await serves(model)
+    assert "--trust-remote-code" in caplog.text
+
+    reference = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32, trust_remote_code=True)
+    async with running(model, trust_remote_code=True) as engine:
+        tokens = (await run(engine, job(prompt(9)))).tokens
+    assert tokens == reference(torch.tensor([prompt(9) + tokens])).logits[0, 8:-1].argmax(-1).tolist()
+    assert tokens != reference_tokens(tiny(), prompt(9), 12)
 
 
 async def test_too_little_memory(model, monkeypatch):

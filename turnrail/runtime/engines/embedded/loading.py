@@ -70,12 +70,15 @@ def load_network(
 
 def _load(model: Model, device: torch.device, weights: str, trust_remote_code: bool) -> Network[Any]:
     # Importing the model classes takes seconds, which only this engine should spend.
-    from transformers import AutoModelForCausalLM
+    from transformers import AutoConfig, AutoModelForCausalLM
 
-    config = _config(model, trust_remote_code)
+    # The configuration comes before the weights, so that a model which cannot run costs no download.
+    own_code = _runs_own_code(model, trust_remote_code)
+    config = AutoConfig.from_pretrained(model.folder, trust_remote_code=own_code)
     checkpoint = fetch_weights(model.name, model.folder)
     dtype = _dtype(weights, device, checkpoint)
-    fuse = can_fuse(config)
+    # A model's own code may compute anything, whatever its `model_type` says.
+    fuse = not own_code and can_fuse(config)
     pack = weights == "auto" and device.type == "cpu" and checkpoint.dtype.itemsize == 2 and can_pack()
     if not fuse:
         # A stock model keeps its float32 weights until the packed ones have been tried.
@@ -89,7 +92,7 @@ def _load(model: Model, device: torch.device, weights: str, trust_remote_code: b
         config=config,
         dtype=checkpoint.dtype if fuse else dtype,
         use_safetensors=True,
-        trust_remote_code=trust_remote_code,
+        trust_remote_code=own_code,
         output_loading_info=True,
     )
     loaded, report = result
@@ -106,19 +109,24 @@ def _load(model: Model, device: torch.device, weights: str, trust_remote_code: b
         return FusedNetwork(loaded, dtype, device, pack=pack, progress=bar.update)
 
 
-def _config(model: Model, trust_remote_code: bool) -> Any:
-    """Read before the weights are fetched, so that a model which cannot run costs no download."""
-    from transformers import CONFIG_MAPPING, AutoConfig
+def _runs_own_code(model: Model, trust_remote_code: bool) -> bool:
+    """Whether the model's classes come from its repository. If they do, their code is fetched."""
+    from transformers import CONFIG_MAPPING
 
     stated = json.loads((model.folder / "config.json").read_bytes())
-    if "auto_map" in stated and trust_remote_code:
+    if not {"AutoConfig", "AutoModelForCausalLM"} & set(stated.get("auto_map") or ()):
+        return False
+    if trust_remote_code:
         fetch_code(model.folder)
-    elif "auto_map" in stated and stated.get("model_type") not in CONFIG_MAPPING:
+    elif stated.get("model_type") in CONFIG_MAPPING:
+        message = "%s runs as transformers' %s, and its own code is ignored without --trust-remote-code"
+        logger.warning(message, model.name, stated["model_type"])
+    else:
         raise EngineUnusable(
             f"Model '{model.name}' needs code from its own repository; "
             "read that code, then pass --trust-remote-code."
         )
-    return AutoConfig.from_pretrained(model.folder, trust_remote_code=trust_remote_code)
+    return trust_remote_code
 
 
 def _dtype(weights: str, device: torch.device, checkpoint: Checkpoint) -> torch.dtype:
