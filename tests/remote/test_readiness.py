@@ -71,7 +71,18 @@ async def test_every_format_passes_the_probe(name):
     served = folders.model(name)
     async with StandIn("sglang", served) as standin, started(engine_for(standin, served)):
         (probe,) = standin.probes
-    assert all(f"Token({token})" in probe.tag for token in served.chat.syntax.controls.values())
+    syntax = served.chat.syntax
+    unforced = [spelling for spelling, token in syntax.controls.items() if f"Token({token})" not in probe.tag]
+    assert all(spelling in syntax.format.turn for spelling in unforced)
+
+
+async def test_sglang_ends_a_glm_reply_at_the_marker_that_opens_a_turn():
+    served = folders.model("glm5_3")
+    controls = served.vocabulary.controls
+    async with StandIn("sglang", served) as standin:
+        standin.unlisted_end_ids = [controls["<|assistant|>"]]
+        async with started(engine_for(standin, served)):
+            assert f"Token({controls['<arg_key>']})" in standin.probes[0].tag
 
 
 async def test_a_router_that_hides_the_side_routes(kind, standin):

@@ -2,13 +2,15 @@
 
 import json
 import math
+import re
 from dataclasses import replace
 
 import pytest
 
-from tests.remote.rig import PROMPT, STOP, engine_for, job, model, outcome, rig, started
+from tests.remote.rig import PROMPT, STOP, engine_for, job, model, outcome, rig, started, writes
 from tests.support.standin import StandIn
-from turnrail.chat import Refusal
+from turnrail.chat import Refusal, TextRequest
+from turnrail.runtime.text_turn import TextTurn
 
 pytestmark = pytest.mark.anyio
 
@@ -45,6 +47,34 @@ async def test_the_grammar_applies_from_token_zero_and_no_value_is_left_to_the_e
 
 async def test_no_seed_is_sent_unasked(kind):
     assert SEED[kind] not in (await sent(kind, job())).sampling
+
+
+async def test_each_salt_is_sent_in_a_form_of_its_own_that_vllm_takes(kind):
+    salts = ["a/b+c==", "a/b+d==", "", "\ud83c" * 500]
+    async with rig(kind) as (standin, engine):
+        for salt in [None, *salts, *salts]:
+            assert (await outcome(engine, replace(job(), cache_salt=salt)))[1] == "stop"
+    unsalted, *forms = [exchange.body.get("cache_salt") for exchange in standin.jobs]
+    assert (unsalted, len(set(forms)), forms[:4]) == (None, 4, forms[4:])
+    assert all(re.fullmatch(r"\w{1,128}", form) for form in forms)
+
+
+async def test_a_salt_is_refused_where_a_router_drops_it(kind):
+    async with StandIn(kind, model()) as standin:
+        standin.drops_salt = True
+        async with started(engine_for(standin)) as engine:
+            assert (await outcome(engine, job()))[1] == "stop"
+            with pytest.raises(Refusal) as raised:
+                engine.check(replace(job(), cache_salt="tenant"))
+    assert (raised.value.param, raised.value.code) == ("cache_salt", "unsupported_field")
+
+
+async def test_a_text_completion_stops_at_an_end_token_that_only_the_engine_knows(kind):
+    async with rig(kind) as (standin, engine):
+        standin.reply = writes([*model().vocabulary.encode(" out"), 1])
+        turn = TextTurn(TextRequest("The tide is", 8), model(), engine, "m", 2048)
+        _, *deltas, finished = [event async for event in turn.events()]
+    assert ([delta.text for delta in deltas], finished.reason) == ([" out"], "stop")
 
 
 @pytest.mark.parametrize("seed", [-1, 2**63, 10**40])
@@ -103,6 +133,7 @@ async def test_continuing_mid_json_is_refused_by_name(kind):
     [
         ("vllm", {}, {"temperature": 2.5}),
         ("vllm", {"rust_frontend_version": "0.35.0"}, {"logit_bias": {4: 1}}),
+        ("vllm", {"rust_frontend_version": "0.36.0"}, {"logit_bias": {4: 1}}),
         ("sglang", {}, {"repetition_penalty": 2.5}),
         ("sglang", {"device": "cpu"}, {"seed": 1}),
         ("sglang", {"speculative_algorithm": "EAGLE"}, {"seed": 1}),

@@ -28,6 +28,7 @@ class Exchange:
         self.reader, self.writer = reader, writer
         self.left = asyncio.Event()
         """Set once `hang` has seen the client close the connection."""
+        self.cached_tokens = 0
         self._begun = False
         self._written = []
 
@@ -66,7 +67,7 @@ class Exchange:
             "finish_reason": finish and {"type": finish},
             "prompt_tokens": len(self.prompt),
             "completion_tokens": len(self._written),
-            "cached_tokens": 0,
+            "cached_tokens": self.cached_tokens,
         }
         return {"output_ids": list(self._written), "meta_info": meta}
 
@@ -80,7 +81,10 @@ class Exchange:
 
     def end(self):
         if self.kind == "vllm":
-            self.send({"choices": [], "usage": {"prompt_tokens": len(self.prompt)}})
+            details = (
+                {"prompt_tokens_details": {"cached_tokens": self.cached_tokens}} if self.cached_tokens else {}
+            )
+            self.send({"choices": [], "usage": {"prompt_tokens": len(self.prompt), **details}})
         self.write(b"data: [DONE]\n\n")
         self.write(b"")
 
@@ -95,8 +99,11 @@ class StandIn:
         self.kind = kind
         self.vocabulary = model.vocabulary
         self.end_ids = tuple(end_ids or model.end_ids)
+        self.unlisted_end_ids = ()
+        """Tokens that end a request although the grammar does not know them as stop tokens."""
+        self.drops_salt = False
         self.key = None
-        self.about = {"version": "0.35.0"}
+        self.about = {"version": "0.36.0"}
         if kind == "sglang":
             self.about = {"version": "1.0.1", "device": "cuda", "max_req_input_len": context_length - 6}
         self.listing = {"id": "m", "owned_by": kind, "max_model_len": context_length}
@@ -144,14 +151,14 @@ class StandIn:
             exchange.answer(400, {"error": {"message": str(error)}})
             return
         matcher = Constraint(exchange.tag, compiled, len(self.vocabulary)).matcher()
-        written = []
+        written, ends = [], {*stops, *self.unlisted_end_ids}
         while len(written) < exchange.sampling.get("max_tokens", exchange.sampling.get("max_new_tokens")):
             allowed = np.flatnonzero(matcher.allowed())[: len(stops) + 1].tolist()
             written.append(min(allowed, key=lambda token: (token in stops, token in self.end_ids)))
             assert matcher.accept(written[-1])
-            if written[-1] in stops:
+            if written[-1] in ends:
                 break
-        exchange.tokens(written, "stop" if written[-1] in stops else "length")
+        exchange.tokens(written, "stop" if written[-1] in ends else "length")
 
     async def _serve(self, reader, writer):
         self._connections[asyncio.current_task()] = writer
@@ -169,6 +176,15 @@ class StandIn:
             writer.close()
             del self._connections[asyncio.current_task()]
 
+    async def _probed(self, exchange):
+        """A probe asks its question twice: under a grammar, then under a new salt."""
+        if exchange.tag:
+            self.probes.append(exchange)
+            await self.probe_reply(exchange)
+        else:
+            exchange.cached_tokens = 64 if self.drops_salt or "cache_salt" not in exchange.body else 0
+            exchange.tokens(exchange.prompt[:1], "length")
+
     async def _route(self, exchange):
         path = exchange.path
         if (
@@ -180,8 +196,7 @@ class StandIn:
         elif path in self.routes:
             exchange.answer(*self.routes[path])
         elif path == GENERATE[self.kind] and exchange.prompt == _question(self.vocabulary):
-            self.probes.append(exchange)
-            await self.probe_reply(exchange)
+            await self._probed(exchange)
         elif path == GENERATE[self.kind]:
             self.jobs.append(exchange)
             await (self.replies.popleft() if self.replies else self.reply)(exchange)

@@ -2,18 +2,23 @@
 
 import json
 import re
+import secrets
+from collections.abc import Iterator
+from dataclasses import astuple, replace
 from typing import Any
 
 from turnrail.chat import EngineFault, Sampling
 from turnrail.grammar.ebnf import Rules, literal, sequence
-from turnrail.runtime.engines.base import EngineUnusable, Job
+from turnrail.parsers.syntax import Syntax
+from turnrail.runtime.engines.base import EngineUnusable, Job, Step
 from turnrail.runtime.engines.remote.client import Client
 from turnrail.runtime.engines.remote.faults import Aborted, Malformed, Rejected, Stalled, Transient, Truncated
 from turnrail.runtime.engines.remote.relay import Follower, relay
 from turnrail.runtime.engines.remote.wire import Profile, Wire
 from turnrail.runtime.model import Model
 
-QUESTION = "The capital of France is"
+# At least 65 tokens, so that an engine which caches blocks of 64 keeps one.
+QUESTION = " ".join(["The capital of France is"] * 13)
 _NONSENSE = "zq vex"
 _BUDGET = 2
 _SAMPLED_TOKENS = 128
@@ -30,6 +35,7 @@ class Probe:
         self._engine = f"{wire.title} at {client.url}"
         self._stop_ids = model.chat.syntax.stop_ids if model.chat else tuple(model.end_ids)
         self._markers = list(model.chat.syntax.controls.values()) if model.chat else []
+        self._reply_markers = _reply_markers(model.chat.syntax) if model.chat else []
         words = [token for token, spelling in enumerate(self._vocabulary.tokens) if _WORD.fullmatch(spelling)]
         self._words = words[:: -max(1, len(words) // _SAMPLED_TOKENS)]
 
@@ -41,6 +47,9 @@ class Probe:
             compared = await self._compare_tokenizer(profile)
             mend = self._wire.grammar_mend if compared else f"{_SAME_MODEL}, or {self._wire.grammar_mend}"
             await self._force_tokens(profile, mend)
+            if await self._ignores_salt(profile, mend):
+                reason = "the engine, or a router before it, shares cached prompts across salts"
+                profile = replace(profile, unsupported={**profile.unsupported, "cache_salt": reason})
         except (Transient, Stalled, Aborted):
             raise
         except (EngineFault, AttributeError, LookupError, TypeError) as error:
@@ -84,9 +93,10 @@ class Probe:
     async def _force_tokens(self, profile: Profile, mend: str) -> None:
         """Ask for text that no model would write, then each marker by id, then a stretch with a budget."""
         fence = self._words[0]
-        markers = [*self._markers, fence]
+        markers = [*self._reply_markers, fence]
         longest = len(_NONSENSE) + len(markers) + _BUDGET + 1
-        written, stopped = await self._generate(profile, self._tag(markers, fence), longest + 2, mend)
+        steps = await self._generate(profile, self._tag(markers, fence), longest + 2, mend)
+        written, stopped = [token for step in steps for token in step.token_ids], steps[-1].finish == "stop"
 
         body = written[:-1] if stopped else written
         cut = body.index(markers[0]) if markers[0] in body else len(body)
@@ -100,22 +110,30 @@ class Probe:
         if not (stopped and marked == markers and rest[-1:] == [fence] and len(rest) <= _BUDGET + 1):
             raise EngineUnusable(f"{self._engine} ignores a grammar's token rules: {mend}.")
 
+    async def _ignores_salt(self, profile: Profile, mend: str) -> bool:
+        """The engine has just read the question. Under a new salt it must reuse none of that work."""
+        steps = await self._generate(profile, None, 1, mend, salt=secrets.token_hex())
+        return any(step.cached_tokens for step in steps)
+
     def _tag(self, markers: list[int], fence: int) -> str:
         rules = Rules()
-        excluded = ", ".join(map(str, [fence, *self._stop_ids]))
+        # No control token is free, since the engine may end a reply at one that is no stop token here.
+        excluded = ", ".join(map(str, sorted({fence, *self._stop_ids, *self._vocabulary.control_ids})))
         free = rules.define("free", f"ExcludeToken({excluded})*", f"max_tokens={_BUDGET}")
         forced = (f"Token({token})" for token in markers)
         grammar = rules.source(sequence(literal(_NONSENSE), *forced, free, f"Token({fence})"))
         return json.dumps({"type": "structural_tag", "format": {"type": "grammar", "grammar": grammar}})
 
-    async def _generate(self, profile: Profile, tag: str, limit: int, mend: str) -> tuple[list[int], bool]:
-        """The ids that the engine writes under a tag, and whether it came to a stop."""
-        wire = self._wire
-        job = Job(self._vocabulary.encode(QUESTION), limit, self._stop_ids, Sampling(temperature=0))
+    async def _generate(
+        self, profile: Profile, tag: str | None, limit: int, mend: str, salt: str | None = None
+    ) -> list[Step]:
+        """The engine's answer to the question."""
+        wire, prompt = self._wire, self._vocabulary.encode(QUESTION)
+        job = Job(prompt, limit, self._stop_ids, Sampling(temperature=0), cache_salt=salt)
         follower = Follower(job, wire, self._vocabulary)
         steps = relay(self._client, wire.generate_path, wire.request(job, tag, profile), follower)
         try:
-            written = [token async for step in steps for token in step.token_ids]
+            return [step async for step in steps]
         except Rejected as fault:
             if fault.engine_status == 401:
                 raise
@@ -127,4 +145,21 @@ class Probe:
         except (Malformed, Truncated) as fault:
             problem = f"{self._engine} failed a simple request ({fault})"
             raise EngineUnusable(f"{problem}: {_SAME_MODEL}, and see the engine's log.") from fault
-        return written, follower.finish == "stop"
+
+
+def _reply_markers(syntax: Syntax) -> list[int]:
+    """The control tokens that a reply can hold.
+
+    That leaves out one which only opens a turn in the prompt. An engine may take it for the end of the reply,
+    as SGLang does with GLM-5.3's `<|assistant|>`.
+    """
+    markers = list(_texts(astuple(replace(syntax.format, controls=(), stops=(), turn=""))))
+    return [token for spelling, token in syntax.controls.items() if any(spelling in text for text in markers)]
+
+
+def _texts(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, tuple):
+        for member in value:
+            yield from _texts(member)

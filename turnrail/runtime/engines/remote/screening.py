@@ -27,6 +27,8 @@ def screen(job: Job, profile: Profile, token_count: int) -> None:
     if len(job.prompt_ids) == 0:
         raise Refusal("The prompt has no tokens", "prompt")
     _screen_ids((min(job.prompt_ids), max(job.prompt_ids)), token_count, "prompt")
+    if job.cache_salt is not None:
+        _screen_support("cache_salt", profile)
 
     for name, (least, most) in {**_RANGES, **profile.ranges}.items():
         if not least <= getattr(job.sampling, name) <= most:

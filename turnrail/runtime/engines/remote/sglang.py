@@ -22,6 +22,7 @@ from turnrail.runtime.engines.remote.wire import (
     common_sampling,
     ranked,
     require_version,
+    salting,
 )
 
 logger = logging.getLogger(__name__)
@@ -86,6 +87,7 @@ class Sglang:
             "require_reasoning": False,
             "stream": True,
             "sampling_params": sampling,
+            **salting(job),
         }
         if job.sampling.logprobs is not None:
             body |= {"return_logprob": True, "top_logprobs_num": job.sampling.logprobs}

@@ -20,6 +20,7 @@ from turnrail.runtime.engines.remote.wire import (
     common_sampling,
     ranked,
     require_version,
+    salting,
 )
 
 
@@ -38,7 +39,7 @@ class Vllm:
         about = await ask_if_served(client, "/version") or {}
         require_version(self.title, about.get("version"), (0, 35, 0))
         unsupported = {}
-        if about.get("rust_frontend_version") == "0.35.0":
+        if about.get("rust_frontend_version"):
             unsupported["logit_bias"] = "vLLM's Rust frontend cannot read it; its Python frontend can"
         return Profile(listing["id"], listing.get("max_model_len"), {"temperature": (0, 2)}, unsupported)
 
@@ -67,6 +68,7 @@ class Vllm:
             "stream": True,
             "stream_options": {"include_usage": True},
             "sampling_params": sampling,
+            **salting(job),
         }
 
     def update(self, event: Any, seen: int, alternatives: int | None) -> Update:

@@ -1,5 +1,6 @@
 """What differs from one engine to the next."""
 
+import hashlib
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -23,7 +24,7 @@ class Profile:
     ranges: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     """Bounds on sampling values, where they are this engine's own."""
     unsupported: Mapping[str, str] = field(default_factory=dict)
-    """The sampling fields that it cannot honour, each with the reason."""
+    """The request fields that it cannot honour, each with the reason."""
 
 
 class Update(NamedTuple):
@@ -92,6 +93,16 @@ def common_sampling(sampling: Sampling) -> dict[str, Any]:
     if sampling.logit_bias:
         values["logit_bias"] = {str(token): bias for token, bias in sampling.logit_bias.items()}
     return values
+
+
+def salting(job: Job) -> dict[str, str]:
+    """The top-level field by which both engines keep their prefix caches apart.
+
+    It holds a digest, because vLLM refuses a salt that is empty, long, or has a `/` as base64 may.
+    """
+    if job.cache_salt is None:
+        return {}
+    return {"cache_salt": hashlib.sha256(job.cache_salt.encode(errors="surrogatepass")).hexdigest()}
 
 
 def ranked(logprob: float | None, top: Iterable[tuple[int, float | None]], count: int) -> Logprobs:
