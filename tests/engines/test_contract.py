@@ -145,10 +145,16 @@ def test_logprobs(smol):
         assert 0 < sum(map(math.exp, top)) < 1.001
 
 
-def test_a_repeated_prompt_is_cached(smol):
-    for _ in range(2):
-        usage = ask(smol, "The tide turns. " * 40, max_tokens=1).usage
-    assert 128 <= usage.prompt_tokens_details.cached_tokens <= usage.prompt_tokens
+def test_a_repeated_prompt_is_cached_under_its_own_salt_alone(smol):
+    def cached(**salt):
+        usage = ask(smol, "The tide turns. " * 28, max_tokens=1, extra=salt).usage
+        assert usage.prompt_tokens_details.cached_tokens <= usage.prompt_tokens
+        return usage.prompt_tokens_details.cached_tokens
+
+    cached()
+    assert cached() >= 128
+    assert [cached(cache_salt="Oban/1=="), cached(cache_salt="Wick/1==")] == [0, 0]
+    assert cached(cache_salt="Oban/1==") >= 128
 
 
 def test_plain_text(smol):
