@@ -39,6 +39,30 @@ _SHAPE = {
     "pad_token_id": STOP,
 }
 _YARN = {"rope_type": "yarn", "rope_theta": 1e4, "factor": 4.0, "original_max_position_embeddings": 256}
+ORIGINAL_LENGTH = 256
+_LONGROPE = {
+    "rope_type": "longrope",
+    "rope_theta": 1e4,
+    "original_max_position_embeddings": ORIGINAL_LENGTH,
+    "short_factor": [1.0] * 8,
+    "long_factor": [1.0 + step for step in range(8)],
+}
+_PHI = {"original_max_position_embeddings": ORIGINAL_LENGTH}
+LENGTH_DEPENDENT = {
+    "phi3": ("phi3", {**_PHI, "hidden_size": 64, "rope_parameters": _LONGROPE}),
+    "phimoe": (
+        "phimoe",
+        {"num_local_experts": 4, "rope_parameters": _LONGROPE | {"short_mscale": 1.0, "long_mscale": 1.3}},
+    ),
+    "llama_longrope": ("llama", {"rope_parameters": _LONGROPE | {"factor": 4.0}}),
+    "llama_dynamic": (
+        "llama",
+        {
+            "max_position_embeddings": ORIGINAL_LENGTH,
+            "rope_parameters": {"rope_type": "dynamic", "rope_theta": 1e4, "factor": 4.0},
+        },
+    ),
+}
 ARCHITECTURES = {
     "qwen3": ("qwen3", {}),
     "qwen3_5": (
@@ -68,9 +92,9 @@ def smol():
 
 @cache
 def tiny(architecture="qwen3", dtype=torch.bfloat16):
-    model_type, options = ARCHITECTURES[architecture]
+    model_type, options = (ARCHITECTURES | LENGTH_DEPENDENT)[architecture]
     torch.manual_seed(0)
-    network = AutoModelForCausalLM.from_config(AutoConfig.for_model(model_type, **_SHAPE, **options))
+    network = AutoModelForCausalLM.from_config(AutoConfig.for_model(model_type, **_SHAPE | options))
     with torch.no_grad():
         for parameter in network.parameters():
             if (
@@ -101,6 +125,14 @@ def reference_logprobs(model, prompt, reply):
     with torch.no_grad():
         logits = _reference(model.folder)(torch.tensor([prompt + reply])).logits
     return logits[0, len(prompt) - 1 : -1].log_softmax(-1)
+
+
+def reference_next(model, tokens):
+    """The log probabilities of the next token, from one pass over all of these."""
+    with torch.no_grad():
+        return (
+            _reference(model.folder)(torch.tensor([tokens]), logits_to_keep=1).logits[0, -1].log_softmax(-1)
+        )
 
 
 @cache

@@ -125,8 +125,9 @@ class EmbeddedEngine:
         model, device = self._model, pick_device(self._device)
         network = load_network(model, device, self._weights, trust_remote_code=self._trust_remote_code)
         cache_bytes = free_bytes(device) // 2 if self._cache_bytes is None else self._cache_bytes
-        fitting = bisect_right(range(1, model.context_length + 1), cache_bytes, key=network.bytes_for)
-        if fitting < min(_LEAST_CONTEXT, model.context_length):
+        longest = min(model.context_length, network.longest or model.context_length)
+        fitting = bisect_right(range(1, longest + 1), cache_bytes, key=network.bytes_for)
+        if fitting < min(_LEAST_CONTEXT, longest):
             raise EngineUnusable(
                 f"A cache of {cache_bytes} bytes holds only {fitting} tokens of '{model.name}'; "
                 "free some memory, or raise --cache-bytes."

@@ -62,6 +62,8 @@ class _Span:
 
 class FusedNetwork:
     rewinds = True
+    switches = ()
+    longest = None
 
     def __init__(
         self,

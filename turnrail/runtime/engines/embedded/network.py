@@ -21,6 +21,8 @@ class Feed(Generic[Memory]):
     token_ids: Sequence[int]
     rows: int
     """How many of the last positions need logits. It may be none."""
+    sequence_length: int
+    """How many tokens precede the next one to be chosen or scored. A chunk may end long before that."""
 
 
 class Network(Protocol[Memory]):
@@ -35,6 +37,14 @@ class Network(Protocol[Memory]):
     @property
     def chunk(self) -> int:
         """Prompt tokens in one pass: enough to be efficient, few enough that streams keep flowing."""
+
+    @property
+    def switches(self) -> tuple[int, ...]:
+        """Lengths past which a sequence is read differently from its first token on, as under LongRoPE."""
+
+    @property
+    def longest(self) -> int | None:
+        """The length past which its logits would be wrong, if there is one."""
 
     def bytes_for(self, capacity: int) -> int:
         """The size of a memory with room for so many tokens."""

@@ -33,8 +33,7 @@ _CHECKPOINT_MARGIN = 16
 class _Task:
     generation: Generation
     outbox: Outbox
-    scope: Hashable
-    """Jobs share what they have read only if their scopes are equal."""
+    cache_salt: str | None
     cached_tokens: int | None = None
     checkpoints: list[int] = field(default_factory=list)
     """For a network that cannot rewind: the positions at which to keep a copy for later jobs."""
@@ -94,6 +93,7 @@ class Scheduler:
         self._receive()
         self._set_aside()
         self._collect_late_masks()
+        self._restart_switched()
         self._make_room()
         self._admit()
         if all(task.generation.masking.late for task in self._running):
@@ -140,6 +140,12 @@ class Scheduler:
             elif task.outbox.empty:
                 task.stalled = False
 
+    def _restart_switched(self) -> None:
+        """A sequence that has passed one of the network's switches reads all its tokens again."""
+        for task, slot in list(self._running.items()) if self._network.switches else ():
+            if not task.generation.masking.late and slot.scope != self._scope(task):
+                self._vacate(task)
+
     def _make_room(self) -> None:
         """When memory runs out the youngest job gives way, and reads its tokens again later."""
         for task in [task for task in self._tasks if task in self._running]:
@@ -155,11 +161,11 @@ class Scheduler:
             generation = task.generation
             if generation.masking.late:
                 continue
-            reusable = generation.tokens[: generation.first_row]
+            reusable, scope = generation.tokens[: generation.first_row], self._scope(task)
             with self._isolated(task):
-                if self._being_read(reusable, task.scope):
+                if self._being_read(reusable, scope):
                     continue
-                slot = self.slots.claim(reusable, task.scope, self._needed(task), generation.ceiling)
+                slot = self.slots.claim(reusable, scope, self._needed(task), generation.ceiling)
                 if slot is None:
                     return
                 self._running[task] = slot
@@ -167,7 +173,7 @@ class Scheduler:
                     task.cached_tokens = min(len(slot.tokens), generation.prompt_length)
                 if not self._network.rewinds:
                     # Where this prompt left an earlier one, such as after the tools, the next may leave too.
-                    fork, end = self.slots.fork_point(reusable, task.scope), self._shareable_end(task)
+                    fork, end = self.slots.fork_point(reusable, scope), self._shareable_end(task)
                     worthwhile = len(slot.tokens) + _WORTH_SHARING <= fork < end
                     task.checkpoints = [fork, end] if worthwhile else [end]
 
@@ -175,7 +181,7 @@ class Scheduler:
         """Whether a running job will soon have read more of these tokens than any slot holds now."""
         soon = 0
         for task, slot in self._running.items():
-            reading = task.scope == scope and not task.generation.masking.late
+            reading = slot.scope == scope and not task.generation.masking.late
             if reading and len(slot.tokens) < (end := self._shareable_end(task)):
                 shared = shared_length(task.generation.tokens[:end], tokens)
                 if self._network.rewinds or shared == end:
@@ -214,9 +220,10 @@ class Scheduler:
     def _feed(self, task: _Task, count: int) -> Feed[Any]:
         slot, generation = self._running[task], task.generation
         start = len(slot.tokens)
-        end = min([start + count, *(position for position in task.checkpoints if position > start)])
+        checkpoints = [position for position in task.checkpoints if position > start]
+        end = min([start + count, *checkpoints, *self._switches_ahead(task)])
         rows = max(0, end - max(start, generation.first_row))
-        return Feed(slot.memory, start, generation.tokens[start:end].tolist(), rows)
+        return Feed(slot.memory, start, generation.tokens[start:end].tolist(), rows, generation.first_row + 1)
 
     def _run_together(self, feeds: dict[_Task, Feed[Any]]) -> None:
         try:
@@ -251,6 +258,13 @@ class Scheduler:
             if step.finish:
                 self._end(task)
             task.outbox.put(step)
+
+    def _scope(self, task: _Task) -> Hashable:
+        """Jobs share what they have read only if their scopes are equal."""
+        return task.cache_salt, self._switches_ahead(task)
+
+    def _switches_ahead(self, task: _Task) -> tuple[int, ...]:
+        return tuple(length for length in self._network.switches if length > task.generation.first_row)
 
     def _needed(self, task: _Task) -> int:
         return min(task.generation.ceiling, len(task.generation.tokens) + self._network.tile)

@@ -16,6 +16,7 @@ from torch import nn
 
 from turnrail.runtime.engines.embedded.linear import PackedLinear
 from turnrail.runtime.engines.embedded.network import Feed, Logits
+from turnrail.runtime.engines.embedded.rope import LengthAwareRope
 
 logger = logging.getLogger(__name__)
 
@@ -38,6 +39,8 @@ class StockNetwork:
         parameters = inspect.signature(model.forward).parameters
         self._cache_name = next((name for name in _CACHE_NAMES if name in parameters), "past_key_values")
         self._trims_logits = "logits_to_keep" in parameters
+        self._rope = LengthAwareRope(model)
+        self.switches, self.longest = self._rope.switches, self._rope.longest
 
         whole, start = State(), State()
         expected = self._forward(whole, _PROBE_START + _PROBE_REST, 1)
@@ -69,6 +72,7 @@ class StockNetwork:
         return [self._read(feed) for feed in feeds]
 
     def _read(self, feed: Feed[State]) -> Logits:
+        self._rope.sequence_length = feed.sequence_length
         read = self._one_by_one if self._continues_singly and feed.start else self._forward
         return read(feed.memory, feed.token_ids, feed.rows)
 
