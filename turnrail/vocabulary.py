@@ -48,10 +48,8 @@ class Framing:
     before: tuple[int, ...] = ()
     after: tuple[int, ...] = ()
 
-
-class UnreadableToken(ValueError):
-    def __init__(self, spelling: str) -> None:
-        super().__init__(f"the tokenizer has a token {spelling}, but the model does not")
+    def apply(self, ids: Iterable[int]) -> list[int]:
+        return [*self.before, *ids, *self.after]
 
 
 class Vocabulary:
@@ -63,6 +61,7 @@ class Vocabulary:
         spacing: Spacing | None = None,
         encode_batch: Callable[[list[str]], list[bytes]] | None = None,
         *,
+        cut: Callable[[str], Iterable[str]] | None = None,
         framing: Framing | None = None,
         unreadable: Iterable[str] = (),
     ) -> None:
@@ -77,7 +76,10 @@ class Vocabulary:
         self.encode_batch = encode_batch or (lambda texts: [pack(encode(text)) for text in texts])
         """The same for many texts, packed, in one stretch during which other threads can run."""
         self.spacing = spacing or Spacing()
-        self._framing = framing or Framing()
+        self.cut = cut
+        """For a tokenizer that cuts long text by a rule of its own: the pieces, which it encodes apart."""
+        self.framing = framing or Framing()
+        """Only for a raw prompt, since a chat template writes these tokens itself."""
         self._spellings = spelling_pattern(controls)
         self._unreadable = frozenset(unreadable)
         self._all_spellings = spelling_pattern([*controls, *self._unreadable])
@@ -97,12 +99,10 @@ class Vocabulary:
             ids += self.encode(segment) if isinstance(segment, str) else [segment]
         return ids
 
-    def encode_raw_prompt(self, prompt: str) -> list[int]:
-        """Encode a prompt that no chat template wrote, and that therefore lacks the tokenizer's framing."""
-        for spelling in self._all_spellings.findall(prompt) if self._unreadable else ():
-            if spelling in self._unreadable:
-                raise UnreadableToken(spelling)
-        return [*self._framing.before, *self.encode_markup(prompt), *self._framing.after]
+    def find_unreadable(self, markup: str) -> str | None:
+        """The first control token in this text that the tokenizer has and the model lacks."""
+        found = self._all_spellings.finditer(markup) if self._unreadable else ()
+        return next((match[0] for match in found if match[0] in self._unreadable), None)
 
     def decode(self, ids: Iterable[int]) -> str:
         return b"".join([self.tokens[token] for token in ids]).decode(errors="replace")

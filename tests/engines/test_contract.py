@@ -153,8 +153,8 @@ def test_a_repeated_prompt_is_cached_under_its_own_salt_alone(smol):
 
     cached()
     assert cached() >= 128
-    assert [cached(cache_salt="Oban/1=="), cached(cache_salt="Wick/1==")] == [0, 0]
-    assert cached(cache_salt="Oban/1==") >= 128
+    assert [cached(cache_salt="Oban"), cached(cache_salt="Wick")] == [0, 0]
+    assert cached(cache_salt="Oban") >= 128
 
 
 def test_plain_text(smol):

@@ -8,9 +8,11 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
 from transformers import AutoTokenizer
 
 from tests.support import folders, serving
+from turnrail.chat import TextRequest
 from turnrail.runtime.engines.noise import NoiseEngine
 from turnrail.runtime.model import ModelUnusable, load_model
 from turnrail.runtime.service import Service
+from turnrail.runtime.text_turn import TextTurn
 
 BOS, EOS, IMAGE = 256, 257, 258
 WIDTH = IMAGE
@@ -61,6 +63,10 @@ def http(model):
         yield http
 
 
+def raw_ids(model, prompt):
+    return TextTurn(TextRequest(prompt), model, NoiseEngine(model.vocabulary), "m", 100).job.prompt_ids
+
+
 def render(http, text):
     return http.post(
         "/v1/chat/completions/render", json={"messages": [{"role": "user", "content": text}]}
@@ -79,10 +85,10 @@ def render(http, text):
     ids=str,
 )
 def test_a_raw_prompt_gets_the_tokens_that_transformers_adds(tmp_path, post_processor, settings):
-    vocabulary = write_model(tmp_path, POST_PROCESSORS[post_processor], **settings).vocabulary
+    model = write_model(tmp_path, POST_PROCESSORS[post_processor], **settings)
     reference = AutoTokenizer.from_pretrained(tmp_path)
     for prompt in ("Hello", "<s>Hello</s>"):
-        assert vocabulary.encode_raw_prompt(prompt) == reference.encode(prompt)
+        assert raw_ids(model, prompt) == reference.encode(prompt)
 
 
 def test_only_a_text_prompt_gains_a_bos(model, http):
@@ -111,7 +117,7 @@ def test_a_token_beyond_the_logits_is_refused(http, body, param):
 def test_text_that_spells_a_token_beyond_the_logits_stays_text(model, http):
     ids = render(http, "<image_soft_token> neap")["token_ids"]
     assert model.vocabulary.decode(ids) == "<s>user: <image_soft_token> neap</s>assistant: "
-    assert max(*ids, *model.vocabulary.encode_raw_prompt("neap")) < WIDTH
+    assert max(*ids, *raw_ids(model, "neap")) < WIDTH
 
 
 def test_the_portable_grammar_compiles_as_an_engine_does_it(model, http):

@@ -20,7 +20,7 @@ from turnrail.runtime.engines.base import Engine, Job
 from turnrail.runtime.model import Model
 from turnrail.runtime.prepare import COUNTED_EXCESS, reseeded, sampling_for, token_budget
 from turnrail.runtime.stops import StopStrings
-from turnrail.vocabulary import UnreadableToken, Vocabulary
+from turnrail.vocabulary import Vocabulary
 
 _SAMPLE_CHARACTERS = 1 << 16
 
@@ -83,10 +83,9 @@ def _prompt_ids(
 ) -> list[int]:
     if isinstance(prompt, str):
         _refuse_if_oversized(prompt, vocabulary, name, context_length)
-        try:
-            ids = vocabulary.encode_raw_prompt(prompt)
-        except UnreadableToken as error:
-            raise Refusal(f"prompt: {error}", "prompt") from None
+        if spelling := vocabulary.find_unreadable(prompt):
+            raise Refusal(f"prompt: the tokenizer has a token {spelling}, but the model does not", "prompt")
+        ids = vocabulary.framing.apply(vocabulary.encode_markup(prompt))
     else:
         ids = list(prompt)
         if stray := [token for token in ids if not 0 <= token < len(vocabulary)]:

@@ -80,7 +80,12 @@ def _read_kimi(folder: Folder) -> Vocabulary:
     encoder = _KimiEncoder(ranks)
     unreadable = set(spellings.values()) - controls.keys()
     return Vocabulary(
-        table, controls, encoder.encode, encode_batch=encoder.encode_batch, unreadable=unreadable
+        table,
+        controls,
+        encoder.encode,
+        encode_batch=encoder.encode_batch,
+        cut=_kimi_pieces,
+        unreadable=unreadable,
     )
 
 

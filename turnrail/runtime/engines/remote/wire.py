@@ -98,7 +98,7 @@ def common_sampling(sampling: Sampling) -> dict[str, Any]:
 def salting(job: Job) -> dict[str, str]:
     """The top-level field by which both engines keep their prefix caches apart.
 
-    It holds a digest, because vLLM refuses a salt that is empty, long, or has a `/` as base64 may.
+    It holds a digest, which any engine takes, and which keeps the caller's secret out of the engine's logs.
     """
     if job.cache_salt is None:
         return {}
