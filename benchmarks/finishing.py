@@ -10,8 +10,8 @@ import json
 import time
 from collections import Counter
 
-from benchmarks.maskbench import stock_validator
 from tests.support.folders import FORMATS
+from tests.support.oracle import oracle_for
 from tests.support.public import PUBLIC, read_lines
 from tests.support.serving import noise_service
 from turnrail.chat import Answer, ChatError, ChatRequest, Message, Refusal, Tool, ToolChoice, fold
@@ -63,7 +63,7 @@ async def outcome(service, schema, use, seed):
     texts = [call.arguments for call in reply.calls] if use == "calls" else [reply.text]
     if reply.finished.reason == "length":
         return "cut at the limit", "".join(texts)[-200:]
-    validator = stock_validator(schema)
+    validator = oracle_for(schema)
     errors = [error.message[-200:] for text in texts for error in validator.iter_errors(json.loads(text))]
     return ("finished and valid", "") if texts and not errors else ("finished and INVALID", errors[:1])
 

@@ -11,10 +11,8 @@ import re
 import time
 from collections import Counter
 
-import jsonschema
-from referencing import Registry
-
 from tests.support.folders import model
+from tests.support.oracle import oracle_for
 from tests.support.public import PUBLIC, read_lines
 from turnrail.chat import Answer, Caps, Refusal
 from turnrail.grammar.fragments import answer_fragment
@@ -24,18 +22,13 @@ from turnrail.grammar.values import answer_schema
 from turnrail.runtime.compiler import Compiler
 
 
-def stock_validator(schema):
-    """`jsonschema` as a client would run it, but unable to fetch."""
-    return jsonschema.validators.validator_for(schema)(schema, registry=Registry())
-
-
 class Arranger:
     """Puts an instance's keys in the order in which the schema declares them."""
 
     def __init__(self, schema):
         self._schema = schema
-        self._validator = stock_validator(schema)
-        self._references = References(schema, "id" if "draft-04" in schema.get("$schema", "") else "$id")
+        self._validator = oracle_for(schema)
+        self._references = References(schema)
 
     def arrange(self, value):
         """The value in order, and whether it has a key that a list of properties leaves out."""
@@ -137,7 +130,7 @@ def measure(cases, report):
             continue
         count("schemas refused", False)
         count("schemas whose values are held back for the check", not fragment.exact)
-        arranger, validator = Arranger(case["schema"]), stock_validator(case["schema"])
+        arranger, validator = Arranger(case["schema"]), oracle_for(case["schema"])
         for test in case["tests"]:
             arranged, undeclared = arranger.arrange(test["data"])
             text = json.dumps(arranged, ensure_ascii=False)

@@ -2,12 +2,13 @@ import json
 import math
 import random
 import re
+from decimal import Decimal
 from fractions import Fraction
 
 import pytest
-from jsonschema import Draft202012Validator
 
 from tests.scalars.support import Grammar
+from tests.support.oracle import oracle_for
 from turnrail.grammar.scalars import NumberLimits, number_fragment
 
 DIGITS = 24
@@ -34,7 +35,7 @@ def validator(limits):
         schema["exclusiveMinimum" if limits.exclusive_minimum else "minimum"] = limits.minimum
     if limits.maximum is not None:
         schema["exclusiveMaximum" if limits.exclusive_maximum else "maximum"] = limits.maximum
-    return Draft202012Validator({"allOf": [schema, *({"multipleOf": step} for step in limits.multiples)]})
+    return oracle_for({"allOf": [schema, *({"multipleOf": step} for step in limits.multiples)]})
 
 
 def random_limits(seed):
@@ -95,6 +96,13 @@ def test_bounds_agree_with_jsonschema(seed):
         (NumberLimits(True, 0, 10**6, multiples=(86400,)), "0 950400", "86401 1036800"),
         (NumberLimits(multiples=(2.5,)), "0 5 7.5 -10.0", "1 7.4 7.55"),
         (NumberLimits(minimum=0, multiples=(0.01,)), "0 0.07 19.99 3.5", "0.001 -0.01 19.999"),
+        (
+            NumberLimits(multiples=(0.01,)),
+            f"19.990 -0.00 1e21 1.999e1 1.50E+3 {'9' * 20}.99",
+            "19.9901 1e-3 1.999e0",
+        ),
+        (NumberLimits(multiples=(0.05,)), "19.950 5e-2 1.5e-1 1.23e1 1.0e-1", "19.99 1.2e-1 1.23e0 1e-2"),
+        (NumberLimits(True, multiples=(2,)), "12345678901234567890", "12345678901234567891"),
     ],
 )
 def test_spellings(limits, good, bad):
@@ -116,9 +124,27 @@ def test_multiples_agree_with_jsonschema(step, integer, low, high):
     assert all(oracle.is_valid(json.loads(text)) for text in grammar.samples(10))
 
 
-@pytest.mark.parametrize("step", [0.01, 0.1, 99991])
-def test_multiples_that_a_validator_may_see_otherwise_are_not_exact(step):
-    assert not number_fragment(NumberLimits(multiples=(step,)), DIGITS).exact
+@pytest.mark.parametrize("step", [0.01, 0.1, 0.05, 0.3, 0.125, 1e-5, 5e-8, 2.5e-7, 3, 1000])
+@pytest.mark.parametrize(("low", "high"), [(None, None), (0, 1e25), (-12.5, 0.0301), (1.2e-6, 3.05e22)])
+def test_a_decimal_step_is_exact_in_every_spelling(step, low, high):
+    limits = NumberLimits(minimum=low, maximum=high, multiples=(step,))
+    grammar, oracle = Grammar(number_fragment(limits, DIGITS)), validator(limits)
+    assert grammar.exact
+    chance = random.Random(0)
+    for _ in range(150):
+        value = Decimal(chance.randint(-400, 400)).scaleb(chance.randint(-9, 22))
+        spellings = [f"{value:e}", json.dumps(float(value))] if value and abs(value) < 1e12 else []
+        spellings += [f"{value:.3E}", *[f"{value:.12f}"] * (abs(value) < 1e7)] if value else []
+        for text in spellings:
+            assert grammar.admits(text) == oracle.is_valid(float(value)), text
+    for text in grammar.samples(20, "0055.e-"):
+        assert oracle.is_valid(json.loads(text)) and Fraction(text) % Fraction(repr(step)) == 0, text
+
+
+def test_a_step_with_too_many_remainders_is_checked_afterwards():
+    grammar = Grammar(number_fragment(NumberLimits(multiples=(999.91,)), DIGITS))
+    assert not grammar.exact
+    assert grammar.admits("1999.820")
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,8 @@
+import re
+
 import pytest
 
-from turnrail.grammar.scalars import BadPattern, pattern_matches
+from turnrail.grammar.scalars import BadPattern, pattern_matches, pattern_verdict
 
 
 @pytest.mark.parametrize(
@@ -41,6 +43,13 @@ def test_syntax(pattern, good, bad):
 def test_bad_patterns(pattern):
     with pytest.raises(BadPattern):
         pattern_matches(pattern, "")
+
+
+@pytest.mark.parametrize("pattern", [r"\ba", r"a\B", r"^\w+$", r"^\D", r"\s", "^.+$", r"(?<!\w)a", "a$"])
+def test_a_verdict_needs_both_dialects(pattern):
+    for text in ["a", "éa", "aé", "²a", "e\u0301a", "٣", "\x1c", "\ufeff", "a\r", "a\n", "b a"]:
+        in_ecma, in_python = pattern_matches(pattern, text), bool(re.search(pattern, text))
+        assert pattern_verdict(pattern, text) is (in_ecma if in_ecma == in_python else None), text
 
 
 @pytest.mark.parametrize("pattern", ["^(a+)+$", "^(a|aa)+$", r"^(\w+\s?){1,50}$", "(.*a){20}$"])

@@ -3,10 +3,10 @@
 import json
 from functools import cache
 
-import jsonschema
 import numpy as np
 import xgrammar
 
+from tests.support.oracle import oracle_for
 from turnrail.chat import Answer, Caps, Tool
 from turnrail.grammar.fragments import answer_fragment, arguments_fragment
 from turnrail.grammar.matcher import Constraint, tokenizer_info
@@ -84,7 +84,7 @@ def arguments(parameters, format, *, shielded=True, grammar=None):
 
 
 def is_valid(schema, value):
-    return jsonschema.validators.validator_for(schema)(schema).is_valid(value)
+    return oracle_for(schema).is_valid(value)
 
 
 def assert_exact(schema, good, bad, *, oracle=True):

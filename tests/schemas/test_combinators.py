@@ -107,5 +107,5 @@ def test_too_many_combinations_keep_their_properties():
     pairs = {f"k{number}": [f"v{number}"] for number in range(12)}
     keys = [key for pair in pairs.items() for key in (pair[0], *pair[1])]
     schema = {**record(**dict.fromkeys(keys, INTEGER)), "dependentRequired": pairs}
-    assert_checked_afterwards(schema, dict.fromkeys(keys, 1), {"k11": 1}, "required")
+    assert_checked_afterwards(schema, dict.fromkeys(keys, 1), {"k11": 1}, "dependentRequired")
     assert not answer(schema).admits_value({"k11": "text"})

@@ -2,7 +2,6 @@
 
 import json
 import threading
-from functools import cached_property
 from hashlib import blake2b
 from operator import attrgetter
 from typing import Any
@@ -13,21 +12,24 @@ from cachetools import LRUCache, cached
 from turnrail.chat import Answer, Refusal, TextGrammar, Tool
 from turnrail.grammar.scalars import BadPattern, StringLimits, string_fragment
 from turnrail.grammar.schema import limits
+from turnrail.grammar.schema.document import Document
 from turnrail.grammar.schema.forms import Members, Value
 from turnrail.grammar.schema.keyed import kinds
 from turnrail.grammar.schema.keywords import TEXT_GRAMMAR
 from turnrail.grammar.schema.limits import BadSchema
-from turnrail.grammar.schema.nodes import Node, Term, both, term_of
+from turnrail.grammar.schema.nodes import Node, both
 from turnrail.grammar.schema.outline import outline
-from turnrail.grammar.schema.plan import make_plan
+from turnrail.grammar.schema.plan import Plan, make_plan
 from turnrail.grammar.schema.reader import PLAIN, read
 from turnrail.grammar.schema.shapes import Text, holds
-from turnrail.grammar.schema.validator import Violation, check_text, check_value
+from turnrail.grammar.schema.validator import Violation, check_arguments, check_value, parsed
+from turnrail.lazy import cached_property
 from turnrail.parsers.description import Kind
 
 __all__ = ["Schema", "Violation", "answer_schema", "tool_schema"]
 
 _CACHE_BYTES = 64 << 20
+_BYTES_PER_SOURCE_BYTE = 12
 _BYTES_PER_STEP = 250
 _NO_ARGUMENTS = {"type": "object", "additionalProperties": False}
 _BARE_KEYWORDS = {"type", "properties", "required", "title", "description", "$schema"}
@@ -36,10 +38,11 @@ _BARE_KEYWORDS = {"type", "properties", "required", "title", "description", "$sc
 class Schema:
     """A schema that has been read and can be satisfied."""
 
-    def __init__(self, term: Term, digest: str, source_bytes: int) -> None:
-        self.digest = digest
-        self.plan = make_plan(term)
-        self.size = 4 * source_bytes + _BYTES_PER_STEP * self.plan.steps
+    def __init__(self, source: bytes, is_tool: bool, grammar: TextGrammar | None) -> None:
+        self._source, self._is_tool, self._grammar = source, is_tool, grammar
+        self.digest = blake2b(source + repr((is_tool, grammar)).encode(), digest_size=12).hexdigest()
+        self.plan = _plan(json.loads(source), is_tool, grammar)
+        self.size = _BYTES_PER_SOURCE_BYTE * len(source) + _BYTES_PER_STEP * self.plan.steps
         """Roughly the memory that it holds."""
 
     @cached_property
@@ -62,7 +65,11 @@ class Schema:
         No grammar can keep a model from making up the same key twice. So that objects with free keys can
         stream, a schema that has them lets a key repeat, and the last value counts, as in JSON parsers.
         """
-        return check_text(self.plan.root.term, text, keys_may_repeat=self._has_free_keys)
+        value = parsed(text, keys_may_repeat=self._has_free_keys)
+        if isinstance(value, Violation):
+            return value
+        violation = check_arguments(value, self._grammar) if self._is_tool else None
+        return violation or check_value(self._document, value)
 
     def argument_kinds(self, key: str) -> frozenset[Kind]:
         return frozenset(
@@ -70,7 +77,9 @@ class Schema:
         )
 
     def admits_argument(self, key: str, value: Any) -> bool:
-        return any(check_value(argument.term, value) is None for argument in self._argument(key))
+        """Whether a value could be this argument's. It guides the parser, and is not the final check."""
+        terms = (argument.term for argument in self._argument(key))
+        return any(all(check_value(Document(node), value) is None for node in term) for term in terms)
 
     @cached_property
     def signatures(self) -> list[Members]:
@@ -94,6 +103,10 @@ class Schema:
             else:
                 values += [value for allowed, value in form.free if holds(Text(allowed), key)]
         return values
+
+    @cached_property
+    def _document(self) -> Document:
+        return Document(json.loads(self._source))
 
     @cached_property
     def _objects(self) -> list[Members]:
@@ -151,14 +164,24 @@ def _serialised(document: Any) -> bytes:
 
 @cached(LRUCache(_CACHE_BYTES, attrgetter("size")), lock=threading.Lock())
 def _schema(source: bytes, is_tool: bool, grammar: TextGrammar | None) -> Schema:
-    term = term_of(read(json.loads(source)))
+    return Schema(source, is_tool, grammar)
+
+
+def _plan(document: Any, is_tool: bool, grammar: TextGrammar | None) -> Plan:
+    term, foreign = read(document)
     if is_tool:
         term = both(term, () if term and term[0].get("type") == ["object"] else (PLAIN["object"],))
     if grammar:
         string_fragment(StringLimits(grammar=grammar), quoted=True, forbidden=())  # It raises if it is bad.
         term += (Node(properties={"input": Node({TEXT_GRAMMAR: grammar})}),)
-    digest = blake2b(source + repr((is_tool, grammar)).encode(), digest_size=12).hexdigest()
     try:
-        return Schema(term, digest, len(source))
+        return make_plan(term)
     except RecursionError:
         raise BadSchema("#", "its combinators are nested too deeply") from None
+    except BadSchema as error:
+        if not foreign:
+            raise
+        problem = (
+            f"this draft has no {' or '.join(foreign)}, so the schema is also read without. Then, {error}"
+        )
+        raise BadSchema("#/$schema", problem) from None

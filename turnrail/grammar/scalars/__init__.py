@@ -2,7 +2,14 @@
 
 from turnrail.grammar.scalars.conditions import StringLimits
 from turnrail.grammar.scalars.expression import BadPattern
-from turnrail.grammar.scalars.matching import format_matches, grammar_matches, pattern_matches
+from turnrail.grammar.scalars.matching import (
+    Verdict,
+    format_verdict,
+    grammar_matches,
+    pattern_matches,
+    pattern_verdict,
+)
+from turnrail.grammar.scalars.multiples import as_written, is_multiple
 from turnrail.grammar.scalars.numbers import NumberLimits, number_fragment
 from turnrail.grammar.scalars.strings import string_fragment
 
@@ -10,9 +17,13 @@ __all__ = [
     "BadPattern",
     "NumberLimits",
     "StringLimits",
-    "format_matches",
+    "Verdict",
+    "as_written",
+    "format_verdict",
     "grammar_matches",
+    "is_multiple",
     "number_fragment",
     "pattern_matches",
+    "pattern_verdict",
     "string_fragment",
 ]

@@ -1,13 +1,18 @@
-"""Checking finished text against a pattern, a format or a text grammar, in bounded time."""
+"""Checking finished text against a pattern, a format or a text grammar, in bounded time.
+
+The clock picks between two methods that give the same answer, or raises. It never changes an answer.
+"""
 
 import threading
 from contextlib import suppress
+from functools import lru_cache
 
 import regex
 from cachetools import LRUCache, cached
 
 from turnrail.chat import TextGrammar
 from turnrail.grammar.scalars.automaton import Automaton, TooLarge
+from turnrail.grammar.scalars.characters import ANY, ASCII, NONE, Chars
 from turnrail.grammar.scalars.context_free import language
 from turnrail.grammar.scalars.determinize import Dialect, determinize, ecma, python
 from turnrail.grammar.scalars.expression import (
@@ -24,7 +29,9 @@ from turnrail.grammar.scalars.expression import (
     Node,
     Repeat,
     Sequence,
+    TooSlow,
     children,
+    descendants,
 )
 from turnrail.grammar.scalars.formats import FORMATS
 from turnrail.grammar.scalars.patterns import parse_pattern
@@ -33,24 +40,69 @@ _QUICK_SECONDS = 0.05
 _SECONDS = 1.0
 _MAX_UNROLLED = 100_000
 
+# The `regex` module counts combining marks as part of a word, and Python's `re` does not.
+_WORD = r"[\p{L}\p{N}_]"
+_PYTHON_BOUNDARIES = {
+    r"\b": f"(?:(?<={_WORD})(?!{_WORD})|(?<!{_WORD})(?={_WORD}))",
+    r"\B": f"(?:(?<={_WORD})(?={_WORD})|(?<!{_WORD})(?!{_WORD}))",
+}
+
+Verdict = bool | None
+"""None where validators disagree. Such a text passes neither the limit nor its negation."""
+
 
 def pattern_matches(pattern: str, text: str) -> bool:
     """Whether ECMA-262 finds the pattern anywhere in the text."""
     return _matcher(pattern, ecma, whole=False).matches(text)
 
 
-def format_matches(name: str, text: str) -> bool:
+def pattern_verdict(pattern: str, text: str) -> Verdict:
+    """Whether the pattern is found, if ECMA-262 and Python's `re` agree on that."""
+    matcher = _matcher(pattern, ecma, whole=False)
+    in_ecma = in_python = matcher.matches(text)
+    if any(map(_disputed(pattern).has, map(ord, set(text)))):
+        # Python's classes are far larger. If they make the pattern too large, the standard's reading stands.
+        with suppress(BadPattern):
+            matcher = _matcher(pattern, python, whole=False)
+        in_python = matcher.matches(text)
+    if not in_python and text.endswith("\n"):  # Python's `$` also matches before a last newline.
+        in_python = matcher.matches(text[:-1])
+    return in_ecma if in_ecma == in_python else None
+
+
+@lru_cache(maxsize=256)
+def _disputed(pattern: str) -> Chars:
+    """The characters that the two dialects may read differently in this pattern."""
+    chars = NONE
+    for node in descendants(parse_pattern(pattern)):
+        if isinstance(node, Class) and node.ecma != node.python:
+            chars |= (node.ecma - node.python) | (node.python - node.ecma)
+        elif isinstance(node, Boundary):
+            chars |= ANY - ASCII
+    return chars
+
+
+def format_verdict(name: str, text: str) -> Verdict:
     """An unknown format admits anything."""
     if name not in FORMATS:
         return True
     known = FORMATS[name]
-    return _matcher(known.pattern, ecma, whole=True).matches(text) and (not known.check or known.check(text))
+    if _fills(known.pattern, text) and (not known.check or known.check(text)):
+        return True
+    # Checkers that end their regex in `$` let a last newline through.
+    if known.standard and _fills(known.standard, text.removesuffix("\n")):
+        return None
+    return None if known.lenient and known.lenient(text) else False
+
+
+def _fills(pattern: str, text: str) -> bool:
+    return _matcher(pattern, ecma, whole=True).matches(text)
 
 
 def grammar_matches(grammar: TextGrammar, text: str) -> bool:
     if grammar.syntax == "lark":
         return language(grammar.definition).matches(text)
-    return _matcher(grammar.definition, python, whole=True).matches(text)
+    return _matcher(grammar.definition, python, whole=True, posix=True).matches(text)
 
 
 class _Matcher:
@@ -77,7 +129,7 @@ class _Matcher:
         with suppress(TimeoutError, MemoryError):
             return self._compiled.search(text, concurrent=True, timeout=seconds) is not None
         if seconds == _SECONDS:
-            raise BadPattern("the pattern takes too long to check")
+            raise TooSlow("the pattern takes too long to check")
         with suppress(TooLarge):
             automaton, exact = determinize(self._node, self._dialect, search=True)
             self._automaton = automaton if exact else None
@@ -86,8 +138,8 @@ class _Matcher:
 
 
 @cached(LRUCache(5 * _MAX_UNROLLED, lambda matcher: 256 + matcher.size), lock=threading.Lock())
-def _matcher(source: str, dialect: Dialect, *, whole: bool) -> _Matcher:
-    node = parse_pattern(source, posix=True) if dialect is python else parse_pattern(source)
+def _matcher(source: str, dialect: Dialect, *, whole: bool, posix: bool = False) -> _Matcher:
+    node = parse_pattern(source, posix=True) if posix else parse_pattern(source)
     return _Matcher(Sequence((START, node, END)) if whole else node, dialect)
 
 
@@ -116,7 +168,7 @@ def _source(node: Node, dialect: Dialect) -> str:
         case Anchor(side):
             return r"\A" if side == "start" else r"\Z"
         case Boundary(source):
-            return source
+            return _PYTHON_BOUNDARIES.get(source, source) if dialect is python else source
         case Backreference(group):
             return rf"(?({group})\g<{group}>)"  # A group that took no part stands for the empty text.
     return "".join(inner)

@@ -2,20 +2,22 @@
 
 import math
 import sys
-from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import lru_cache
 from itertools import count
 
-from turnrail.grammar.ebnf import Fragment, Rules
-from turnrail.grammar.scalars.automaton import MAX_STATES, Automaton, TooLarge, explore
+from cachetools import LRUCache
+
+from turnrail.grammar.ebnf import EMPTY, Fragment, Rules, sequence
+from turnrail.grammar.scalars.automaton import TooLarge
 from turnrail.grammar.scalars.characters import Chars
 from turnrail.grammar.scalars.determinize import determinize, ecma
+from turnrail.grammar.scalars.effort import remembered
 from turnrail.grammar.scalars.emit import as_expression, as_rules
-from turnrail.grammar.scalars.expression import Node, Repeat, Sequence, any_of
+from turnrail.grammar.scalars.expression import Node, Repeat, Sequence, any_of, one_of
+from turnrail.grammar.scalars.multiples import as_written, divisible, scientific_multiples
 from turnrail.grammar.scalars.numerals import decimals, exponent, integers, scientific, signed
-from turnrail.grammar.scalars.spelling import Span
 
 Number = int | float
 
@@ -60,7 +62,7 @@ def number_fragment(limits: NumberLimits, digits: int) -> Fragment | None:
     return _fragment(limits, digits, repr(limits))
 
 
-@lru_cache(maxsize=512)
+@remembered(LRUCache(512))
 def _fragment(limits: NumberLimits, digits: int, _written: str) -> Fragment | None:
     if limits.minimum == math.inf or limits.maximum == -math.inf:
         return None
@@ -84,20 +86,16 @@ def _negated(bound: Number | None) -> Number | None:
     return None if bound is None else -bound
 
 
-def _as_written(number: Number) -> Fraction:
-    return Fraction(repr(number)) if isinstance(number, float) else Fraction(number)
-
-
 def _at_least(bound: Number | None, exclusive: bool) -> tuple[int | None, Fraction]:
     if bound is None or bound == -math.inf:
         return None, -_LARGEST
-    strictest = max(Fraction(bound), _as_written(bound))
+    strictest = max(Fraction(bound), as_written(bound))
     whole = math.floor(strictest) + 1 if exclusive else math.ceil(strictest)
     # Parsing rounds monotonically, so a decimal is safe from the spelling of the first float that fits.
     nearest = float(max(-_LARGEST, min(bound, _LARGEST)))
     if nearest < bound or (exclusive and nearest == bound):
         nearest = math.nextafter(nearest, math.inf)
-    return whole, 2 * _LARGEST if nearest == math.inf else max(_as_written(nearest), _as_written(bound))
+    return whole, 2 * _LARGEST if nearest == math.inf else max(as_written(nearest), as_written(bound))
 
 
 def _capped(low: int | None, high: int | None, digits: int) -> tuple[int, int]:
@@ -124,42 +122,65 @@ def _magnitudes(bounds: _Range, integer: bool, digits: int) -> list[Node]:
 
 
 def _multiples(limits: NumberLimits, digits: int) -> Fragment | None:
-    steps = [_as_written(multiple) for multiple in limits.multiples] + [Fraction(1)] * limits.integer
+    steps = [as_written(multiple) for multiple in limits.multiples] + [Fraction(1)] * limits.integer
     step = Fraction(math.lcm(*(s.numerator for s in steps)), math.gcd(*(s.denominator for s in steps)))
+    bounds = _Range.of(limits)
+    sides = [bounds] if limits.minimum is not None and limits.minimum >= 0 else [bounds, -bounds]
+    plain = _plain_multiples(step, sides, digits, integer=limits.integer)
+    if plain is None or limits.integer:
+        return plain
+    ways, places = [plain.expression], min(digits, _EXACT_DIGITS - 1)
+    ranges = [(max(side.real[0], step), side.real[1]) for side in sides]
+    found = {ends: scientific_multiples(plain.rules, step, *ends, places) for ends in dict.fromkeys(ranges)}
+    for sign, ends in zip((EMPTY, '"-"'), ranges, strict=False):
+        if rule := found[ends]:
+            ways.append(sequence(sign, rule))
+    return Fragment(plain.rules.add("number", " | ".join(ways)), plain.rules, plain.exact)
+
+
+def _plain_multiples(step: Fraction, sides: list[_Range], digits: int, *, integer: bool) -> Fragment | None:
+    """The multiples that have no exponent. `sides` are the bounds above zero and, mirrored, those below."""
     shift = next(shift for shift in count() if (step * 10**shift).denominator == 1)
-    unit, bounds = int(step * 10**shift), _Range.of(limits)
-    places = max(shift, 0 if limits.integer else 1)
-    width = min(digits, _EXACT_DIGITS - places) if places < _EXACT_DIGITS else 1
-    width = max(width, len(str(int(step))) + 1 if step >= 10**width else 0)
-    positive, negative = (_multipliers(side, step, width, limits.integer) for side in (bounds, -bounds))
-    negative = range(max(negative.start, 1), negative.stop)
-    if not positive and not negative:
+    unit, places = int(step * 10**shift), max(shift, 0 if integer else 1)
+    zeros = Repeat(one_of(Chars.of("0")), 0, max(digits - places, 0))
+
+    def counts(side: _Range, width: int) -> range:
+        return _multipliers(
+            side, step, max(width, len(str(int(step))) + 1 if step >= 10**width else 0), integer
+        )
+
+    def spelled(width: int, pointed: dict[int, int], *, listed: bool = False) -> Node:
+        """`width` digits without a point. With one, `pointed` gives the digits before it by those after."""
+
+        def spans(found: range) -> list[tuple[Fraction, Fraction]]:
+            ends = [(n, n) for n in found] if listed else [(found[0], found[-1])] if found else []
+            return [(first * step, last * step) for first, last in ends]
+
+        ways: list[list[Node]] = [[], []]
+        for nodes, side in zip(ways, sides, strict=False):
+            for low, high in spans(counts(side, width)):
+                nodes += integers(math.ceil(low), math.floor(high))
+            for after, before in pointed.items() if places else ():
+                if fractions := [n for span in spans(counts(side, before)) for n in decimals(*span, after)]:
+                    nodes.append(Sequence((any_of(fractions), zeros)))
+        return signed(*ways)
+
+    total = sum(max(found.stop - found.start, 0) for found in (counts(side, digits) for side in sides))
+    if not total:
         return None
-    # Validators divide floats: to them 0.07 is no multiple of 0.01.
-    exact = all(Fraction(multiple) == _as_written(multiple) for multiple in limits.multiples)
-    if places or any(isinstance(multiple, float) for multiple in limits.multiples):
-        exact &= max(positive.stop - 1, negative.stop - 1) * unit < 2**53
-
-    def written(spans: Iterable[Span]) -> list[Node]:
-        found: list[Node] = []
-        for first, last in spans:
-            low, high = first * step, last * step
-            found += integers(math.ceil(low), math.floor(high))
-            found += decimals(low, high, places) if places else ()
-        return found
-
-    sides = positive, negative
-    if unit > 1 and sum(max(side.stop - side.start, 0) for side in sides) <= _MAX_LISTED:
-        return _as_fragment(signed(*(written((n, n) for n in side) for side in sides)), exact=exact)
-    spelled = signed(*(written([(side[0], side[-1])] if side else []) for side in sides))
     if unit == 1 and shift == places:
-        return _as_fragment(spelled, exact=exact)
-    try:
-        automaton = determinize(spelled, ecma, search=False)[0] & _divisible(unit, shift)
-    except TooLarge:
-        return _as_fragment(spelled, exact=False)
-    rules = Rules()
-    return Fragment(as_rules(rules, automaton), rules, exact)
+        return _as_fragment(spelled(digits, {places: digits}), exact=True)
+    if total <= _MAX_LISTED:
+        return _as_fragment(spelled(digits, {places: digits}, listed=True), exact=True)
+    # A client parses a numeral with a point into a float, and a long one would round to no multiple.
+    short = {after: min(digits, max(_EXACT_DIGITS - after, 1)) for after in (min(places, 2), places)}
+    # The automaton has a state for each remainder at each digit, so a large unit may fit only with fewer.
+    for width in dict.fromkeys([digits, short[places]]):
+        with suppress(TooLarge):
+            automaton = divisible(unit, shift) & determinize(spelled(width, short), ecma, search=False)[0]
+            rules = Rules()
+            return Fragment(as_rules(rules, automaton), rules, exact=True)
+    return _as_fragment(spelled(digits, short), exact=False)
 
 
 def _multipliers(bounds: _Range, step: Fraction, digits: int, integer: bool) -> range:
@@ -170,24 +191,3 @@ def _multipliers(bounds: _Range, step: Fraction, digits: int, integer: bool) -> 
     low = max(bounds.real[0], Fraction(0))
     high = min(bounds.real[1], Fraction(_capped(int(low), None, digits)[1]))
     return range(math.ceil(low / step), math.floor(high / step) + 1)
-
-
-def _divisible(unit: int, places: int) -> Automaton:
-    """The numerals that are a multiple of `unit` once their point has moved `places` to the right."""
-    if unit > MAX_STATES:
-        raise TooLarge
-
-    def step(state: tuple[int, int | None]) -> Iterator[tuple[Chars, tuple[int, int | None]]]:
-        remainder, read = state
-        if read is None:
-            yield Chars.of("-"), state
-            yield Chars.of("."), (remainder, 0)
-        if read is None or read < places:
-            for digit in range(10):
-                following = (remainder * 10 + digit) % unit, None if read is None else read + 1
-                yield Chars.between(ord("0") + digit, ord("0") + digit), following
-        else:
-            yield Chars.of("0"), state
-
-    start: tuple[int, int | None] = 0, None
-    return explore(start, step, lambda state: state[0] * 10 ** (places - (state[1] or 0)) % unit == 0)

@@ -45,7 +45,7 @@ def scientific(low: Fraction, high: Fraction, places: int) -> Iterator[Node]:
     """With one digit before the point and an exponent, as `json.dumps` writes them. `low` is not zero."""
     if low > high:
         return
-    first, last = _magnitude(low), _magnitude(high)
+    first, last = magnitude(low), magnitude(high)
     one, almost_ten = Fraction(1), 10 - Fraction(1, 10**places)
     least, most = low / Fraction(10) ** first, min(high / Fraction(10) ** last, almost_ten)
     pieces = [(least, most, first, last)]
@@ -68,7 +68,8 @@ def exponent(lowest: int, highest: int) -> Node:
     return Sequence((_E, any_of(ways)))
 
 
-def _magnitude(value: Fraction) -> int:
+def magnitude(value: Fraction) -> int:
+    """The exponent of a value above zero, when it is written with one digit before the point."""
     guess = len(str(value.numerator)) - len(str(value.denominator))
     return guess - (value < Fraction(10) ** guess)
 

@@ -23,6 +23,7 @@ from turnrail.grammar.schema.shapes import (
     Union,
     holds,
     loosened,
+    verdict,
 )
 
 _MAX_NESTING = 12
@@ -90,7 +91,7 @@ class Difference:
 
     def _outside(self, shape: Shape, other: Shape) -> Union:
         if isinstance(shape, Constants):
-            values = {key: value for key, value in shape.values.items() if not holds(other, value)}
+            values = {key: value for key, value in shape.values.items() if verdict(other, value) is False}
             return [replace(shape, values=values)] if values else []
         if isinstance(shape, Object) and isinstance(other, Object):
             return self._outside_object(shape, other)

@@ -7,7 +7,7 @@ from typing import Any
 class Node(dict[str, Any]):
     """A subschema in the keywords of draft 2020-12. Its subschemas, and its `$ref`, are nodes too.
 
-    It is a dict so that `jsonschema` can run it. Nodes form cycles, so each is equal only to itself.
+    Nodes form cycles, so each is equal only to itself.
     """
 
     __slots__ = ()

@@ -4,52 +4,73 @@ Only what the root can reach is read. Notes and unknown keywords are left out, a
 value is null, which is how some serialisers write an unset field.
 """
 
-import re
 from collections.abc import Callable
 from typing import Any
 
 from turnrail.grammar.scalars import BadPattern, pattern_matches
 from turnrail.grammar.schema import limits
+from turnrail.grammar.schema.dialects import FOREIGN, NOT_MONOTONIC, modernise
+from turnrail.grammar.schema.drafts import Draft, draft_of
 from turnrail.grammar.schema.limits import BadSchema
-from turnrail.grammar.schema.nodes import ANYTHING, NOTHING, Node
-from turnrail.grammar.schema.references import References
+from turnrail.grammar.schema.nodes import ANYTHING, NOTHING, Node, Term, both, term_of
+from turnrail.grammar.schema.references import References, Scope
 
 TYPES = ("string", "number", "integer", "boolean", "null", "object", "array")
 PLAIN = {name: Node(type=[name]) for name in TYPES}
 """Most subschemas say no more than this, so all schemas share these nodes and what is made of them."""
 
-_OLD_DRAFT = re.compile(r"draft-0([3-7])/")
 _REFERENCES = ("$ref", "$dynamicRef", "$recursiveRef")
 _COMBINATORS = ("allOf", "anyOf", "oneOf")
 
 
-def read(document: Any) -> Node:
-    return _Reader(document).read()
+def read(document: Any) -> tuple[Term, list[str]]:
+    """What a value must meet, and any keywords that it must also be valid without.
+
+    A keyword that the declared draft lacks, such as `const` in draft 4, was still meant, and is enforced.
+    But a client's validator ignores it. Where it could excuse a value, as under `not`, the schema is read
+    once with it and once without, and both readings must hold.
+    """
+    references = References(document)
+    reader = _Reader(references, declared_only=False)
+    term = term_of(reader.read(document))
+    if not reader.foreign or reader.is_monotonic:
+        return term, []
+    declared = term_of(_Reader(references, declared_only=True).read(document))
+    return both(term, declared), sorted(reader.foreign)
 
 
 class _Reader:
-    def __init__(self, document: Any) -> None:
-        declared = document.get("$schema") if isinstance(document, dict) else None
-        draft = _OLD_DRAFT.search(declared) if isinstance(declared, str) else None
-        self._document = document
-        self._references = References(document, "id" if draft and draft[1] <= "4" else "$id")
-        self._ref_stands_alone = draft is not None
-        self._nodes: dict[int, Node] = {}
-        self._links: list[tuple[Node, dict[str, Any], str, str]] = []
+    def __init__(self, references: References, *, declared_only: bool) -> None:
+        self.foreign: set[str] = set()
+        """The keywords met that their subschema's draft does not have."""
+        self._references = references
+        self._declared_only = declared_only
+        self._draft = Draft.UNDECLARED
+        self._scope: Scope = frozenset()
+        self._nodes: dict[tuple[int, Scope], Node] = {}
+        """A subschema is read once for each meaning that its dynamic references can have."""
+        self._links: list[tuple[Node, dict[str, Any], str, str, Scope]] = []
         self._paths: dict[Node, str] = {}
         self._patterns: set[str] = set()
         self._enum_values = 0
         self._depth = 0
 
-    def read(self) -> Node:
-        root = self.schema(self._document, "#")
+    @property
+    def is_monotonic(self) -> bool:
+        return all(map(NOT_MONOTONIC.isdisjoint, self._paths))
+
+    def read(self, document: Any) -> Node:
+        root = self.schema(document, "#")
         hops = 0
         while self._links:
             links, self._links = self._links, []
             if (hops := hops + 1) > limits.MAX_REFERENCE_CHAIN:
                 raise BadSchema(links[0][3], f"more than {limits.MAX_REFERENCE_CHAIN} references lead here")
-            for node, holder, keyword, path in links:
-                node["$ref"] = self.schema(*self._references.target(holder, keyword, path))
+            for node, holder, keyword, path, scope in links:
+                target, path = self._references.target(holder, keyword, path, scope)
+                self._draft = self._references.draft(target)
+                self._scope = self._references.entering(target, scope)
+                node["$ref"] = self.schema(target, path)
         heights: dict[Node, int] = {}
         for node in self._paths if hops else ():
             self._height(node, heights, [])
@@ -60,27 +81,38 @@ class _Reader:
             if isinstance(raw, bool):
                 return ANYTHING if raw else NOTHING
             raise BadSchema(path, "a schema must be an object or a boolean")
-        if id(raw) not in self._nodes:
+        key = id(raw), self._scope
+        if key not in self._nodes:
             if self._depth == limits.MAX_DEPTH:
                 raise BadSchema(path, f"subschemas are nested more than {limits.MAX_DEPTH} deep")
             if len(self._nodes) + self._depth >= limits.MAX_SUBSCHEMAS:
                 raise BadSchema(path, f"there are more than {limits.MAX_SUBSCHEMAS} subschemas")
+            outside = self._draft, self._scope
+            if "$schema" in raw:
+                self._draft = draft_of(raw, self._draft)
+            if path != "#" and ("$id" in raw or "id" in raw):
+                self._scope = self._references.entering(raw, self._scope)
             self._depth += 1
-            self._nodes[id(raw)] = self._node(raw, path)
+            self._nodes[key] = self._node(raw, path)
             self._depth -= 1
-        return self._nodes[id(raw)]
+            self._draft, self._scope = outside
+        return self._nodes[key]
 
     def _node(self, raw: dict[str, Any], path: str) -> Node:
-        node = Node()
-        alone = self._ref_stands_alone and raw.get("$ref") is not None
+        node, foreign = Node(), FOREIGN[self._draft]
+        alone = raw.get("$ref") is not None and self._draft.ignores_siblings_of_ref
         for keyword in ("$ref",) if alone else raw:
+            if keyword in foreign:
+                self.foreign.add(keyword)
+                if self._declared_only:
+                    continue
             value = raw[keyword]
             if (reading := _READINGS.get(keyword)) and (value is not None or keyword == "const"):
                 node[keyword] = reading(self, value, f"{path}/{keyword}")
             elif keyword in _REFERENCES and value is not None:
                 self._link(node, raw, keyword, f"{path}/{keyword}")
         if len(node) > 1 or "type" not in node:
-            _modernise(node, raw)
+            modernise(node, raw, self._draft)
             self._paths[node] = path
         if raw.get("nullable") is True:
             return _or_null(node)
@@ -90,7 +122,7 @@ class _Reader:
         if "$ref" in node:
             raise BadSchema(path, "a subschema may hold one reference")
         node["$ref"] = ANYTHING
-        self._links.append((node, raw, keyword, path))
+        self._links.append((node, raw, keyword, path, self._scope))
 
     def _height(self, node: Node, heights: dict[Node, int], trail: list[Node]) -> int:
         """How many subschemas apply, one through another, to the same value. A cycle would never end."""
@@ -230,25 +262,6 @@ def _expect(raw: Any, kind: type, path: str, description: str) -> Any:
     if not isinstance(raw, kind):
         raise BadSchema(path, f"must be {description}")
     return raw
-
-
-def _modernise(node: Node, raw: dict[str, Any]) -> None:
-    """Say what the older drafts say in the newest one's words."""
-    for exclusive, inclusive in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
-        if isinstance(node.get(exclusive), bool) and node.pop(exclusive) and inclusive in node:
-            node[exclusive] = node.pop(inclusive)
-    additional = node.pop("additionalItems", None)
-    if isinstance(node.get("items"), list):
-        node["prefixItems"] = node.pop("items")
-        if additional is not None:
-            node["items"] = additional
-    for keyword in ("dependencies", "dependentRequired"):
-        for name, part in node.pop(keyword, {}).items():
-            known = node.setdefault("dependentSchemas", {})
-            known[name] = Node(allOf=[known[name], part]) if name in known else part
-    for name in node.get("properties", ()):
-        if isinstance(child := raw["properties"][name], dict) and child.get("required") is True:
-            node["required"] = list(dict.fromkeys([*node.get("required", ()), name]))
 
 
 def _or_null(node: Node) -> Node:

@@ -3,15 +3,17 @@
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from fractions import Fraction
 from typing import Any, TypeVar
 
 from turnrail.grammar.scalars import (
     NumberLimits,
     StringLimits,
-    format_matches,
+    Verdict,
+    format_verdict,
     grammar_matches,
+    is_multiple,
     pattern_matches,
+    pattern_verdict,
 )
 from turnrail.grammar.schema.nodes import Node, Term, both, identity, term_of
 
@@ -166,37 +168,35 @@ def intersect(first: Shape, second: Shape) -> Shape | None:
     elif isinstance(first, Object) and isinstance(second, Object):
         common = _object(first, second)
     if common and (first.loose or second.loose or first.without or second.without):
-        return replace(common, loose=first.loose or second.loose, without=both(first.without, second.without))
+        loose = common.loose or first.loose or second.loose
+        return replace(common, loose=loose, without=both(first.without, second.without))
     return common
 
 
 def holds(shape: Shape, value: Any) -> bool:
-    """Whether a scalar is in the shape, leaving `without` aside."""
+    """Whether a scalar is surely in the shape, leaving `without` aside."""
+    return verdict(shape, value) is True
+
+
+def verdict(shape: Shape, value: Any) -> Verdict:
+    """Whether a scalar is in the shape, or None if validators disagree on that."""
     if isinstance(shape, Constants):
         return identity(value) in shape.values
     if isinstance(shape, Text):
-        return isinstance(value, str) and _text_holds(shape.limits, value)
+        return isinstance(value, str) and _text_verdict(shape.limits, value)
     return isinstance(shape, Number) and type(value) in (int, float) and _number_holds(shape.limits, value)
 
 
-def is_multiple(value: float, step: float) -> bool:
-    """As `jsonschema` decides it, so that the final check agrees."""
-    try:
-        return (value / step).is_integer() if isinstance(step, float) else value % step == 0
-    except OverflowError:
-        return (Fraction(value) / Fraction(step)).denominator == 1
-
-
-def _text_holds(limits: StringLimits, text: str) -> bool:
-    return (
-        _ordered(limits.min_length, len(text))
-        and _ordered(len(text), limits.max_length)
-        and text not in limits.excluded
-        and all(pattern_matches(pattern, text) for pattern in limits.patterns)
-        and not any(pattern_matches(pattern, text) for pattern in limits.unmatched)
-        and all(format_matches(name, text) for name in limits.formats)
-        and (limits.grammar is None or grammar_matches(limits.grammar, text))
-    )
+def _text_verdict(limits: StringLimits, text: str) -> Verdict:
+    fits = _ordered(limits.min_length, len(text)) and _ordered(len(text), limits.max_length)
+    if not fits or text in limits.excluded or (limits.grammar and not grammar_matches(limits.grammar, text)):
+        return False
+    wanted = [pattern_verdict(pattern, text) for pattern in limits.patterns]
+    wanted += [format_verdict(name, text) for name in limits.formats]
+    unwanted = [pattern_verdict(pattern, text) for pattern in limits.unmatched]
+    if False in wanted or True in unwanted:
+        return False
+    return None if None in wanted or None in unwanted else True
 
 
 def _number_holds(limits: NumberLimits, value: float) -> bool:
@@ -209,10 +209,15 @@ def _number_holds(limits: NumberLimits, value: float) -> bool:
 
 
 def _constants(constants: Constants, other: Shape) -> Constants | None:
-    values: list[Any] = [value for value in constants.values.values() if holds(other, value)]
+    # A value in doubt must stay, since this shape may be one that is taken out of another.
+    verdicts = [(value, verdict(other, value)) for value in constants.values.values()]
+    values: list[Any] = [value for value, found in verdicts if found is not False]
     if isinstance(other, Number) and other.limits.integer:
         values = [int(value) for value in values]
-    return Constants.of(values) if values else None
+    if not values:
+        return None
+    common = Constants.of(values)
+    return replace(common, loose=True) if any(found is None for _, found in verdicts) else common
 
 
 def _text(a: StringLimits, b: StringLimits) -> Text | None:

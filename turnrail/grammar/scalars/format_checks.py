@@ -1,0 +1,96 @@
+"""The parts of a format that its pattern cannot say, judged by the libraries that clients use."""
+
+import re
+import unicodedata
+import warnings
+from collections.abc import Callable
+from ipaddress import IPv6Address
+
+import idna
+from jsonschema import Draft202012Validator
+from pydantic.networks import validate_email
+
+from turnrail.grammar.scalars.patterns import MAX_LENGTH, parse_pattern
+
+Check = Callable[[str], bool]
+
+_MAX_HOSTNAME, _MAX_LABEL, _MAX_MAILBOX = 253, 63, 64
+
+# Escapes and classes are matched too, so that what is inside them is not taken for a group.
+_REGEX_PIECE = re.compile(r"(?s)(\\[aAZUN]|\(\?P|\(\?[a-zA-Z]+\))|\\.|\[(?:[^\]\\]|\\.)*\]")
+
+# `re` warns of patterns such as `[[a]`. That is news of a model's text, not of this program.
+warnings.filterwarnings("ignore", category=FutureWarning, module=re.escape(__name__))
+
+
+def parsed_by(parse: Callable[[str], object]) -> Check:
+    """The texts for which a parser neither raises nor returns False."""
+
+    def check(text: str) -> bool:
+        try:
+            return parse(text) is not False
+        except Exception:  # Given odd text, these libraries raise much more than they document.
+            return False
+
+    return check
+
+
+def stock(name: str) -> Check:
+    """jsonschema's own checker."""
+    return parsed_by(lambda text: Draft202012Validator.FORMAT_CHECKER.conforms(text, name))
+
+
+def as_uri(check: Check) -> Check:
+    """An IRI is a URI in which any other character stands for its escape.
+
+    jsonschema's checker for IRIs is not used: it runs a general parser, which takes seconds on a long text.
+    """
+    return lambda text: check(re.sub(r"[^\0-\x9f]", "%80", text))
+
+
+def has_valid_addresses(reference: str) -> bool:
+    return all(map(parsed_by(IPv6Address), re.findall(r"\[(.*)\]", reference)))
+
+
+def is_hostname(text: str) -> bool:
+    labels = text.lower().split(".")
+    if len(text) > _MAX_HOSTNAME or any(len(label) > _MAX_LABEL for label in labels):
+        return False
+    return all(parsed_by(idna.decode)(label) for label in labels if label.startswith("xn--"))
+
+
+@parsed_by
+def is_idn_hostname(text: str) -> bool:
+    if len(text) > _MAX_HOSTNAME or (encoded := idna.encode(text)).endswith(b"."):
+        return False
+    # Once one label runs from right to left, the rule on directions binds all of them (RFC 5893).
+    labels = idna.decode(encoded).split(".")
+    if any(unicodedata.bidirectional(letter) in ("R", "AL", "AN") for label in labels for letter in label):
+        return all(idna.check_bidi(label, check_ltr=True) for label in labels)
+    return True
+
+
+@parsed_by
+def is_named_email(text: str) -> object:
+    return validate_email(text)
+
+
+def is_email(text: str) -> bool:
+    return len(text.rpartition("@")[0]) <= _MAX_MAILBOX and is_named_email(text)
+
+
+@parsed_by
+def _is_python_regex(text: str) -> object:
+    return re.compile(text)
+
+
+_is_readable_regex = parsed_by(parse_pattern.__wrapped__)
+
+
+def is_portable_regex(text: str) -> bool:
+    """Whether ECMA-262 and Python both read it. Our parser goes first, since it bounds the work."""
+    return _is_readable_regex(text) and not any(_REGEX_PIECE.findall(text)) and _is_python_regex(text)
+
+
+def is_some_regex(text: str) -> bool:
+    return len(text) > MAX_LENGTH or _is_readable_regex(text) or _is_python_regex(text)

@@ -1,0 +1,113 @@
+"""Applying a subschema's keywords to a value.
+
+The keywords of `jsonschema` call back into a validator, and `Judge` stands in for it. The stock validator
+would try a shared branch again on each path to it, and would switch to the stock keywords, which can fetch
+and can hang, at any nested `$schema`.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from jsonschema import ValidationError
+
+from turnrail.grammar.scalars import Verdict
+from turnrail.grammar.schema.document import STOCK, Document, Keywords, Outermost, Reference
+from turnrail.grammar.schema.drafts import Draft
+
+Errors = Iterator[ValidationError]
+
+
+@dataclass(slots=True)
+class Run:
+    """One check of one value."""
+
+    document: Document
+    functions: Mapping[str, Callable[["Judge", Any, Any, Keywords], Errors]]
+    declared_only: bool = False
+    """Whether to ignore the keywords that a subschema's draft does not have."""
+    met_foreign: bool = False
+    """Whether there has been such a keyword."""
+    met_doubt: bool = False
+    """Whether validators have disagreed on a format, a pattern or a multiple."""
+    results: dict[tuple[int, int, Outermost, bool], bool] = field(default_factory=dict)
+    """Whether a subschema holds for a piece of the value. With it, no branch is tried twice."""
+
+
+class Judge(NamedTuple):
+    run: Run
+    draft: Draft = Draft.UNDECLARED
+    outermost: Outermost = ()
+    lenient: bool = False
+    """Whether what is in doubt passes. It does when asking if a value might match what it must not."""
+
+    def descend(
+        self, instance: Any, schema: Any, path: str | int | None = None, schema_path: Any = None
+    ) -> Errors:
+        if isinstance(schema, bool):
+            if not schema:
+                yield ValidationError("no value is allowed here", path=() if path is None else [path])
+            return
+        judge, keywords = self.enter(schema, instance)
+        for keyword, argument in keywords.items():
+            function = self.run.functions.get(keyword)
+            for error in function(judge, argument, instance, keywords) if function else ():
+                if not isinstance(error.validator, str):
+                    error.validator = keyword
+                if path is not None:
+                    error.path.appendleft(path)
+                yield error
+
+    def is_type(self, instance: Any, name: str) -> bool:
+        return bool(STOCK[self.draft].TYPE_CHECKER.is_type(instance, name))
+
+    def enter(self, schema: Keywords, instance: Any) -> tuple["Judge", Keywords]:
+        """The judge inside a subschema, and the keywords that apply there."""
+        run, judge = self.run, self
+        found = run.document.subschema(schema, self.draft)
+        if found.draft is not self.draft:
+            judge = judge._replace(draft=found.draft)
+        if found.has_id and schema is not run.document.root:
+            judge = judge._replace(outermost=run.document.entered(schema, self.outermost))
+        if instance is None and found.takes_null:
+            return judge, {}
+        run.met_foreign |= found.declared is not found.written
+        return judge, found.declared if run.declared_only else found.written
+
+    def follow(self, reference: Reference) -> tuple["Judge", Any]:
+        """The target of a reference, and the judge there."""
+        target, draft, outermost = self.run.document.follow(reference, self.outermost)
+        return Judge(self.run, draft, outermost, self.lenient), target
+
+    def passes(self, instance: Any, schema: Any) -> bool:
+        results, key = self.run.results, (id(schema), id(instance), self.outermost, self.lenient)
+        if key not in results:
+            results[key] = next(self.descend(instance, schema), None) is None
+        return results[key]
+
+    def verdict(self, instance: Any, schema: Any) -> Verdict:
+        """Whether a subschema holds, or None if that hangs on something in doubt."""
+        passed = self.passes(instance, schema)
+        if self.run.met_doubt and passed != self._replace(lenient=not self.lenient).passes(instance, schema):
+            return None
+        return passed
+
+    def accepts(self, verdict: Verdict) -> bool:
+        self.run.met_doubt |= verdict is None
+        return self.lenient if verdict is None else verdict
+
+    def accepts_count(self, verdicts: list[Verdict], least: int, most: int) -> bool:
+        """Whether the number that hold is within bounds."""
+        surely, possibly = verdicts.count(True), len(verdicts) - verdicts.count(False)
+        if self.lenient:
+            return max(least, surely) <= min(most, possibly)
+        return least <= surely and possibly <= most
+
+    def descend_once(self, instance: Any, schema: Any) -> Errors:
+        """For a subschema that many paths may reach."""
+        results, key = self.run.results, (id(schema), id(instance), self.outermost, self.lenient)
+        if not results.get(key):
+            error = next(self.descend(instance, schema), None)
+            results[key] = error is None
+            if error:
+                yield error
