@@ -51,7 +51,7 @@ def test_a_result_that_skips_a_call_is_warned_of():
 
 @pytest.mark.parametrize("name", WITH_TOOLS)
 @pytest.mark.parametrize(
-    "broken", ["{port: Oba", "[Oba, 1]", "Oba", '{"a": 1} Oba', "[" * 5000 + "Oba"], ids=range(5)
+    "broken", ["{port: Oba", "[Oba, 1]", "Oba", '{"a": 1, Oba}', "[" * 5000 + "Oba"], ids=range(5)
 )
 def test_a_broken_earlier_call_is_shown(name, broken):
     history = [user("Hi"), assistant(None, call("a", "tide", broken)), result("a", "not JSON")]

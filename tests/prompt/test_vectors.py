@@ -1,5 +1,6 @@
 """Prompts against those that the makers' own templates and encoders wrote."""
 
+import json
 import re
 from functools import cache
 
@@ -29,7 +30,7 @@ IN_CALL_ORDER = (
     "glm5_2",
     "inkling",
 )
-"""The one deliberate difference: these templates keep results in order of arrival, and we use call order."""
+"""A deliberate difference: these templates keep results in order of arrival, and we use call order."""
 
 makers_tokenizer = cache(vocabularies.makers_tokenizer)
 
@@ -57,6 +58,12 @@ def undated(prompt):
     return re.sub(r"Current date: [\d-]+", "Current date: 2026-01-15", prompt)
 
 
+def with_results_unquoted(prompt):
+    """gpt-oss's template quotes a result as JSON. We follow OpenAI's library, which does not."""
+    result = r"(?<=to=assistant<\|channel\|>commentary<\|message\|>).*?(?=<\|end\|>)"
+    return re.sub(result, lambda quoted: json.loads(quoted[0]), prompt)
+
+
 def makers_ids(family, prompt):
     source = makers_tokenizer(folders.vocabulary_name(family))
     special = {
@@ -78,6 +85,8 @@ def test_text_and_ids_are_the_makers(family):
             expected = references["parallel_calls"]["prompt"]
         else:
             expected = vector["prompt"]
+        if family == "gpt_oss":
+            expected = with_results_unquoted(expected)
         ids = render(model, vector).token_ids
         written = model.vocabulary.decode(ids)
         if vocabularies.TABLES[folders.vocabulary_name(family)].nfc:

@@ -1,16 +1,16 @@
 """What gpt-oss's template needs before it will show all of a conversation."""
 
-import re
 from collections import defaultdict, deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
 
-from turnrail.chat import Call, Message, Tool
-from turnrail.prompt.conversation import Conversation, last_answer, orphan, paired, spaced_json
+from turnrail.chat import Call, Message
+from turnrail.prompt.conversation import Conversation, last_answer, orphan, paired
+from turnrail.prompt.harmony_tools import printable
+from turnrail.prompt.memo import JsonMemo
 from turnrail.prompt.template import Jinja
 
-_SHOWN_AS_ANY = re.compile(r'"(\$ref|anyOf|allOf)": ')
+_PRINTABLE = JsonMemo(printable)
 _USER_BRANCH = "{%- elif message.role == 'user' -%}"
 _SYSTEM_BRANCH = """{%- elif message.role == 'system' -%}
     {{- "<|start|>developer<|message|>" + message.content + "<|end|>" }}"""
@@ -19,7 +19,8 @@ _SYSTEM_BRANCH = """{%- elif message.role == 'system' -%}
 def _adapt(conversation: Conversation) -> Conversation:
     closed = conversation.closed
     messages = (*_one_call_a_turn(closed), *conversation.messages[len(closed) :])
-    return replace(conversation, messages=messages, tools=tuple(map(_printable, conversation.tools)))
+    tools = tuple(replace(tool, declaration=_PRINTABLE(tool.declaration)) for tool in conversation.tools)
+    return replace(conversation, messages=messages, tools=tools)
 
 
 def _one_call_a_turn(messages: Sequence[Message]) -> Iterator[Message]:
@@ -53,27 +54,6 @@ def _one_call_a_turn(messages: Sequence[Message]) -> Iterator[Message]:
                 yield results[position, call].popleft()
 
 
-def _printable(tool: Tool) -> Tool:
-    function = dict(tool.declaration["function"])
-    description, parameters = function.get("description") or "", function.get("parameters")
-    if _SHOWN_AS_ANY.search(schema := spaced_json(parameters)):
-        description += f"\n// Parameters as JSON Schema: {schema}"
-    if isinstance(parameters, Mapping) and isinstance(parameters.get("properties"), Mapping):
-        properties = {key: _with_text_default(member) for key, member in parameters["properties"].items()}
-        function["parameters"] = {**parameters, "properties": properties}
-    return replace(
-        tool, declaration={**tool.declaration, "function": function | {"description": description}}
-    )
-
-
-def _with_text_default(schema: Any) -> Any:
-    """Beside `enum` or `oneOf`, the template adds the default to a string."""
-    has_choices = isinstance(schema, Mapping) and (schema.get("enum") or schema.get("oneOf"))
-    if has_choices and not isinstance(schema.get("default", ""), str):
-        return {**schema, "default": spaced_json(schema["default"])}
-    return schema
-
-
 HARMONY = Jinja(
     adapt=_adapt,
     one_system=True,
@@ -82,5 +62,10 @@ HARMONY = Jinja(
         (_USER_BRANCH, _SYSTEM_BRANCH + _USER_BRANCH),
         # For each call it searches all later messages for an answer. `_adapt` has done that in one pass.
         ("loop_messages[loop.index:]", "[]"),
+        # It quotes and escapes a tool's result. OpenAI's harmony library shows the text as it is.
+        ("message.content|tojson", "message.content"),
+        ("message.content | tojson", "message.content"),
+        # It prints `any[]` for an array whose item type is long.
+        ("inner_type|length > 50", "false"),
     ),
 )

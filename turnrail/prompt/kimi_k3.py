@@ -173,7 +173,10 @@ def _body(message: Message) -> tuple[str, ...]:
 
 
 def _members(source: str) -> list[tuple[str, str, str]]:
-    """The key, kind and text of each member of a JSON object. Only strings are decoded: `1e2` stays `1e2`."""
+    """The key, kind and text of each member of a JSON object. Only strings are decoded: `1e2` stays `1e2`.
+
+    As in Moonshot's encoder, whatever follows the closing brace is ignored.
+    """
 
     def punctuation(start: int, expected: str) -> tuple[str, int]:
         match = _PUNCTUATION.match(source, start)
@@ -184,7 +187,7 @@ def _members(source: str) -> list[tuple[str, str, str]]:
     members: list[tuple[str, str, str]] = []
     mark, position = punctuation(0, "{")
     if source.startswith("}", position):
-        mark, position = punctuation(position, "}")
+        return members
     while mark != "}":
         key, position = _DECODER.raw_decode(source, position)
         if not isinstance(key, str):
@@ -194,7 +197,4 @@ def _members(source: str) -> list[tuple[str, str, str]]:
         kind = _KINDS.get(source[start], "number")
         members.append((key, kind, value if kind == "string" else source[start:end]))
         mark, position = punctuation(end, ",}")
-    if position < len(source):
-        # Moonshot's encoder drops what follows the object. Showing the whole text loses nothing.
-        raise ValueError("text follows the object")
     return members

@@ -17,6 +17,7 @@ from turnrail.prompt.conversation import (
     with_answer_note,
     with_tools_first,
 )
+from turnrail.prompt.keywords import with_root_note
 from turnrail.prompt.memo import JsonMemo
 from turnrail.prompt.sandbox import Template, TemplateFailed
 from turnrail.prompt.shield import HERE, Shield, unshielded
@@ -67,8 +68,13 @@ class TemplateWriter:
         self._takes_system = self._keeps("system", "user")
         self._takes_late_system = self._keeps("system", "system", "user", "assistant", "system", "user")
         self._takes_repeats = self._keeps("user", "user", "assistant", "assistant", "user")
-        if style.calls and not self._shows_tools():
-            raise Unwritable("the chat template does not show tools, calls and results")
+        if style.calls:
+            probed = self._probe_tools()
+            if not all(f"probe{n}" in probed for n in range(4)):
+                raise Unwritable("the chat template does not show tools, calls and results")
+            if "probe4" not in probed:
+                # Qwen3-Coder's first template prints a tool's properties alone, and so loses its `$defs`.
+                self._declaration = JsonMemo(lambda tool: self._shield.data(with_root_note(tool)))
 
     def write(self, conversation: Conversation) -> list[Segment]:
         try:
@@ -153,11 +159,12 @@ class TemplateWriter:
         places = [rendered.find(message["content"]) for message in messages]
         return -1 not in places and places == sorted(places)
 
-    def _shows_tools(self) -> bool:
+    def _probe_tools(self) -> str:
+        """The prompt for a tool loop whose parts are numbered. It is empty if the template fails."""
         function = {
             "name": "probe0",
             "description": "A probe.",
-            "parameters": {"type": "object", "properties": {}},
+            "parameters": {"type": "object", "properties": {}, "$defs": {"probe4": {}}},
         }
         messages = (
             Message("user", ("Go.",)),
@@ -166,10 +173,9 @@ class TemplateWriter:
         )
         tool = Tool("probe0", None, {"type": "function", "function": function})
         try:
-            rendered = self.markup(Conversation(messages, (tool,)))
+            return self.markup(Conversation(messages, (tool,)))
         except TemplateFailed:
-            return False
-        return all(f"probe{n}" in rendered for n in range(4))
+            return ""
 
 
 def _mark_end(wire: dict[str, Any], message: Message) -> None:

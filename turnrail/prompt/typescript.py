@@ -7,16 +7,18 @@
     }) => any;
 
 The text is that of Moonshot's converter. Where that one raises (`oneOf`, `const`, a reference outside
-`$defs`), this one writes the nearest type.
+`$defs`), this one writes the nearest type. What the converter leaves out, such as `multipleOf` or the fields
+of an object that may be null, is added, since the grammar holds the model to it.
 """
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from turnrail.prompt.conversation import spaced_json
+from turnrail.prompt.keywords import listed, members, properties, required, stated, unlisted
 
 _STEP = "  "
-_NAMES = {"integer": "number", "object": "{}", "array": "Array<any>"}
+_HOMES = ("$defs", "definitions")
 _LIMITS = {
     "string": ("maxLength", "minLength", "pattern"),
     "number": ("maximum", "minimum"),
@@ -34,20 +36,34 @@ class _Function:
     def __init__(self, function: Mapping[str, Any]) -> None:
         self._function = function
         self._definitions: dict[str, Any] = {}
+        self._references: set[str] = set()
         self._recursive = False
 
     def text(self) -> str:
-        parameters = _members(self._function.get("parameters"))
+        parameters = members(self._function.get("parameters"))
         argument = self._object(parameters, "")
         lines = []
         if self._recursive:
-            fields = self._fields(parameters, sorted(_properties(parameters)), _STEP)
+            fields = self._fields(parameters, sorted(properties(parameters)), _STEP)
             lines.append(f"interface parameters {_braced(fields, '')}")
             argument = "parameters"
-        for name, schema in list(self._definitions.items()):
-            lines.append(f"{_description(_members(schema), '')}interface {name} {self._type(schema, '')}")
+        definitions = dict(self._definitions)
+        for name, schema in definitions.items():
+            comments = _description(members(schema), "") + _note(_unshown(schema), "", "description")
+            lines.append(f"{comments}interface {name} {self._type(schema, '')}")
+        comments = _description(self._function, "")
+        if all(_is_printed(reference, definitions) for reference in self._references):
+            comments += _note(self._unshown_at_root(parameters), "")
+        else:
+            comments += f"// Parameters as JSON Schema: {spaced_json(parameters)}\n"
         signature = f"type {self._function['name']} = (_: {argument}) => any;"
-        return "\n".join([*lines, _description(self._function, "") + signature])
+        return "\n".join([*lines, comments + signature])
+
+    def _unshown_at_root(self, parameters: Mapping[str, Any]) -> dict[str, Any]:
+        rest = _unshown_in_object(unlisted(parameters))
+        if rest.get("description") == self._function.get("description"):
+            rest.pop("description", None)
+        return rest
 
     def _type(self, schema: Any, indent: str) -> str:
         match schema:
@@ -57,19 +73,21 @@ class _Function:
                 self._recursive = True
                 return "parameters"
             case {"$ref": str(reference)}:
+                self._references.add(reference)
                 return reference.rpartition("/")[2]
             case {"anyOf": [*choices]}:
                 return " | ".join(self._type(choice, indent) for choice in choices)
             case {"enum": [*values]}:
                 return " | ".join(map(_literal, values))
             case {"type": [*kinds]}:
-                return " | ".join(_NAMES.get(kind, kind) for kind in map(str, kinds))
+                distinct = dict.fromkeys(map(str, kinds))
+                return " | ".join(self._type({**schema, "type": kind}, indent) for kind in distinct)
             case {"type": "object"}:
                 return self._object(schema, indent)
             case {"type": "array"}:
                 return self._array(schema.get("items") or {}, indent)
             case {"type": str(kind)}:
-                return _NAMES.get(kind, kind)
+                return "number" if kind == "integer" else kind
             case {"const": value}:
                 return _literal(value)
             case {"oneOf": [*choices]}:
@@ -81,26 +99,26 @@ class _Function:
         return "any"
 
     def _object(self, schema: Mapping[str, Any], indent: str) -> str:
-        for home in ("$defs", "definitions"):
-            self._definitions |= sorted(_members(schema.get(home)).items())
-        inner, required = indent + _STEP, _required(schema)
-        keys = sorted(_properties(schema), key=lambda key: (key not in required, key))
+        for home in _HOMES:
+            self._definitions |= sorted(members(schema.get(home)).items())
+        inner, needed = indent + _STEP, required(schema)
+        keys = sorted(properties(schema), key=lambda key: (key not in needed, key))
         fields = self._fields(schema, keys, inner)
         if (others := schema.get("additionalProperties")) is not None:
             fields.append(f"{inner}[k: string]: {'never' if others is False else self._type(others, inner)}")
         return _braced(fields, indent)
 
     def _fields(self, parent: Mapping[str, Any], keys: Sequence[str], indent: str) -> list[str]:
-        fields, required = [], _required(parent)
+        fields, needed = [], required(parent)
         for key in keys:
             schema = parent["properties"][key]
-            comments = _comments(schema, indent)
-            if (default := _members(schema).get("default")) is not None:
+            comments = _comments(schema, indent, "default")
+            if (default := members(schema).get("default")) is not None:
                 comments += (
                     f"{indent}// Default: {default if isinstance(default, bool) else spaced_json(default)}\n"
                 )
             fields.append(
-                f"{comments}{indent}{key}{'' if key in required else '?'}: {self._type(schema, indent)}"
+                f"{comments}{indent}{key}{'' if key in needed else '?'}: {self._type(schema, indent)}"
             )
         return fields
 
@@ -111,12 +129,71 @@ class _Function:
         return f"Array<{self._type(items, indent)}>"
 
 
-def _comments(schema: Any, indent: str) -> str:
-    schema = _members(schema)
-    plain = schema.keys().isdisjoint(("$ref", "anyOf", "enum"))
-    keywords = _LIMITS.get(str(schema.get("type")), ()) if plain else ()
-    limits = ", ".join(f"{keyword}: {schema[keyword]}" for keyword in keywords if keyword in schema)
-    return _description(schema, indent) + (f"{indent}// {limits}\n" if limits else "")
+def _comments(schema: Any, indent: str, *elsewhere: str) -> str:
+    """Moonshot's comments, then one for the keywords that are shown neither by them nor `elsewhere`."""
+    keywords = members(schema)
+    plain = keywords.keys().isdisjoint(("$ref", "anyOf", "enum"))
+    bounds = _LIMITS.get(str(keywords.get("type")), ()) if plain else ()
+    limits = ", ".join(f"{bound}: {keywords[bound]}" for bound in bounds if bound in keywords)
+    makers = _description(keywords, indent) + (f"{indent}// {limits}\n" if limits else "")
+    return makers + _note(_unshown(schema), indent, "description", *bounds, *elsewhere)
+
+
+def _note(keywords: Mapping[str, Any], indent: str, *shown: str) -> str:
+    rest = {keyword: value for keyword, value in keywords.items() if keyword not in shown}
+    return f"{indent}// {listed(rest)}\n" if rest else ""
+
+
+def _unshown(schema: Any) -> dict[str, Any]:
+    """The keywords that the text of `_Function._type` does not express. The cases are in its order."""
+    rest = stated(schema)
+    match rest:
+        case {"$ref": str()}:
+            del rest["$ref"]
+        case {"anyOf": list()}:
+            _reduce_choices(rest, "anyOf")
+        case {"enum": list()}:
+            del rest["enum"]
+        case {"type": kinds}:
+            kinds = kinds if isinstance(kinds, list) else [kinds]
+            if "object" in kinds:
+                rest = _unshown_in_object(unlisted(schema))
+            if "array" in kinds and isinstance(rest.get("items"), Mapping):
+                del rest["items"]
+        case {"const": _}:
+            del rest["const"]
+        case {"oneOf": list()}:
+            _reduce_choices(rest, "oneOf")
+        case {"allOf": list()}:
+            _reduce_choices(rest, "allOf")
+        case {"properties": _}:
+            rest = _unshown_in_object(unlisted(schema))
+    rest.pop("type", None)
+    return rest
+
+
+def _unshown_in_object(keywords: dict[str, Any]) -> dict[str, Any]:
+    """An object's text gives its definitions, and the type of its other keys."""
+    rest = {keyword: value for keyword, value in keywords.items() if keyword not in _HOMES}
+    if others := _unshown(rest.pop("additionalProperties", None)):
+        rest["additionalProperties"] = others
+    return rest
+
+
+def _reduce_choices(keywords: dict[str, Any], combinator: str) -> None:
+    """Keep of each choice what its type does not say, and drop the combinator if that is nothing."""
+    choices = keywords.pop(combinator)
+    rests = [_unshown(choice) for choice in choices]
+    if any(rests):
+        keywords[combinator] = [
+            {key: choice[key] for key in ("type", "$ref", "const") if key in members(choice)} | rest
+            for choice, rest in zip(choices, rests, strict=True)
+        ]
+
+
+def _is_printed(reference: str, definitions: Mapping[str, Any]) -> bool:
+    home, _, name = reference.rpartition("/")
+    return home.rpartition("/")[2] in _HOMES and name in definitions
 
 
 def _description(holder: Mapping[str, Any], indent: str) -> str:
@@ -130,17 +207,3 @@ def _braced(fields: Sequence[str], indent: str) -> str:
 
 def _literal(value: Any) -> str:
     return f'"{value}"' if isinstance(value, str) else str(value)
-
-
-def _members(value: Any) -> Mapping[str, Any]:
-    """Schemas are checked after the prompt is written, so anything may stand where an object belongs."""
-    return value if isinstance(value, Mapping) else {}
-
-
-def _properties(schema: Mapping[str, Any]) -> Mapping[str, Any]:
-    return _members(schema.get("properties"))
-
-
-def _required(schema: Mapping[str, Any]) -> set[str]:
-    required = schema.get("required")
-    return set(map(str, required)) if isinstance(required, list) else set()
