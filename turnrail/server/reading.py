@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
+from itertools import repeat
 from typing import Any, TypeVar, get_args
 
 from turnrail.server.body import Json
@@ -41,7 +42,7 @@ class Reading:
         """Validate `value`, which stands at `path`, and account for every field that `model` leaves out."""
         wire = validate(model, value, path)
         layout = _layout(model)
-        if not _all_expected(layout, [value]):
+        if not (_all_expected(layout, [value]) if layout.nested else layout.expected.issuperset(value)):
             self._survey(layout, value, f"{path}." if path else "")
         return wire
 
@@ -92,8 +93,7 @@ def _all_expected(layout: _Layout, holders: list[Json]) -> bool:
     for name, inner in layout.nested.items():
         if name in keys:
             below = []
-            for holder in holders:
-                value = holder.get(name)
+            for value in filter(None, map(dict.get, holders, repeat(name))):
                 if type(value) is list:
                     below += value
                 elif type(value) is dict:

@@ -52,7 +52,10 @@ class ThinkingBody(SampledBody):
     thinking_token_budget: Annotated[int, Field(ge=-1, lt=2**31)] | None = None
 
     def switches(self) -> Iterator[Thinking]:
-        """What each field asks for, in order of precedence."""
+        """What each field asks for, in order of precedence.
+
+        Clients send other servers' switches to any model, so those are optional.
+        """
         if thinking := self.thinking:
             enabled = None if thinking.type is None else thinking.type in ("enabled", "adaptive")
             optional = thinking.type == "adaptive"
@@ -61,9 +64,9 @@ class ThinkingBody(SampledBody):
         yield self.reasoning_switch()
         if self.chat_template_kwargs:
             stated = validate(_TemplateSwitches, self.chat_template_kwargs, "chat_template_kwargs")
-            yield switch("chat_template_kwargs", stated.thinking, stated.reasoning_effort)
-            yield switch("chat_template_kwargs", stated.enable_thinking, stated.thinking_effort)
-        # Clients send other servers' switches to any model, so one that cannot reason only warns of them.
+            flags = [flag for flag in (stated.thinking, stated.enable_thinking) if flag is not None]
+            effort = stated.reasoning_effort or stated.thinking_effort
+            yield switch("chat_template_kwargs", all(flags) if flags else None, effort)
         yield switch("enable_thinking", self.enable_thinking, optional=True)
         if isinstance(self.think, str):
             yield switch("think", effort=self.think, optional=True)

@@ -131,7 +131,9 @@ Model = TypeVar("Model", bound=BaseModel)
 def validate(model: type[Model], value: Any, param: str = "") -> Model:
     """Read `value`, which stands at `param` in the request, or raise a `Refusal` that names the bad field."""
     try:
-        return model.model_validate(value)
+        # Not `model_validate`, whose handling of options takes as long as validating a small model.
+        wire: Model = model.__pydantic_validator__.validate_python(value)
+        return wire
     except ValidationError as error:
         faults = error.errors(include_url=False, include_input=False, include_context=False)
         # Of the branches of a union, the one that got furthest is the one that the caller meant.
@@ -150,8 +152,12 @@ def type_of(value: dict[str, Any], param: str) -> str:
 def needed(value: T | None, param: str) -> T:
     """A field that its siblings make mandatory."""
     if value is None:
-        raise invalid(param, "Field required", code="missing_required_parameter")
+        raise missing(param)
     return value
+
+
+def missing(param: str) -> Refusal:
+    return invalid(param, "Field required", code="missing_required_parameter")
 
 
 def refuse_beside(wire: Wire, kind: str, names: Sequence[str], param: str) -> None:

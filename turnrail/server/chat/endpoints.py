@@ -11,7 +11,7 @@ from starlette.requests import Request
 from starlette.routing import Route
 
 from turnrail.chat import ChatRequest
-from turnrail.replay.tokens import replay
+from turnrail.replay.tokens import replay_blocking
 from turnrail.runtime.service import Service
 from turnrail.server.body import Json
 from turnrail.server.chat import shapes
@@ -89,9 +89,12 @@ def _pieces(ids: Sequence[int], vocabulary: Vocabulary) -> list[tuple[str, bool]
 
 
 async def _replay(gateway: Gateway, request: Request) -> Json:
-    service = gateway.service
-    chat, custom_tools, token_ids = await gateway.read(request, partial(_read_replay, service))
-    outcome = await replay(service, chat, token_ids)
+    return await gateway.read(request, partial(_replayed, gateway.service))
+
+
+def _replayed(service: Service, raw: Json) -> Json:
+    chat, custom_tools, token_ids = _read_replay(service, raw)
+    outcome = replay_blocking(service, chat, token_ids)
     heading = Heading(os.urandom(12).hex(), int(time.time()), service.name, outcome.prepared.warnings)
     encoder = ChatEncoder(heading, chat, service.model.vocabulary, custom_tools=custom_tools)
     return {

@@ -7,11 +7,13 @@ from turnrail.server.chat import shapes
 from turnrail.server.chat.toolset import read_tools
 from turnrail.server.reading import Reading
 from turnrail.server.tools import text_arguments
-from turnrail.server.wire import invalid, needed, unsupported
+from turnrail.server.wire import invalid, missing, needed, unsupported
 
 
 def read_message(message: shapes.PastMessage, param: str, reading: Reading) -> Message:
-    role = "system" if message.role == "developer" else message.role
+    role = message.role
+    if role == "developer":
+        role = "system"
     if message.tools and role != "system":
         raise invalid(f"{param}.tools", "only a system message may declare tools")
     if role == "assistant":
@@ -20,7 +22,8 @@ def read_message(message: shapes.PastMessage, param: str, reading: Reading) -> M
         raise invalid(f"{param}.tool_calls", "only an assistant message may hold tool calls")
     content = _content(message.content, param)
     if role == "tool":
-        call_id = needed(message.tool_call_id, f"{param}.tool_call_id")
+        if (call_id := message.tool_call_id) is None:
+            raise missing(f"{param}.tool_call_id")
         return Message(role, content, message.name, call_id=call_id)
     if role == "user":
         needed(message.content, f"{param}.content")
@@ -68,7 +71,9 @@ def _call(call: shapes.PastCall, param: str) -> Call:
     if call.type == "custom":
         custom = needed(call.custom, f"{param}.custom")
         return Call(call.id, custom.name, text_arguments(custom.input))
-    function = needed(call.function, f"{param}.function")
-    if isinstance(function.arguments, dict):
-        return Call(call.id, function.name, json.dumps(function.arguments, ensure_ascii=False))
-    return Call(call.id, function.name, function.arguments or "")
+    if (function := call.function) is None:
+        raise missing(f"{param}.function")
+    arguments = function.arguments
+    if isinstance(arguments, dict):
+        arguments = json.dumps(arguments, ensure_ascii=False)
+    return Call(call.id, function.name, arguments or "")

@@ -26,12 +26,12 @@ def read_choice(choice: shapes.PlainChoice | shapes.Choice | None, *, parallel: 
 
 
 def _tool(tool: shapes.Declared, path: str, reading: Reading) -> Tool | None:
-    param = f"{path}.{tool.type}"
-    if tool.function is not None and tool.custom is not None:
+    function, custom, param = tool.function, tool.custom, f"{path}.{tool.type}"
+    if function is not None and custom is not None:
         refuse_beside(tool, tool.type, ("function", "custom"), path)
     if tool.type == "function":
-        return _function(needed(tool.function, param), param, reading)
-    return _custom(needed(tool.custom, param), param, reading)
+        return _function(needed(function, param), param, reading)
+    return _custom(needed(custom, param), param, reading)
 
 
 def _function(function: Json, param: str, reading: Reading) -> Tool | None:

@@ -12,11 +12,6 @@ _TYPES = {
     503: "overloaded_error",
     504: "timeout_error",
 }
-_FIELDS = {
-    "response_format": "output_config.format",
-    "reasoning_effort": "thinking",
-    "stop": "stop_sequences",
-}
 
 
 class ThreadRefused(Refusal):
@@ -40,4 +35,4 @@ def _message(error: ChatError) -> str:
         return f"{error.image_param}: {error.message}"
     if error.param is None or error.code == "unsupported_chat_format":
         return error.message
-    return f"{_FIELDS.get(error.param, error.param)}: {error.message.removeprefix(f'{error.param}: ')}"
+    return f"{error.param}: {error.message.removeprefix(f'{error.param}: ')}"

@@ -25,18 +25,12 @@ from turnrail.server.responses.models import ResponsesBody
 from turnrail.server.responses.toolbox import Origin
 from turnrail.vocabulary import Vocabulary
 
-_FIELDS = {
-    "messages": "input",
-    "max_tokens": "max_output_tokens",
-    "reasoning_effort": "reasoning.effort",
-    "response_format": "text.format",
-}
-
 
 def envelope(error: ChatError) -> Json:
-    """OpenAI's, with a field that the layers below call by its chat name renamed."""
+    """OpenAI's, with the conversation under its name on this route. The layers below call it `messages`."""
     body = openai_envelope(error)
-    body["error"]["param"] = _FIELDS.get(error.param or "", error.param)
+    if error.param == "messages":
+        body["error"]["param"] = "input"
     return body
 
 
