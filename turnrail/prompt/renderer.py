@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from turnrail.chat import ChatRequest, Image, Message, Refusal
 from turnrail.prompt.conversation import Conversation, Writer
-from turnrail.prompt.encoder import Encoder, Oversized
+from turnrail.prompt.encoder import Encoder
+from turnrail.prompt.pieces import Oversized
 from turnrail.prompt.reasoning import Reasoning
 
 
@@ -50,7 +51,7 @@ class Renderer:
             pieces = self.writer.write(conversation)
         except RecursionError:
             raise Refusal("A schema or a call's arguments are nested too deeply", "messages") from None
-        token_ids = self.encoder.start(pieces, token_limit)
+        token_ids = self.encoder.start(pieces, token_limit, request.cache_salt)
         return lambda: Prompt(
             token_ids(),
             tuple(warnings),

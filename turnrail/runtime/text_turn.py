@@ -16,13 +16,12 @@ from turnrail.chat import (
     Token,
     Usage,
 )
+from turnrail.prompt.pieces import Oversized, encode_markup
 from turnrail.runtime.engines.base import Engine, Job
 from turnrail.runtime.model import Model
 from turnrail.runtime.prepare import COUNTED_EXCESS, reseeded, sampling_for, token_budget
 from turnrail.runtime.stops import StopStrings
 from turnrail.vocabulary import Vocabulary
-
-_SAMPLE_CHARACTERS = 1 << 16
 
 
 class TextTurn:
@@ -82,10 +81,12 @@ def _prompt_ids(
     prompt: str | tuple[int, ...], vocabulary: Vocabulary, name: str, context_length: int
 ) -> list[int]:
     if isinstance(prompt, str):
-        _refuse_if_oversized(prompt, vocabulary, name, context_length)
         if spelling := vocabulary.find_unreadable(prompt):
             raise Refusal(f"prompt: the tokenizer has a token {spelling}, but the model does not", "prompt")
-        ids = vocabulary.framing.apply(vocabulary.encode_markup(prompt))
+        try:
+            ids = vocabulary.framing.apply(encode_markup(vocabulary, prompt, context_length + COUNTED_EXCESS))
+        except Oversized as oversized:
+            raise PromptTooLong(name, oversized.tokens, None, context_length, "prompt") from None
     else:
         ids = list(prompt)
         if stray := [token for token in ids if not 0 <= token < len(vocabulary)]:
@@ -93,16 +94,3 @@ def _prompt_ids(
     if not ids:
         raise Refusal("prompt: must not be empty", "prompt")
     return ids
-
-
-def _refuse_if_oversized(prompt: str, vocabulary: Vocabulary, name: str, context_length: int) -> None:
-    """Count a huge prompt piece by piece, and stop as soon as it is plainly too long."""
-    limit, counted = context_length + COUNTED_EXCESS, 0
-    if len(prompt) <= limit:
-        return
-    for start in range(0, len(prompt), _SAMPLE_CHARACTERS):
-        piece = prompt[start : start + _SAMPLE_CHARACTERS]
-        counted += len(vocabulary.encode_markup(piece))
-        if counted > limit:
-            estimate = counted * len(prompt) // (start + len(piece))
-            raise PromptTooLong(name, estimate, None, context_length, "prompt")
