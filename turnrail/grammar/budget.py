@@ -7,53 +7,51 @@ So a generation starts with a reserve, every call draws on it, and every token p
 
 from collections.abc import Callable
 from time import perf_counter, thread_time
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from turnrail.cancellation import checkpoint
 from turnrail.chat import GrammarTooSlow
 
+A = TypeVar("A")
 T = TypeVar("T")
 
 RESERVE_SECONDS = 10.0
-SECONDS_A_TOKEN = 0.05
+SECONDS_A_TOKEN = 0.1
+"""A call to one of 1,000 tools takes about a seventh of this for each token, while all its masks are new."""
 
 _SLOW_SECONDS = 0.0002
-_WATCHED_CALLS = 16
 
 
 class MaskingBudget:
-    """Only the calling thread's processor time counts, so a loaded machine ends no generation."""
+    """Only the calling thread's processor time counts, so a loaded machine ends no generation.
+
+    Reading the processor's clock takes as long as a quick call does. So it is read only for a while after the
+    cheap wall clock has seen a slow call: the slower the call, the longer the while.
+    """
 
     def __init__(self, param: str | None) -> None:
         self.slow = False
         """Whether the last call took long enough that the next should not be made on an event loop."""
         self._param = param
         self._left = RESERVE_SECONDS
-        self._watched_calls = 0
+        self._calls_to_time = 0
 
-    def spend(self, call: Callable[..., T], *arguments: Any) -> T:
-        """Make the call, unless the reserve is used up. A call that has begun cannot be stopped."""
+    def spend(self, call: Callable[[A], T], argument: A, tokens: int = 0) -> T:
+        """Make a call that accepts so many `tokens`, unless the reserve is used up."""
         checkpoint()
+        start = perf_counter()
+        result = self._timed(call, argument, tokens) if self._calls_to_time else call(argument)
+        if (seconds := perf_counter() - start) > _SLOW_SECONDS:
+            self._calls_to_time = max(self._calls_to_time, int(4 * seconds / _SLOW_SECONDS))
+        return result
+
+    def _timed(self, call: Callable[[A], T], argument: A, tokens: int) -> T:
         if self._left < 0:
             raise GrammarTooSlow(self._param)
         start = thread_time()
-        result = call(*arguments)
+        result = call(argument)
         seconds = thread_time() - start
-        self._left -= seconds
+        self._left = min(RESERVE_SECONDS, self._left - seconds + tokens * SECONDS_A_TOKEN)
+        self._calls_to_time -= 1
         self.slow = seconds > _SLOW_SECONDS
         return result
-
-    def spend_on_token(self, accept: Callable[[int], bool], token: int) -> bool:
-        """Reading the processor clock costs about as much as accepting a token does. So it is read only
-        for a while after the cheap wall clock has seen a slow one."""
-        start = perf_counter()
-        if self._watched_calls:
-            self._watched_calls -= 1
-            accepted = self.spend(accept, token)
-        else:
-            accepted = accept(token)
-        if perf_counter() - start > _SLOW_SECONDS:
-            self._watched_calls = _WATCHED_CALLS
-        if self._left < RESERVE_SECONDS:
-            self._left = min(RESERVE_SECONDS, self._left + SECONDS_A_TOKEN)
-        return accepted

@@ -55,7 +55,7 @@ class Matcher:
         """Advance by one token, or stay and return False."""
         if self._matcher.is_terminated() or not 0 <= token < self._size:
             return False
-        return self.budget.spend_on_token(self._matcher.accept_token, token)
+        return self.budget.spend(self._matcher.accept_token, token, 1)
 
     def accept_text(self, text: str | bytes) -> bool:
         """Advance by text, as one step. It cannot cross a control token."""
@@ -63,7 +63,7 @@ class Matcher:
 
     def forced_text(self) -> str:
         """The text that must come next, up to the next choice or control token."""
-        return self.budget.spend(self._matcher.find_jump_forward_string)
+        return self.budget.spend(xgrammar.GrammarMatcher.find_jump_forward_string, self._matcher)
 
     def rollback(self, steps: int) -> None:
         self._matcher.rollback(steps)
