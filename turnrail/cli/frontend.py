@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import logging
+import os
 import socket
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -21,6 +22,7 @@ from turnrail.cli.process import on_stop
 from turnrail.cli.services import open_service
 from turnrail.cli.terminal import Fault
 from turnrail.replay.recording import Recording
+from turnrail.runtime import workers
 from turnrail.runtime.engines.base import EngineUnusable
 from turnrail.runtime.service import Service
 from turnrail.server.app import create_app
@@ -28,6 +30,7 @@ from turnrail.server.chat import chat_body
 
 _YOUNG_OBJECTS = 20_000
 """Python collects after 700, when most of a request's objects are still in use and will free themselves."""
+_STRAGGLER_SECONDS = 1
 
 log = logging.getLogger(__name__)
 
@@ -61,6 +64,15 @@ def started(options: ServeOptions, listener: socket.socket) -> Iterator[Frontend
             yield Frontend(greeting(service, options, url_of(listener)), runner, server, listener)
         finally:
             runner.run(service.close())
+    _leave_stragglers()
+
+
+def _leave_stragglers() -> None:
+    """A mask or a compile cannot be interrupted, and Python would wait for its thread before exiting."""
+    if not workers.settle(_STRAGGLER_SECONDS):
+        log.warning("Exiting without waiting for work that no client needs any more")
+        logging.shutdown()
+        os._exit(0)
 
 
 async def _start(service: Service) -> None:

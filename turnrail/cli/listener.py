@@ -45,9 +45,9 @@ def url_of(listener: socket.socket) -> str:
     return f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
 
 
-def unavailable(message: str) -> JSONResponse:
+def _starting() -> JSONResponse:
     """With both `type`s, it is an error in OpenAI's envelope and in Anthropic's."""
-    error = {"message": message, "type": "server_error", "param": None, "code": "not_ready"}
+    error = {"message": "The server is starting", "type": "server_error", "param": None, "code": "not_ready"}
     # `refresh` brings a browser to the inspector as soon as there is one.
     headers = {"retry-after": "5", "refresh": "2", "connection": "close"}
     return JSONResponse({"type": "error", "error": error}, 503, headers)
@@ -56,7 +56,7 @@ def unavailable(message: str) -> JSONResponse:
 @contextmanager
 def not_ready(listener: socket.socket, settings: Settings) -> Iterator[None]:
     """Answer every request with a 503, from a thread. Afterwards new clients wait in the socket's backlog."""
-    reply = unavailable("The server is starting")
+    reply = _starting()
     config = uvicorn_config(reply, settings, lifespan="off", log_config=None, timeout_graceful_shutdown=1)
     server = uvicorn.Server(config)
     thread = threading.Thread(target=server.run, args=[[listener.dup()]], name="not-ready", daemon=True)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TypeVar
 
+from turnrail.cancellation import checkpoint
 from turnrail.chat import Caps, ChatRequest, Mode, Refusal
 from turnrail.grammar.values import Schema, answer_schema, tool_schema
 
@@ -78,6 +79,7 @@ def in_time(tools: Iterable[_Item]) -> Iterator[_Item]:
     """Each schema's cost is bounded, but thousands of costly ones would still add up."""
     deadline = time.thread_time() + TOOLS_SECONDS
     for tool in tools:
+        checkpoint()
         if time.thread_time() > deadline:
             raise Refusal(
                 f"tools: together, the schemas take more than {TOOLS_SECONDS:g} seconds to read", "tools"

@@ -7,7 +7,7 @@ import sys
 import threading
 import time
 from collections import OrderedDict
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from hashlib import blake2b
 
@@ -15,6 +15,7 @@ import orjson
 import xgrammar
 from cachetools import TTLCache
 
+from turnrail.cancellation import Cancelled, checkpoint
 from turnrail.chat import ChatError, Refusal
 from turnrail.grammar.matcher import Constraint, tokenizer_info
 from turnrail.runtime import trial
@@ -24,6 +25,7 @@ _TOO_COSTLY = "The schemas take too much time or memory to compile: send fewer o
 _MEASURE_EVERY = 1.0
 _TRIAL_WAIT = 2.0
 _WALL_FACTOR = 8
+_LOOK_SECONDS = 0.1
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,6 +72,7 @@ class Compiler:
 
     def compile(self, tag: str, param: str) -> Constraint:
         """A refusal names `param`. Callers with the same tag share one compile."""
+        checkpoint()
         mine: Future[Constraint] = Future()
         with self._lock:
             if constraint := self._cache.get(tag):
@@ -86,6 +89,9 @@ class Compiler:
                     self._cache.add(mine.result())
         try:
             return shared.result()
+        except Cancelled:
+            # The caller that began this compile has left. One that is still wanted begins it again.
+            return self.compile(tag, param)
         except Refusal as refusal:
             raise Refusal(refusal.message, param, code=refusal.code, status=refusal.status) from None
 
@@ -137,16 +143,27 @@ class Compiler:
             with self._lock:
                 self._trials.add(process)
             try:
-                output, errors = process.communicate(tag, timeout=max(limits.seconds * _WALL_FACTOR, 30))
-            except subprocess.TimeoutExpired:
-                raise _busy() from None
+                output, errors = _await_trial(process, tag, max(limits.seconds * _WALL_FACTOR, 30))
             finally:
-                process.kill()
                 with self._lock:
                     self._trials.remove(process)
         if not output.startswith(b"ready"):
             raise RuntimeError(f"the trial compiler did not start: {errors.decode(errors='replace')[-1000:]}")
         return output.split() == [b"ready", b"done"]
+
+
+def _await_trial(process: "subprocess.Popen[bytes]", tag: bytes, seconds: float) -> tuple[bytes, bytes]:
+    """Its output and its errors."""
+    with ThreadPoolExecutor(1, "trial") as thread:
+        talk, deadline = thread.submit(process.communicate, tag), time.monotonic() + seconds
+        try:
+            while not wait([talk], _LOOK_SECONDS).done:
+                checkpoint()
+                if time.monotonic() > deadline:
+                    raise _busy()
+            return talk.result()
+        finally:
+            process.kill()
 
 
 def _busy() -> ChatError:

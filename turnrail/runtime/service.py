@@ -13,6 +13,7 @@ from turnrail.runtime.model import Model
 from turnrail.runtime.prepare import Prepared, Preparer
 from turnrail.runtime.text_turn import TextTurn
 from turnrail.runtime.turn import Turn, constrain
+from turnrail.runtime.workers import Admission
 
 
 class Service:
@@ -31,6 +32,7 @@ class Service:
         self.name = name or model.name
         self.caps = caps or Caps()
         self.continue_assistant = continue_assistant
+        self.admission = Admission()
         self._context_length = context_length
         self._preparer = Preparer(model, self.name, self.caps, continue_assistant=continue_assistant)
         self._compilers: dict[bool, Compiler] = {}
@@ -69,12 +71,15 @@ class Service:
                 raise Refusal(message, "messages") from None
         return constraint
 
-    async def admit(self, request: ChatRequest) -> Turn:
-        """Do all that can end in a refusal. The engine is not touched until the turn's events are read."""
-        return await asyncio.to_thread(self._admit, request)
+    async def admit(self, request: ChatRequest, request_bytes: int = 0) -> Turn:
+        """Do all that can end in a refusal. The engine is not touched until the turn's events are read.
 
-    async def admit_text(self, request: TextRequest) -> TextTurn:
-        turn = await asyncio.to_thread(
+        `request_bytes` decides which other requests it may have to wait for. Cancelling stops the work.
+        """
+        return await self.admission.pool(request_bytes).run(self._admit, request)
+
+    async def admit_text(self, request: TextRequest, request_bytes: int = 0) -> TextTurn:
+        turn = await self.admission.pool(request_bytes).run(
             TextTurn, request, self.model, self.engine, self.name, self.context_length
         )
         self.engine.check(turn.job)

@@ -1,5 +1,7 @@
 """The Starlette app. Whoever runs it also starts and closes the service."""
 
+import re
+
 from starlette.applications import Starlette
 from starlette.requests import Request
 from starlette.routing import Match, Route
@@ -28,4 +30,10 @@ def create_app(service: Service, settings: Settings | None = None) -> Starlette:
         raise Refusal(f"No such route: {asked}. The API is under /v1", code="not_found", status=404)
 
     rest = Route("/{path:path}", gateway.endpoint("unknown", no_route, openai_envelope))
-    return Starlette(routes=[*routes, rest])
+    return Starlette(routes=[_exact(route) for route in (*routes, rest)])
+
+
+def _exact(route: Route) -> Route:
+    """Starlette's patterns stop at a line break, so a path with `%0a` would match no route or a wrong one."""
+    route.path_regex = re.compile(route.path_regex.pattern.removesuffix("$") + r"\Z", re.DOTALL)
+    return route

@@ -6,6 +6,7 @@ import time
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
 from starlette.concurrency import run_in_threadpool
@@ -14,7 +15,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from turnrail.chat import ChatRequest, EngineFault, Event, Refusal, fold
+from turnrail.chat import ChatError, ChatRequest, EngineFault, Event, Refusal, fold
 from turnrail.runtime.service import Service
 from turnrail.runtime.turn import Turn
 from turnrail.server.access import check_access
@@ -53,7 +54,10 @@ class Gateway:
         """A POST route whose reply the model writes."""
 
         async def serve(exchange: Exchange) -> None:
-            await self._generate(exchange, await self.read(exchange.request, decode))
+            raw = await read_body(exchange.request, self.settings)
+            order, turn = await _unless_client_leaves(exchange.request, self._admit(raw, decode))
+            del raw  # It may be large, and the reply may take long.
+            await self._generate(exchange, order, turn)
 
         return Route(path, _Endpoint(self, path, serve, envelope), methods=["POST"])
 
@@ -70,9 +74,12 @@ class Gateway:
         return _Endpoint(self, name, serve, envelope, public)
 
     async def read(self, request: Request, work: Callable[[Json], T]) -> T:
-        """Read the body within the limits, then run `work` on it in a worker thread, where it may block."""
+        """Read the body within the limits, then run `work` on it in a worker thread, where it may block.
+
+        The work is called off if the client leaves.
+        """
         raw = await read_body(request, self.settings)
-        return await run_in_threadpool(lambda: work(parse_body(raw, self.settings.max_json_depth)))
+        return await _unless_client_leaves(request, self._work_on(raw, work))
 
     def check_ready(self) -> None:
         if not self.service.engine.ready:
@@ -91,30 +98,39 @@ class Gateway:
         finally:
             self._held -= weight
 
-    async def _generate(self, exchange: Exchange, order: Order) -> None:
+    async def _work_on(self, raw: bytes, work: Callable[[Json], T]) -> T:
+        pool = self.service.admission.pool(len(raw))
+        return await pool.run(lambda: work(parse_body(raw, self.settings.max_json_depth)))
+
+    async def _admit(self, raw: bytes, decode: Decoder) -> tuple[Order, AnyTurn]:
+        order = await self._work_on(raw, decode)
         if order.choices > self.settings.max_choices:
             raise invalid("n", f"at most {self.settings.max_choices} choices are allowed")
         if not self._was_ready:
             # An engine that went away is asked again by each job, so that its return is noticed at once.
             self.check_ready()
-        turn = await _unless_client_leaves(exchange, self._admit(order))
+        if not isinstance(order.request, ChatRequest):
+            return order, await self.service.admit_text(order.request, len(raw))
+        turn = await self.service.admit(order.request, len(raw))
+        self.metrics.observe_compile(turn.compile_seconds)
+        return order, turn
+
+    async def _generate(self, exchange: Exchange, order: Order, turn: AnyTurn) -> None:
         heading = Heading(exchange.id, int(time.time()), self.service.name, tuple(turn.warnings))
         deliver = self._stream if order.stream else self._buffer
         try:
-            await _unless_client_leaves(exchange, deliver(exchange, turn, order, order.encoder(heading)))
+            await deliver(exchange, turn, order, order.encoder(heading))
         finally:
             await self._record(exchange, turn, order)
 
-    async def _admit(self, order: Order) -> AnyTurn:
-        if not isinstance(order.request, ChatRequest):
-            return await self.service.admit_text(order.request)
-        turn = await self.service.admit(order.request)
-        self.metrics.observe_compile(turn.compile_seconds)
-        return turn
-
     async def _stream(self, exchange: Exchange, turn: AnyTurn, order: Order, encoder: Encoder) -> None:
         stream = EventStream(exchange, encoder, self.settings.keep_alive_seconds)
-        await stream.relay(self._generations.run(exchange, turn, order.choices, stream.take))
+        generation = partial(self._generations.run, exchange, turn, order.choices, stream.take)
+        try:
+            await _unless_client_leaves(exchange.request, stream.relay(generation))
+        except asyncio.CancelledError:
+            await stream.cut(_stopping())
+            raise
 
     async def _buffer(self, exchange: Exchange, turn: AnyTurn, order: Order, encoder: Encoder) -> None:
         choices: list[list[Event]] = [[] for _ in range(order.choices)]
@@ -122,7 +138,9 @@ class Gateway:
         async def take(choice: int, event: Event) -> None:
             choices[choice].append(event)
 
-        await self._generations.run(exchange, turn, order.choices, take)
+        await _unless_client_leaves(
+            exchange.request, self._generations.run(exchange, turn, order.choices, take)
+        )
         await _reply(exchange, encoder.buffered([fold(events) for events in choices]))
 
     async def _record(self, exchange: Exchange, turn: AnyTurn, order: Order) -> None:
@@ -156,19 +174,29 @@ class _Endpoint:
         except ClientDisconnect:
             exchange.client_left = True
         except Exception as cause:
-            error = exchange.fail(cause)
-            if exchange.status is None:
-                headers = _ERROR_HEADERS.get(error.status)
-                await _reply(exchange, _json_response(self.envelope(error), error.status, headers))
+            await self._fail(exchange, cause)
+        except asyncio.CancelledError:
+            # Only a server whose drain has run out cancels a request. Clients retry a 503.
+            await self._fail(exchange, _stopping())
         finally:
             polled = self.name in ("/health", "/metrics")
             exchange.report(self.gateway.metrics, logging.DEBUG if polled else logging.INFO)
 
+    async def _fail(self, exchange: Exchange, cause: Exception) -> None:
+        error = exchange.fail(cause)
+        if exchange.status is None:
+            headers = _ERROR_HEADERS.get(error.status)
+            await _reply(exchange, _json_response(self.envelope(error), error.status, headers))
 
-async def _unless_client_leaves(exchange: Exchange, work: Coroutine[Any, Any, T]) -> T:
+
+def _stopping() -> ChatError:
+    return ChatError("The server is stopping. Try again shortly", status=503, code="not_ready")
+
+
+async def _unless_client_leaves(request: Request, work: Coroutine[Any, Any, T]) -> T:
     """The result of `work`, which is cancelled if the client hangs up. The body must have been read."""
     working = asyncio.create_task(work)
-    leaving = asyncio.ensure_future(exchange.request.receive())
+    leaving = asyncio.ensure_future(request.receive())
     try:
         await asyncio.wait((working, leaving), return_when=asyncio.FIRST_COMPLETED)
     finally:

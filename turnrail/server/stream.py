@@ -1,14 +1,16 @@
 """A streamed reply's way to the client."""
 
 import asyncio
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
 from typing import Any
 
-from turnrail.chat import Event
+from turnrail.chat import ChatError, Event
 from turnrail.server.exchange import Exchange
 from turnrail.server.protocol import Encoder
 
 _BACKLOG_BYTES = 64 << 10
+_LAST_WRITE_SECONDS = 1
 _HEADERS = [
     (b"content-type", b"text/event-stream; charset=utf-8"),
     (b"cache-control", b"no-cache"),
@@ -25,6 +27,8 @@ class EventStream:
         self._keep_alive_seconds = keep_alive_seconds
         self._backlog = bytearray()
         self._begun = False
+        self._ended = False
+        """Whether the last event has been added."""
         self._silent = True
         self._writable = asyncio.Event()
         self._drained = asyncio.Event()
@@ -36,9 +40,9 @@ class EventStream:
             self._drained.clear()
             await self._drained.wait()
 
-    async def relay(self, generation: Coroutine[Any, Any, None]) -> None:
+    async def relay(self, generation: Callable[[], Coroutine[Any, Any, None]]) -> None:
         """Run `generation`, which calls `take`. If it fails while no header is due, that is raised."""
-        generating = asyncio.create_task(generation)
+        generating = asyncio.create_task(generation())
         generating.add_done_callback(lambda _: self._writable.set())
         ticking = asyncio.create_task(self._keep_alive())
         try:
@@ -58,7 +62,18 @@ class EventStream:
             if not self._begun:
                 raise
             self._add(self._encoder.failure(self._exchange.fail(error)))
+        self._ended = True
         await self._write(more=False)
+
+    async def cut(self, error: ChatError) -> None:
+        """End a stream whose `relay` was cancelled, if its headers were sent and its client is reading."""
+        if self._exchange.status is None:
+            return
+        if not self._ended:
+            self._add(self._encoder.failure(error))
+        if self._backlog:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._write(more=False), _LAST_WRITE_SECONDS)
 
     def _add(self, data: bytes) -> None:
         if data:
@@ -83,4 +98,9 @@ class EventStream:
         data = bytes(self._backlog)
         self._backlog.clear()
         self._drained.set()
-        await send({"type": "http.response.body", "body": data, "more_body": more})
+        try:
+            await send({"type": "http.response.body", "body": data, "more_body": more})
+        except asyncio.CancelledError:
+            # It was waiting for a slow reader, and wrote nothing. `cut` must not leave these events out.
+            self._backlog[:0] = data
+            raise
