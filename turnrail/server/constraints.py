@@ -119,7 +119,8 @@ def _wrapped(name: str, value: Any) -> Iterator[tuple[str, Kind]]:
     """The constraints one level down, as in `text.format` on chat or `nvext.guided_json`."""
     if not isinstance(value, dict):
         return
-    for inner, kind in _KINDS.items():
+    for inner in sorted(value.keys() & _KINDS.keys()):
+        kind = _KINDS[inner]
         # A `max_tokens` or a `stop` inside a feature that we lack is about that feature, not the reply.
-        if (kind in (Kind.ANSWER, Kind.INPUT) or name == "extra_body") and _binds(inner, value.get(inner)):
+        if (kind in (Kind.ANSWER, Kind.INPUT) or name == "extra_body") and _binds(inner, value[inner]):
             yield inner, kind
