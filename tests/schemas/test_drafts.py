@@ -1,11 +1,15 @@
 """A schema means what its declared draft says, to the grammar and to the final check alike."""
 
 import json
+import random
 
 import pytest
+from hypothesis import HealthCheck, assume, given, settings
+from hypothesis import strategies as st
 
 from tests.schemas.grammars import INTEGER, STRING, answer, assert_exact, record
 from tests.support.oracle import oracle_for
+from tests.support.schemas import small_values, tangled_schemas
 from turnrail.chat import Answer, Refusal, Tool
 from turnrail.grammar.schema import reader
 from turnrail.grammar.values import answer_schema, tool_schema
@@ -49,6 +53,25 @@ def test_a_keyword_of_another_draft_excuses_no_value(draft, schema, good, bad):
 )
 def test_a_keyword_of_another_draft_is_not_dropped(draft, schema, good, bad):
     assert_exact({"$schema": draft, **schema}, [good], [bad], oracle=False)
+
+
+@settings(max_examples=60, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+@given(
+    tangled_schemas(), st.sampled_from([DRAFT_6, DRAFT_7]), st.lists(small_values(), min_size=6, max_size=6)
+)
+def test_what_finishes_is_valid_under_the_declared_draft(schema, draft, values):
+    schema = {"$schema": draft, **schema}
+    try:
+        grammar = answer(schema)
+    except Refusal:
+        assume(False)
+    rng = random.Random(0)
+    walks = [bytes(tokens).decode() for _ in range(4) if (tokens := grammar.sample(rng))]
+    for text in [*walks, *map(json.dumps, values)]:
+        if grammar.schema.violation(text) is None:
+            assert oracle_for(schema).is_valid(json.loads(text)), text
+        else:
+            assert not (grammar.exact and grammar.admits(text)), text
 
 
 def test_a_schema_that_its_draft_makes_impossible_is_refused_with_the_reason():

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable
 from ipaddress import IPv6Address
 
+import email_validator
 import idna
 from jsonschema import Draft202012Validator
 from pydantic.networks import validate_email
@@ -14,9 +15,12 @@ from turnrail.grammar.scalars.patterns import MAX_LENGTH, parse_pattern
 
 Check = Callable[[str], bool]
 
-_MAX_HOSTNAME, _MAX_LABEL, _MAX_MAILBOX = 253, 63, 64
+_MAX_HOSTNAME, _MAX_LABEL = 253, 63
+_MAX_ADDRESS, _MAX_MAILBOX = 254, 64
+_MAX_TEMPLATE = 8_192
+_MAX_WIDE_RANGES = 64
 
-# Escapes and classes are matched too, so that what is inside them is not taken for a group.
+# The group catches what only Python has. Other escapes and classes are matched so as to skip their insides.
 _REGEX_PIECE = re.compile(r"(?s)(\\[aAZUN]|\(\?P|\(\?[a-zA-Z]+\))|\\.|\[(?:[^\]\\]|\\.)*\]")
 
 # `re` warns of patterns such as `[[a]`. That is news of a model's text, not of this program.
@@ -48,6 +52,11 @@ def as_uri(check: Check) -> Check:
     return lambda text: check(re.sub(r"[^\0-\x9f]", "%80", text))
 
 
+def may_be_template(text: str) -> bool:
+    """jsonschema's checker takes quadratic time, so a very long text is left in doubt."""
+    return len(text) > _MAX_TEMPLATE or stock("uri-template")(text)
+
+
 def has_valid_addresses(reference: str) -> bool:
     return all(map(parsed_by(IPv6Address), re.findall(r"\[(.*)\]", reference)))
 
@@ -75,8 +84,11 @@ def is_named_email(text: str) -> object:
     return validate_email(text)
 
 
-def is_email(text: str) -> bool:
-    return len(text.rpartition("@")[0]) <= _MAX_MAILBOX and is_named_email(text)
+@parsed_by
+def is_email(text: str) -> object:
+    """As pydantic's `EmailStr` judges it, with the standard's limit on the mailbox. No name is looked up."""
+    fits = len(text) <= _MAX_ADDRESS and len(text.rpartition("@")[0]) <= _MAX_MAILBOX
+    return fits and email_validator.validate_email(text, check_deliverability=False)
 
 
 @parsed_by
@@ -87,10 +99,17 @@ def _is_python_regex(text: str) -> object:
 _is_readable_regex = parsed_by(parse_pattern.__wrapped__)
 
 
+def _is_cheap_to_compile(text: str) -> bool:
+    """`re` takes milliseconds over each range that reaches far past Latin-1."""
+    return len(text) <= MAX_LENGTH and len(re.findall(r"-(?:[^\0-\xff]|\\[uUN])", text)) <= _MAX_WIDE_RANGES
+
+
 def is_portable_regex(text: str) -> bool:
-    """Whether ECMA-262 and Python both read it. Our parser goes first, since it bounds the work."""
-    return _is_readable_regex(text) and not any(_REGEX_PIECE.findall(text)) and _is_python_regex(text)
+    """Whether ECMA-262 and Python both read it."""
+    if not _is_cheap_to_compile(text) or not _is_readable_regex(text):
+        return False
+    return not any(_REGEX_PIECE.findall(text)) and _is_python_regex(text)
 
 
 def is_some_regex(text: str) -> bool:
-    return len(text) > MAX_LENGTH or _is_readable_regex(text) or _is_python_regex(text)
+    return not _is_cheap_to_compile(text) or _is_readable_regex(text) or _is_python_regex(text)

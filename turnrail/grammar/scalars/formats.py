@@ -156,7 +156,7 @@ FORMATS = {
     "iri-reference": Format(
         _uri(_INTERNATIONAL, relative=True), checks.has_valid_addresses, checks.as_uri(stock("uri-reference"))
     ),
-    "uri-template": Format(_template(3), lenient=stock("uri-template"), standard=_template(4)),
+    "uri-template": Format(_template(3), lenient=checks.may_be_template, standard=_template(4)),
     "json-pointer": Format(_POINTER),
     # jsonschema refuses a digit after any zero, leading or not.
     "relative-json-pointer": Format(
