@@ -36,7 +36,10 @@ class Matcher:
         self, matcher: xgrammar.GrammarMatcher, vocabulary_size: int, param: str | None = None
     ) -> None:
         self.budget = MaskingBudget(param)
+        self.terminated = False
+        """Whether a stop token has been accepted. It is kept here, since it is read for every token."""
         self._matcher = matcher
+        self._stop_ids = frozenset(matcher.stop_token_ids)
         self._size = vocabulary_size
         self._words = np.zeros((1, -(-vocabulary_size // 32)), dtype=np.int32)
 
@@ -53,9 +56,12 @@ class Matcher:
 
     def accept(self, token: int) -> bool:
         """Advance by one token, or stay and return False."""
-        if self._matcher.is_terminated() or not 0 <= token < self._size:
+        if self.terminated or not 0 <= token < self._size:
             return False
-        return self.budget.spend(self._matcher.accept_token, token, 1)
+        accepted = self.budget.spend(self._matcher.accept_token, token, 1)
+        if token in self._stop_ids:
+            self.terminated = self._matcher.is_terminated()
+        return accepted
 
     def accept_text(self, text: str | bytes) -> bool:
         """Advance by text, as one step. It cannot cross a control token."""
@@ -67,15 +73,12 @@ class Matcher:
 
     def rollback(self, steps: int) -> None:
         self._matcher.rollback(steps)
+        self.terminated = self.terminated and not steps
 
     @property
     def complete(self) -> bool:
         """Whether a stop token may come next."""
         return self._matcher.is_completed()
-
-    @property
-    def terminated(self) -> bool:
-        return self._matcher.is_terminated()
 
 
 @dataclass(frozen=True)
