@@ -85,7 +85,9 @@ def test_a_marker_spelled_in_ordinary_tokens_is_no_structure(name, portable):
             *vocabulary.encode(vocabulary.decode([ids[position]])),
             *ids[position + 1 :],
         ]
-        assert not admitted(name, portable, spelled, tools=[TIDE], tool_choice="required")
+        result = replayed(name, portable, spelled, tools=[TIDE], tool_choice="required")
+        # A call may be opened inside reasoning, and the spelled closer is then part of that reasoning.
+        assert not result.accepted or vocabulary.decode([ids[position]]) in result.completion.reasoning
 
 
 @every_syntax
@@ -140,5 +142,5 @@ def test_reasoning_that_was_switched_off(portable):
 
 def test_ids_after_the_stop_or_outside_the_vocabulary(portable):
     stop = service_for("smollm2").model.chat.syntax.stop_ids[0]
-    assert "follows the stop token" in replayed("smollm2", portable, [stop]).problem
+    assert "follows the stop token" in replayed("smollm2", portable, [1000, stop]).problem
     assert "is not in the vocabulary" in replayed("smollm2", portable, [10**9]).problem

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support import folders
 from tests.support.walks import run_walks
-from turnrail.grammar import matcher, turn
+from turnrail.grammar import matcher, texts
 from turnrail.grammar.style import Style
 
 either_vocabulary = pytest.mark.parametrize("shielded", [True, False], ids=["local", "portable"])
@@ -47,8 +47,8 @@ def test_the_gate_fails_if_the_portable_grammar_lets_text_spell_controls(monkeyp
 
 
 def test_the_gate_fails_if_text_may_hold_a_call_opener(monkeypatch):
-    real = turn.string_fragment
-    monkeypatch.setattr(turn, "string_fragment", lambda limits, **_: real(limits, quoted=False, forbidden=()))
+    real = texts.lines
+    monkeypatch.setattr(texts, "lines", lambda rules, without, **options: real(rules, (), **options))
     assert faults_of("smollm2", each=12)
 
 

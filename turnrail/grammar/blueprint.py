@@ -1,7 +1,6 @@
 """The grammar of one whole generation, as a structural tag."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from threading import Lock
 from typing import Any
 
@@ -14,6 +13,7 @@ from turnrail.grammar.outline import outline
 from turnrail.grammar.style import Style
 from turnrail.grammar.tree import Choice, Leaf, Marker, Named, Node, Repeat, Sequence
 from turnrail.grammar.turn import TurnBuilder
+from turnrail.lazy import cached_property
 
 _CACHE_CHARACTERS = 32 << 20
 _ENTRY_OVERHEAD = 4096

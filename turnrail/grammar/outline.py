@@ -16,8 +16,10 @@ def outline(root: Node, demand: Demand, calls: Calls | None, loose: frozenset[st
 
     named: dict[str, Node] = {}
     lines = _definition("turn", Sequence((root, Leaf("STOP", ""))), named)
-    for name, node in list(named.items()):
-        lines += _definition(name, node, named)
+    shown = 0
+    while pending := list(named.items())[shown:]:
+        shown += len(pending)
+        lines += [line for name, node in pending for line in _definition(name, node, named)]
     if calls and demand.tools:
         heads = " | ".join(map(_quoted, calls.heads[:2])) + (" | ..." if len(calls.heads) > 2 else "")
         head = heads if len(calls.heads) == 1 else f"({heads})"

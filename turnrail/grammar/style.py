@@ -7,11 +7,11 @@ those spellings out of text.
 
 import re
 from collections import Counter
-from functools import cached_property
 from itertools import groupby
 
 from turnrail.chat import Caps
 from turnrail.grammar.ebnf import Rules, literal, sequence
+from turnrail.lazy import cached_property
 from turnrail.parsers.syntax import Syntax
 from turnrail.vocabulary import shared_start, spelling_pattern
 
@@ -59,7 +59,10 @@ class Style:
             *(literal(piece) if isinstance(piece, str) else f"Token({piece})" for piece in pieces)
         )
 
-    def any_tokens(self, rules: Rules, options: str = "") -> str:
-        """Any tokens but control tokens. It may break UTF-8, and ends only where a token does."""
-        excluded = ", ".join(map(str, sorted(self.syntax.vocabulary.control_ids)))
-        return rules.add("tokens", f"ExcludeToken({excluded})*", options)
+    def any_token(self, but: tuple[int, ...] = ()) -> str:
+        """One token that is no control token, and none of `but`."""
+        return f"ExcludeToken({', '.join(map(str, sorted(self.syntax.vocabulary.control_ids.union(but))))})"
+
+    def any_tokens(self, rules: Rules, but: tuple[int, ...] = ()) -> str:
+        """Any number of them. It may break UTF-8, and ends only where a token does."""
+        return rules.add("tokens", self.any_token(but) + "*")

@@ -1,15 +1,15 @@
 """The one topology, `think? response? calls?`, under a demand. Methods are named for places in the turn."""
 
 from collections import defaultdict
-from functools import cached_property
 
 from turnrail.chat import Refusal
 from turnrail.grammar.demand import Budgets, Demand, Retry, Start, in_time
 from turnrail.grammar.ebnf import EMPTY, Fragment, Rules, either, literal, sequence
 from turnrail.grammar.fragments import answer_fragment, arguments_fragment
-from turnrail.grammar.scalars import StringLimits, string_fragment
+from turnrail.grammar.prose import Prose
 from turnrail.grammar.style import Style
 from turnrail.grammar.tree import NOTHING, Leaf, Named, Node, maybe, one_of, then, up_to
+from turnrail.lazy import cached_property
 from turnrail.parsers.description import HOLES, Calls, Channel, padding
 
 _CALL_INDEX = "[0-9] [0-9]? [0-9]? [0-9]?"
@@ -39,47 +39,82 @@ class TurnBuilder:
         if isinstance(start, Retry):
             return self._at_value(start)
         if start == "response":
-            return self._in_response() or self._refuse_call_after_text()
+            return self._in_response(may_end=self._continued) or self._refuse_call_after_text()
         if think is None or (start == "none" and self._budgets.think is None):
             return self._at_channel()
-        thought = self._in_think(think)
-        if start == "none":
-            thought = maybe(padding(think.open)[1], thought)
-        return then(thought, self._at_channel())
+        return self._in_think(think, opened=start == "think")
 
-    def _in_think(self, think: Channel) -> Node:
+    def _in_think(self, think: Channel, *, opened: bool) -> Node:
+        opener = "" if opened else padding(think.open)[1]
         _, close, after = padding(think.close)
         # Free text takes in the newlines after the marker. JSON does not.
-        newlines = up_to(after, "\n") if self.answer else NOTHING
-        return then(
-            self._text("reasoning", close, self._budgets.think), close, newlines, self._format.between
-        )
+        closer = then(close, up_to(after, "\n") if self.answer else NOTHING, self._format.between)
+        budget, response = self._budgets.think, self._format.response
+        prose = self._prose(close, in_response=False)
+        reasoning = self._text("reasoning", prose, budget)
+        slips = []
+        if think.may_stay_open and response.open:
+            closer = maybe(closer)
+        elif think.may_stay_open and self._calls:
+            slips.append(then(opener, reasoning, self._tools))
+        # The model may write its response here and close that. No schema can be held to such a response.
+        if think.may_stay_open and response.close and budget != 0 and self.answer is None:
+            written = self._text("reasoning", prose, budget, visible=True)
+            tools = self._tools if self._calls else NOTHING
+            slips.append(
+                then(opener, written, response.close, tools if self._demand.required else maybe(tools))
+            )
+            reasoning = one_of([written, self._within("blank", prose.blank(), budget)])
+        thought = then(reasoning, closer) if opened else maybe(opener, reasoning, closer)
+        return one_of([then(thought, self._at_channel()), *slips])
 
     def _at_channel(self) -> Node:
         """Where the response or the calls may open."""
-        response, opener = self._in_response(), self._format.response.open
+        response, opener = self._in_response(may_end=False), self._format.response.open
         if not opener:
             return response or NOTHING
         paths = [then(opener, response)] if response else []
         return one_of([*paths, self._tools] if self._calls else paths)
 
-    def _in_response(self) -> Node | None:
-        """None if a response would end the turn without the call that is required."""
+    def _in_response(self, *, may_end: bool) -> Node | None:
+        """None if a response would end the turn without the call that is required.
+
+        `may_end` says that the turn has its text already.
+        """
         close, required = self._format.response.close, self._demand.required
         calls = self._calls if self._calls and self._calls.after_response else None
         if required and not calls:
             return None
-        tools = then(self._format.between, self._tools) if calls else NOTHING
         if self.answer is None:
-            follower = close or (padding(calls.open)[1] if calls else "")
-            if required:
-                return then(self._text("text", follower, self._budgets.preamble), close, tools)
-            return then(self._text("text", follower, None), close, maybe(tools))
+            return self._in_text(calls, may_end=may_end)
         # SDKs parse any text as the answer, so calls come with none.
         paths = [] if required else [then(self._answer, close)]
         if calls:
-            paths.append(then(up_to(padding(calls.open)[0], "\n"), close, tools))
+            paths.append(then(up_to(padding(calls.open)[0], "\n"), close, self._format.between, self._tools))
         return one_of(paths)
+
+    def _in_text(self, calls: Calls | None, *, may_end: bool) -> Node:
+        close = self._format.response.close
+        prose = self._prose(close or (padding(calls.open)[1] if calls else ""), in_response=True)
+        text = self._text("text", prose, None, visible=not may_end) if not self._demand.required else NOTHING
+        if calls is None:
+            return then(text, close)
+        ways, paths = [then(self._format.between, self._tools)], []
+        if calls.bare:
+            ways.append(self._bare_calls(calls, prose, first=False))
+            paths.append(self._bare_calls(calls, prose, first=True))
+        if self._demand.required:
+            return one_of(
+                [then(self._text("text", prose, self._budgets.preamble), close, one_of(ways)), *paths]
+            )
+        declined = [then(padding(calls.open)[1], calls.first, calls.close)] if calls.may_be_empty else []
+        said = then(text, close, maybe(one_of(ways + declined)))
+        if may_end:
+            return one_of([said, *paths])
+        blank = Leaf("blank", prose.blank())
+        # A model that declines to call, and has said nothing, still owes a reply.
+        hesitation = maybe(blank, *declined) if declined else NOTHING
+        return then(hesitation, one_of([said, then(blank, close, one_of(ways)), *paths]))
 
     def _at_value(self, retry: Retry) -> Node:
         if retry.tool is None or self._calls is None:
@@ -98,9 +133,17 @@ class TurnBuilder:
         calls = self._calls
         assert calls, "asked for only where a tool may be called"
         some = then(self._call, self._after_call(calls, 1))
-        if calls.may_be_empty and not self._demand.required and self.answer is None:
-            some = maybe(some)
         return Named("tools", then(padding(calls.open)[1], calls.first, some, calls.close))
+
+    def _bare_calls(self, calls: Calls, prose: Prose, *, first: bool) -> Node:
+        """Calls without their opener, after a break in the text or, if `first`, with no text."""
+        rests = [rest for _, rest in calls.bare_heads]
+        named = either(
+            sequence(prose.bare_name(name), self._after_name(name, rests)) for name in self.arguments
+        )
+        call = Leaf("call", self.rules.add("call", sequence(named, self._style.marker(calls.tail))))
+        rest = Named("bare", then(call, self._after_call(calls, 1), calls.close))
+        return then(Leaf("start" if first else "break", prose.bare_opening(first=first)), rest)
 
     @cached_property
     def _call(self) -> Node:
@@ -112,16 +155,19 @@ class TurnBuilder:
             lead, rest = head.split("{name}", 1)
             rests[lead].append(rest)
         paths = [
-            sequence(self._style.marker(lead), either(self._named(name, heads) for name in self.arguments))
+            sequence(
+                self._style.marker(lead),
+                either(sequence(literal(name), self._after_name(name, heads)) for name in self.arguments),
+            )
             for lead, heads in rests.items()
         ]
         return Leaf("call", self.rules.add("call", sequence(either(paths), self._style.marker(calls.tail))))
 
-    def _named(self, name: str, rests: list[str]) -> str:
-        """One tool's call, from its name to the end of its arguments."""
+    def _after_name(self, name: str, rests: list[str]) -> str:
+        """One tool's call, from past its name to the end of its arguments."""
         rest = either(self._filled(rest.replace("{name}", name)) for rest in rests)
         body = sequence(self.rules.add("head", rest), self._use(self.arguments[name]))
-        return sequence(literal(name), self.rules.add("tool", body))
+        return self.rules.add("tool", body)
 
     def _filled(self, head: str) -> str:
         parts = enumerate(HOLES.split(head))
@@ -134,26 +180,28 @@ class TurnBuilder:
         assert self.answer, "asked for only where the request has an answer schema"
         return Leaf("answer", self._use(self.answer))
 
-    def _text(self, label: str, follower: str, budget: int | None) -> Node:
+    def _prose(self, follower: str, *, in_response: bool) -> Prose:
         """Free text ahead of the marker `follower`. It takes in that marker's padding."""
-        if budget == 0:
-            return Leaf(f"{label}(none)", EMPTY)
         style, calls = self._style, self._format.calls
         forbidden = style.forbidden
         text_opener = calls and calls.open and not style.syntax.has_control(calls.open)
-        if calls and text_opener and self._demand.declared and label == "text":
+        if calls and text_opener and self._demand.declared and in_response:
             forbidden += (padding(calls.open)[1],)
         starts_as_text = follower and isinstance(style.syntax.pieces(follower)[0], str)
-        if style.shielded or starts_as_text or forbidden != style.forbidden:
-            fragment = string_fragment(StringLimits(), quoted=False, forbidden=forbidden)
-            assert fragment, "the empty text is always admitted"
-            body = self._use(fragment)
-        else:
-            # Counting in tokens lets the text quote a marker, but no token can then run into the follower.
-            body = style.any_tokens(self.rules)
+        by_token = not (style.shielded or starts_as_text or forbidden != style.forbidden)
+        return Prose(
+            style, self.rules, forbidden, self._demand.tools if in_response else (), by_token=by_token
+        )
+
+    def _text(self, label: str, prose: Prose, budget: int | None, *, visible: bool = False) -> Node:
+        if budget == 0:
+            return Leaf(f"{label}(none)", EMPTY)
+        return self._within(label + "+" * visible, prose.text(visible=visible), budget)
+
+    def _within(self, label: str, text: str, budget: int | None) -> Node:
         if budget is None:
-            return Leaf(label, body)
-        return Leaf(f"{label}(up to {budget} tokens)", self.rules.add(label, body, f"max_tokens={budget}"))
+            return Leaf(label, text)
+        return Leaf(f"{label}(up to {budget} tokens)", self.rules.add("within", text, f"max_tokens={budget}"))
 
     def _use(self, fragment: Fragment) -> str:
         self.rules.merge(fragment.rules)

@@ -5,9 +5,14 @@ format's `controls` stands for that token. Heads have holes: `{name}`, `{index}`
 
 Newlines at either end of a channel's opener or closer are padding: the model may leave them out, and they are
 no part of the text beside them.
+
+A *slip* is markup that a model writes wrongly. Most need no description: the mask refuses their first token,
+and nothing of them is left. One that begins as ordinary text cannot be refused before part of it is written,
+so it is described here and read as it was meant.
 """
 
 import re
+import string
 from dataclasses import dataclass
 from typing import Literal
 
@@ -20,11 +25,34 @@ HOLES = re.compile(r"\{(name|index|key|type)\}")
 MAX_HOLE = 1024
 """The most characters that a name or key may take in a head."""
 
+NAME_CHARACTERS = string.ascii_letters + string.digits + "_.-"
+"""All that a tool's name may hold."""
+
+SENTENCE_ENDS = ".!?:。！？："
+"""A call without its opener counts after a blank line, or on the line after one of these. Anywhere else, as
+on the first line of a code block, it is a quotation."""
+
 
 @dataclass(frozen=True)
 class Channel:
     open: str = ""
     close: str = ""
+    may_stay_open: bool = False
+    """For reasoning: whether a marker of the response or of the calls ends it too."""
+
+
+@dataclass(frozen=True)
+class LooseTail:
+    """Slips in a tail that is ordinary text on a line of its own.
+
+    A raw value may quote such a tail, so a slip counts only where the next head or the call's tail follows
+    it. There the tag may share the value's last line, be misspelt, or be missing.
+    """
+
+    pattern: str
+    """A regular expression for the tag and its misspellings. Each starts with `<` and stays on one line."""
+    named: str
+    """The tag as a model writes it when it closes `{key}` instead."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +71,20 @@ class Keyed:
     """A block that holds all the arguments as one JSON object."""
     blank: str = ""
     """What may stand in place of no arguments."""
+    loose_tail: LooseTail | None = None
+    other_tails: tuple[str, ...] = ()
+    """Slips that end a raw value as `tail` does. Each holds a control token. The longest come first."""
+
+    @property
+    def key_start(self) -> str:
+        """The part of the head that comes before the key."""
+        return self.head.partition("{key}")[0]
+
+    @property
+    def head_pattern(self) -> str:
+        """A regular expression for a whole head, where that is ordinary text."""
+        key = f"[^{re.escape(self.key_end)}]{{0,{MAX_HOLE}}}"
+        return re.escape(self.key_start) + key + re.escape(self.key_end)
 
     @property
     def key_end(self) -> str:
@@ -76,7 +118,16 @@ class Calls:
     sorted_keys: bool = False
     """Whether the prompt shows schemas with their keys sorted."""
     may_be_empty: bool = False
+    """Whether a model declines to call by writing `open first close`."""
     after_response: bool = True
+    bare: tuple[str, ...] = ()
+    """What may stand for `open first` where a model leaves the opener out. See `SENTENCE_ENDS`."""
+
+    @property
+    def bare_heads(self) -> list[tuple[str, str]]:
+        """The text before and after the name, for each way to begin a call without its opener."""
+        parts = [head.partition("{name}") for head in self.heads]
+        return [(start + before, after) for start in self.bare for before, _, after in parts]
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from functools import lru_cache
 import regex
 
 from turnrail.parsers.alphabet import CONTROL, STOP, Alphabet, has_control
-from turnrail.parsers.description import HOLES, MAX_HOLE, Channel, padding
+from turnrail.parsers.description import HOLES, MAX_HOLE, Calls, Channel, padding
 from turnrail.parsers.syntax import Syntax
 
 
@@ -17,7 +17,10 @@ class Sign(Enum):
     THINK = auto()
     THOUGHT = auto()
     RESPONSE = auto()
+    ANSWERED = auto()
+    """The response's closer, inside reasoning."""
     CALLS = auto()
+    CALLED = auto()
     HEAD = auto()
     MEMBER = auto()
     WHOLE = auto()
@@ -64,14 +67,14 @@ class Markers:
         if calls and (text_calls or syntax.has_control(calls.open + calls.heads[0])):
             openers = [self._padded(Sign.CALLS, calls.open)]
             heads = [self._head(Sign.HEAD, head) for head in calls.heads]
-            joints = [
-                self._exact(Sign.OTHER, joint) for joint in (calls.first, calls.separator or "", calls.close)
-            ]
+            joints = [self._exact(Sign.OTHER, joint) for joint in (calls.first, calls.separator or "")]
+            joints.append(self._exact(Sign.CALLED, calls.close))
         self.between = MarkerSet(anywhere + openers + (heads if calls and not calls.open else []))
         self.among_calls = MarkerSet(heads + joints + openers + anywhere)
         # A model that skips a closer still means the next channel, if it says so with a control token.
         certain = [marker for marker in openers if has_control(marker[1])]
-        self.in_think = MarkerSet([thought, response, end, stop, *certain])
+        answered = self._padded(Sign.ANSWERED, format.response.close if think.may_stay_open else "")
+        self.in_think = MarkerSet([thought, response, answered, end, stop, *certain])
         self.in_response = MarkerSet([responded, end, stop, *openers])
         self.in_answer = MarkerSet([responded, end, stop, *certain])
 
@@ -82,9 +85,19 @@ class Markers:
             whole = keyed.whole or Channel()
             members = [self._head(Sign.MEMBER, keyed.head), self._exact(Sign.WHOLE, whole.open)]
             members += [self._exact(Sign.OTHER, whole.close), self._exact(Sign.OTHER, keyed.blank)]
-            value_ends = [self._exact(Sign.TAIL, keyed.tail)]
+            if keyed.loose_tail:
+                members.append(self._exact(Sign.OTHER, keyed.tail.lstrip("\n")))  # The tag may come twice.
+            value_ends = [self._exact(Sign.TAIL, tail) for tail in (keyed.tail, *keyed.other_tails)]
         self.in_call = MarkerSet([tail, *members])
-        self.in_value = MarkerSet([*value_ends, stop])
+        self._in_value = MarkerSet([*value_ends, stop])
+        self._calls = calls
+
+    def in_value(self, key: str, *, at_start: bool) -> MarkerSet:
+        """What ends the keyed value of `key`. `at_start` says that none of it has been read."""
+        calls = self._calls
+        if not (calls and calls.keyed and calls.keyed.loose_tail):
+            return self._in_value
+        return _loose_ends(calls, self.alphabet.spell(calls.tail), key, at_start)
 
     def _exact(self, sign: Sign, marker: str) -> tuple[Sign, str, int]:
         return sign, regex.escape(self.alphabet.spell(marker)), 0
@@ -104,6 +117,19 @@ class Markers:
         )
         # A head that ends in a hole runs to the next control token.
         return sign, pattern if parts[-1] else f"{pattern}(?=[{CONTROL}])", 0
+
+
+@lru_cache(maxsize=1024)
+def _loose_ends(calls: Calls, call_tail: str, key: str, at_start: bool) -> MarkerSet:
+    codec = calls.keyed
+    assert codec and codec.loose_tail, "asked for only where the tail is loose"
+    tag = padding(codec.tail)[1]
+    exact, named = regex.escape(tag), regex.escape(codec.loose_tail.named.replace("{key}", key))
+    slips = [rf"\n?(?:{codec.loose_tail.pattern}|{named})\n\n?", rf"\n?{exact}", r"\n"]
+    if at_start:
+        slips.append(r"\A")
+    slip = f"(?:{'|'.join(slips)})(?={codec.head_pattern}|{regex.escape(call_tail)})"
+    return MarkerSet([(Sign.TAIL, regex.escape(codec.tail), 0), (Sign.TAIL, slip, 0), (Sign.OTHER, STOP, 0)])
 
 
 @lru_cache(maxsize=64)

@@ -9,6 +9,7 @@ import regex
 from turnrail.chat import ArgumentsDelta, CallEnd, CallStart, Event, Mode, ReasoningDelta, TextDelta
 from turnrail.parsers.alphabet import STOP, has_control, without_controls
 from turnrail.parsers.arguments import ArgumentTypes, JsonScanner, KeyedValue, member_start
+from turnrail.parsers.bare import BareCalls
 from turnrail.parsers.markers import MarkerSet, Sign, markers_of
 from turnrail.parsers.syntax import Syntax
 
@@ -40,6 +41,8 @@ class Parser:
         self._buffer = ""
         self._padding = 0
         self._thought = False
+        self._reasoning: list[str] = []
+        self._bare: BareCalls | None = None
         self._in_calls = False
         self._calls = 0
         self._members = 0
@@ -47,12 +50,17 @@ class Parser:
         self._types: ArgumentTypes | None = None
         self._scanner = JsonScanner()
         self._value: KeyedValue
+        self._value_ends: MarkerSet
+        self._later_ends: MarkerSet
         self._last_token = 0
         self._past_value_start = ""
 
         self._markers = markers_of(syntax, False)
         self.mode = self._read_prompt(syntax, prompt_ids)
         self._markers = markers_of(syntax, bool(self._tools))
+        calls = self._format.calls
+        if calls and calls.bare and self._tools and not json_answer:
+            self._bare = BareCalls(calls, self._tools)
         self._decoder = self._markers.alphabet.decoder()
 
     def feed(self, token_ids: Iterable[int]) -> list[Event]:
@@ -79,6 +87,7 @@ class Parser:
     def _read_prompt(self, syntax: Syntax, prompt_ids: Sequence[int]) -> Mode:
         self._read(self._last_turn(syntax, prompt_ids))
         self._events, self._buffer, self._padding, self.strays = [], "", 0, 0
+        self._reasoning.clear()
         if self._state == self._think:
             return "think"
         undecided = self._format.response.open or (self._format.think and not self._thought)
@@ -128,18 +137,28 @@ class Parser:
         return True
 
     def _think(self) -> bool:
-        return self._body(self._markers.in_think, ReasoningDelta)
+        markers = self._markers.in_think
+        text, found = self._take_until(markers)
+        self._emit(ReasoningDelta, text)
+        self._reasoning.append(text)
+        if found:
+            self._follow(markers, found)
+        return found is not None
 
     def _response(self) -> bool:
-        # A JSON answer may quote a call's opener, and no call can follow it anyway.
         self._past_value_start = self._buffer
-        return self._body(
-            self._markers.in_answer if self._json_answer else self._markers.in_response, TextDelta
-        )
-
-    def _body(self, markers: MarkerSet, delta: type[ReasoningDelta | TextDelta]) -> bool:
+        # A JSON answer may quote a call's opener, and no call can follow it anyway.
+        markers = self._markers.in_answer if self._json_answer else self._markers.in_response
+        if self._bare and (head := self._bare.find(self._buffer)):
+            marker = markers.search(self._buffer)
+            if marker is None or marker.start() >= head.start:
+                self._pass_text(self._take(head.start))
+                if head.name:
+                    self._buffer = self._buffer[head.end - head.start :]
+                    self._start_call(head.name)
+                return head.name is not None
         text, found = self._take_until(markers)
-        self._emit(delta, text)
+        self._pass_text(text)
         if found:
             self._follow(markers, found)
         return found is not None
@@ -173,8 +192,9 @@ class Parser:
         return True
 
     def _keyed_value(self) -> bool:
-        text, found = self._take_until(self._markers.in_value)
+        text, found = self._take_until(self._value_ends)
         if text:
+            self._value_ends = self._later_ends
             self._emit_arguments(self._value.add(text))
         if found and found[0] == STOP:
             self._state = self._between
@@ -198,13 +218,21 @@ class Parser:
                 self._thought = True
             case Sign.RESPONSE:
                 self._enter(self._response)
+            case Sign.ANSWERED:
+                # What passed for reasoning was the response. A stream cannot take it back, so it is repeated.
+                self._emit(TextDelta, "".join(self._reasoning))
             case Sign.CALLS:
                 self._in_calls = True
+            case Sign.CALLED:
+                # A model that declined to call may go on to answer.
+                self._in_calls = self._calls > 0
             case Sign.HEAD:
                 self._start_call(found["name"])
 
     def _enter(self, channel: Callable[[], bool]) -> None:
         self._state, self._in_calls = channel, False
+        if self._bare:
+            self._bare.restart()
 
     def _start_call(self, name: str) -> None:
         self._events.append(CallStart(self._calls, f"call_{secrets.token_hex(12)}", name))
@@ -224,6 +252,8 @@ class Parser:
         codec = self._format.calls and self._format.calls.keyed
         assert codec, "only a keyed format has member heads"
         key = codec.unescape(head["key"])
+        self._value_ends = self._markers.in_value(key, at_start=True)
+        self._later_ends = self._markers.in_value(key, at_start=False)
         self._emit_arguments(member_start(key, first=not self._members))
         self._value = KeyedValue(codec, key, head.groupdict().get("type"), self._types)
         self._members, self._closing, self._state = self._members + 1, "}", self._keyed_value
@@ -236,11 +266,19 @@ class Parser:
     def _take_until(self, markers: MarkerSet) -> tuple[str, regex.Match[str] | None]:
         """Take the text ahead of anything that may be a marker, and give the marker if it is whole."""
         found = markers.search(self._buffer)
-        cut = found.start() if found else len(self._buffer)
-        text, self._buffer = self._buffer[:cut], self._buffer[cut:]
+        text = self._take(found.start() if found else len(self._buffer))
+        return text, None if found is None or found.partial else found
+
+    def _take(self, length: int) -> str:
+        text, self._buffer = self._buffer[:length], self._buffer[length:]
         plain = without_controls(text)
         self.strays += len(text) - len(plain)
-        return plain, None if found is None or found.partial else found
+        return plain
+
+    def _pass_text(self, text: str) -> None:
+        self._emit(TextDelta, text)
+        if self._bare:
+            self._bare.passed(text)
 
     def _emit(self, delta: type[ReasoningDelta | TextDelta], text: str) -> None:
         if text:

@@ -45,9 +45,10 @@ class Syntax:
 
     @cached_property
     def closers(self) -> tuple[tuple[int, ...], ...]:
-        """The markers that bring a turn nearer its end, as ids, the most final first."""
+        """The markers that bring a turn nearer its end, as ids, the outermost first."""
         format, calls = self.format, self.format.calls
-        markers = [format.end, format.response.close, padding((format.think or Channel()).close)[1]]
+        # The response's closer may end reasoning too, but only as a slip.
+        markers = [format.end, padding((format.think or Channel()).close)[1], format.response.close]
         if calls:
             keyed = calls.keyed
             within = [keyed.tail, keyed.key_end] if keyed else []

@@ -1,6 +1,5 @@
 """Recorded ids through the mask, the matcher and the parser."""
 
-import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -30,10 +29,6 @@ class Replay:
     @property
     def accepted(self) -> bool:
         return self.problem is None
-
-
-async def replay(service: Service, request: ChatRequest, token_ids: Sequence[int]) -> Replay:
-    return await asyncio.to_thread(replay_blocking, service, request, token_ids)
 
 
 def replay_blocking(

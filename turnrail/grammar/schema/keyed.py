@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
 
-from turnrail.grammar.ebnf import EMPTY, Fragment, literal, sequence
+from turnrail.grammar.ebnf import EMPTY, Fragment, either, literal, sequence
 from turnrail.grammar.scalars import StringLimits
 from turnrail.grammar.schema.forms import Form, Items, Members, Value
 from turnrail.grammar.schema.json_rules import JsonRules
+from turnrail.grammar.schema.raw import RawStrings
 from turnrail.grammar.schema.shapes import Constants, Number, Scalar, Text, lower_of
 from turnrail.grammar.style import Style
 from turnrail.parsers.description import MAX_HOLE, Kind
@@ -41,20 +42,19 @@ class _Markup:
         self.before = style.marker(before)
         self.tail = style.marker(codec.tail)
         marks = dict(codec.type_marks)
-        self.after = {kind: style.marker(after.replace("{type}", mark)) for kind, mark in marks.items()}
-        self.unmarked = style.marker(after)
+        self._after = {kind: style.marker(after.replace("{type}", mark)) for kind, mark in marks.items()}
+        self._unmarked = style.marker(after)
         following = style.syntax.pieces(codec.key_end)[0]
         self.key_end = following if isinstance(following, str) else ""
         """The text that ends a key, unless a control token does."""
-        self.raw_forbidden = style.forbidden
-        if not style.syntax.has_control(codec.tail):
-            self.raw_forbidden += (codec.tail.rstrip("\n"),)
         # A free key holds nothing that would need an escape.
         unsafe = [self.key_end[:1], "\n", *(plain for plain, _ in codec.escapes)]
         # Nor may its end and the head's together spell a control token, as `<think` and `>` would.
         controls = [word.partition(unsafe[0])[0] if unsafe[0] else word for word in style.forbidden]
         self.key_forbidden = tuple(dict.fromkeys(filter(None, [*controls, *unsafe])))
-        self.free_tokens = not style.shielded and isinstance(style.syntax.pieces(codec.tail)[0], int)
+
+    def after_key(self, kind: Kind) -> str:
+        return self._after.get(kind, self._unmarked)
 
 
 _markup = lru_cache(maxsize=64)(_Markup)
@@ -67,6 +67,7 @@ class KeyedRules:
         self._style = json.style
         self._markup = _markup(json.style)
         self._codec = self._markup.codec
+        self._raw = RawStrings(json, self._codec)
         self._values: dict[Value, str | None] = {}
 
     def arguments(self, form: Members, *, shuffled: bool) -> list[str]:
@@ -114,31 +115,28 @@ class KeyedRules:
 
     def after_key(self, value: Value) -> str | None:
         by_head: dict[str, list[str]] = {}
+        strings: list[str] = []
         for form in value.forms:
             self._json.exact &= not form.loose
+            if isinstance(form, Text):
+                strings += self._raw.with_tail(form.limits)
+                continue
             for kind, written in self._spellings(form):
-                by_head.setdefault(self._markup.after.get(kind, self._markup.unmarked), []).append(written)
+                by_head.setdefault(self._markup.after_key(kind), []).append(written)
         tail = self._markup.tail
         ways = [sequence(head, self._json.named(written), tail) for head, written in by_head.items()]
+        if strings:
+            ways.append(sequence(self._markup.after_key("string"), either(strings)))
         return self._rules.add("argument", " | ".join(ways)) if ways else None
 
     def _spellings(self, form: Form) -> Iterator[tuple[Kind, str]]:
-        if isinstance(form, Text):
-            if self._markup.free_tokens and form.limits == StringLimits():
-                yield "string", self._style.any_tokens(self._rules)
-            else:
-                yield (
-                    "string",
-                    self._json.text(form.limits, quoted=False, forbidden=self._markup.raw_forbidden),
-                )
-        elif isinstance(form, Constants):
-            closers = self._markup.raw_forbidden[len(self._style.forbidden) :]
+        if isinstance(form, Constants):
             for value in form.values.values():
                 if not isinstance(value, str):
                     yield scalar_kind(value), self._json.constant(value)
                     if self._codec.python_scalars and scalar_kind(value) != "number":
                         yield scalar_kind(value), literal(repr(value))
-                elif not any(closer in value for closer in closers):
+                elif self._raw.can_hold(value):
                     yield "string", self._verbatim(value)
         else:
             yield kinds(form).pop(), self._json.form(form)

@@ -15,7 +15,7 @@ DEEPSEEK_V4 = Format(
     controls=("<｜Assistant｜>", "<think>", "</think>", "｜DSML｜"),
     stops=("<｜end▁of▁sentence｜>",),
     turn="<｜Assistant｜>",
-    think=Channel("<think>", "</think>"),
+    think=Channel("<think>", "</think>", may_stay_open=True),
     calls=Calls(
         open="\n\n<｜DSML｜tool_calls>",
         first="\n",
@@ -25,6 +25,9 @@ DEEPSEEK_V4 = Format(
             tail="</｜DSML｜parameter>\n",
             type_marks=tuple((kind, "true" if kind == "string" else "false") for kind in KINDS),
             blank="\n",  # DeepSeek's two encoders disagree on this line.
+            # A model that goes straight to the next parameter has written its `<` before the mask can object.
+            # These let that tag close the value, and the model then opens the parameter again.
+            other_tails=tuple(f"{lead}<｜DSML｜parameter>\n" for lead in ("</parameter>\n", "\n", "")),
         ),
         tail="</｜DSML｜invoke>\n",
         close="</｜DSML｜tool_calls>",

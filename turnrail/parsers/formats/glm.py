@@ -22,12 +22,13 @@ GLM = Format(
     ),
     stops=("<|user|>", "<|observation|>", "<|endoftext|>"),
     turn="<|assistant|>",
-    think=Channel("<think>", "</think>"),
+    think=Channel("<think>", "</think>", may_stay_open=True),
     calls=Calls(
         open="<tool_call>",
         heads=("{name}",),
         keyed=Keyed(head="<arg_key>{key}</arg_key><arg_value>", tail="</arg_value>"),
         tail="</tool_call>",
         separator="<tool_call>",
+        bare=("",),
     ),
 )

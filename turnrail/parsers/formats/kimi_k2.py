@@ -30,5 +30,7 @@ KIMI_K2 = Format(
 )
 
 KIMI_K2_5 = replace(
-    KIMI_K2, controls=(*KIMI_K2.controls, "<think>", "</think>"), think=Channel("<think>", "</think>")
+    KIMI_K2,
+    controls=(*KIMI_K2.controls, "<think>", "</think>"),
+    think=Channel("<think>", "</think>", may_stay_open=True),
 )

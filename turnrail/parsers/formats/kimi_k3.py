@@ -13,7 +13,7 @@ KIMI_K3 = Format(
     controls=("<|open|>", "<|close|>", "<|sep|>"),
     stops=("<|end_of_msg|>",),
     turn='<|open|>message role="assistant"',
-    think=Channel("<|open|>think<|sep|>", "<|close|>think<|sep|>"),
+    think=Channel("<|open|>think<|sep|>", "<|close|>think<|sep|>", may_stay_open=True),
     response=Channel("<|open|>response<|sep|>", "<|close|>response<|sep|>"),
     calls=Calls(
         open="<|open|>tools<|sep|>",

@@ -12,23 +12,25 @@
                                                          </function>
                                                          </tool_call><|im_end|>
 
-Limit: a raw value cannot hold a line that starts with `</parameter>`.
+Limit: a raw value cannot hold a line that starts with `</parameter>`, nor what reads as the next parameter.
 """
 
 from dataclasses import replace
 
-from turnrail.parsers.description import Calls, Channel, Format, Keyed
+from turnrail.parsers.description import Calls, Channel, Format, Keyed, LooseTail
 
 QWEN3 = Format(
     controls=("<|im_start|>", "<think>", "</think>", "<tool_call>", "</tool_call>"),
     stops=("<|im_end|>",),
     turn="<|im_start|>assistant\n",
-    think=Channel("<think>\n", "\n</think>\n\n"),
+    think=Channel("<think>\n", "\n</think>\n\n", may_stay_open=True),
     calls=Calls(
         open="\n<tool_call>",
-        heads=('\n{"name": "{name}", "arguments": ',),
+        first="\n",
+        heads=('{"name": "{name}", "arguments": ',),
         tail="}\n</tool_call>",
-        separator="\n<tool_call>",
+        separator="\n<tool_call>\n",
+        bare=("",),
     ),
 )
 
@@ -36,9 +38,16 @@ QWEN3_5 = replace(
     QWEN3,
     calls=Calls(
         open="\n\n<tool_call>",
-        heads=("\n<function={name}>\n",),
-        keyed=Keyed(head="<parameter={key}>\n", tail="\n</parameter>\n", python_scalars=True),
+        first="\n",
+        heads=("<function={name}>\n",),
+        keyed=Keyed(
+            head="<parameter={key}>\n",
+            tail="\n</parameter>\n",
+            python_scalars=True,
+            loose_tail=LooseTail(r"</[Pp]ara?m[^<>\n]{0,64}>?|<parameter/?>", named="</{key}>"),
+        ),
         tail="</function>\n</tool_call>",
-        separator="\n<tool_call>",
+        separator="\n<tool_call>\n",
+        bare=("",),
     ),
 )

@@ -17,5 +17,6 @@ SMOLLM2 = Format(
         separator=", ",
         close="]</tool_call>",
         may_be_empty=True,
+        bare=("[", ""),
     ),
 )

@@ -1,0 +1,226 @@
+"""Free text: reasoning, and a response that has no schema.
+
+Where a format's call may come without its opener, the text must not hold that call's head, or the mask would
+let the arguments pass as text too. Such text has two parts. The *body* is as cheap as any other text, and
+stops at a line that starts like a head. A *guarded* line is then admitted if it turns out to be something
+else, and the body resumes after it:
+
+    Here is one.              body
+    {"name": "Ann"}           guarded: the rest differs from a head
+    {"name": "tide", "arg...  not text, where `tide` may be called
+"""
+
+import re
+from collections.abc import Collection, Iterable
+from functools import lru_cache
+from itertools import count
+
+from turnrail.grammar import texts
+from turnrail.grammar.ebnf import EMPTY, Rules, digest, either, literal, optional, sequence
+from turnrail.grammar.scalars.characters import Chars
+from turnrail.grammar.scalars.spelling import ebnf_class
+from turnrail.grammar.style import Style
+from turnrail.lazy import cached_property
+from turnrail.parsers.description import NAME_CHARACTERS, SENTENCE_ENDS
+from turnrail.vocabulary import Vocabulary
+
+_NAME = Chars.of(NAME_CHARACTERS)
+_NEWLINE = literal("\n")
+_FENCE_LANGUAGES = ("", "json", "jsonl", "xml", "html", "text")
+"""A code block in one of these may begin by quoting a call."""
+_MOST_PREFIXES = 96
+"""Telling other names from those of the tools takes a choice for each prefix. Later letters are ignored."""
+
+
+class Prose:
+    """Text that holds no `forbidden` word, and no line that starts with a bare call to one of `names`.
+
+    With `by_token` it is any tokens but control tokens. That lets the portable grammar quote a marker, but no
+    token can then run on into what follows the text. It also calls for care: where xgrammar 0.2.9 takes a
+    token of several bytes both by id and as text, it loses track of the rules that begin after the id. So all
+    that runs beside such a body is written in ids too, or starts with a token that the body excludes.
+    """
+
+    def __init__(
+        self,
+        style: Style,
+        rules: Rules,
+        forbidden: tuple[str, ...],
+        names: Collection[str],
+        *,
+        by_token: bool,
+    ) -> None:
+        calls = style.syntax.format.calls
+        self._style = style
+        self._vocabulary = style.syntax.vocabulary
+        self._rules = rules
+        self._forbidden = forbidden
+        self._on_line = texts.stems(forbidden)
+        self._names = names
+        self._by_token = by_token
+        self._bare_heads = calls.bare_heads if calls and names else []
+        # A head that ends with the name is known by the control token after it, which no text can hold.
+        self._heads = [(lead, rest) for lead, rest in self._bare_heads if rest]
+        self._leads = tuple(lead for lead, _ in self._heads)
+
+    def text(self, *, visible: bool) -> str:
+        """With `visible`, whitespace alone is not enough."""
+        if not self._heads:
+            return self._body(visible)
+        aside = self._aside
+        body = sequence(self._body(False), optional(aside))
+        whole = self._rules.define(self._name, f"{body} | {self._guarded}")
+        if not visible:
+            return whole
+        ways = [sequence(self._body(True), optional(aside)), sequence(self.blank(), aside)]
+        return self._rules.add("text", " | ".join([*ways, self._guarded]))
+
+    def blank(self) -> str:
+        """Whitespace or nothing."""
+        if not self._by_token:
+            return texts.blank(self._rules)
+        return self._rules.add("blank", _one_of(_blank_tokens(self._vocabulary)) + "*")
+
+    def bare_opening(self, *, first: bool) -> str:
+        """What leads to the name in a call without its opener: after some text or, if `first`, after none."""
+        if first:
+            breaks = [EMPTY, _NEWLINE]
+        elif self._by_token:
+            newline = self._vocabulary.encode("\n")
+            ends = [*newline, *_ending_tokens(self._vocabulary, tuple(SENTENCE_ENDS))]
+            whole = _ending_tokens(self._vocabulary, tuple(f"{end}\n" for end in SENTENCE_ENDS + "\n"))
+            breaks = [sequence(_one_of(ends), _one_of(newline)), *([_one_of(whole)] if whole else [])]
+        else:
+            breaks = [sequence(ebnf_class(Chars.of(SENTENCE_ENDS + "\n")), _NEWLINE)]
+        ways = (sequence(before, literal(lead)) for before in breaks for lead, _ in self._bare_heads)
+        return self._rules.add("opening", " | ".join(ways))
+
+    def bare_name(self, name: str) -> str:
+        return self._beside_body(name) if not self._leads else literal(name)
+
+    def _beside_body(self, text: str) -> str:
+        """Text that the body may be reading at the same time."""
+        if not self._by_token:
+            return literal(text)
+        return sequence(*(_one_of([token]) for token in self._vocabulary.encode(text)))
+
+    def _body(self, visible: bool) -> str:
+        if not self._by_token:
+            forbidden = self._forbidden + (self._stops if visible else ())
+            return texts.lines(self._rules, forbidden, starts=self._leads, visible=visible)
+        starts = _starting_tokens(self._vocabulary, self._leads)
+        rest = self._style.any_tokens(self._rules, starts)
+        if not visible:
+            return rest
+        first = self._style.any_token(starts + _blank_tokens(self._vocabulary))
+        return self._rules.add("visible", sequence(self.blank(), first, rest))
+
+    @property
+    def _stops(self) -> tuple[str, ...]:
+        """On a stock vocabulary, xgrammar admits a stop token whose spelling would complete the text."""
+        spellings = (self._vocabulary.decode([token]) for token in self._style.syntax.stop_ids)
+        return tuple(word for word in spellings if not (self._style.shielded or self._style.forbids(word)))
+
+    @cached_property
+    def _name(self) -> str:
+        """Of the rule for the whole text, which refers to itself."""
+        return f"prose_{digest(repr((self._forbidden, self._by_token, list(self._names))))}"
+
+    @cached_property
+    def _aside(self) -> str:
+        """All that follows the body, from where it stops."""
+        leads = either(map(literal, self._leads))
+        fence = either(self._beside_body(f"```{language}\n") for language in _FENCE_LANGUAGES)
+        quoted = sequence(fence, leads, self._rest_of_line, self._onward)
+        return self._rules.add("aside", f"{self._begun()} | {quoted}")
+
+    def _begun(self) -> str:
+        if not self._by_token:
+            return sequence(_NEWLINE, self._guarded)
+        # The body stops at any token that may begin a head, and resumes with the first that departs from it.
+        ways = [self._guarded]
+        for lead in self._leads:
+            for cut in range(1, len(lead)):
+                departs = self._style.any_token(_continuing_tokens(self._vocabulary, lead[cut:]))
+                ways.append(sequence(literal(lead[:cut]), optional(sequence(departs, self._name))))
+        return self._rules.add("begun", " | ".join(ways))
+
+    @cached_property
+    def _guarded(self) -> str:
+        """A line that starts like a call and is none, and all that follows it."""
+        ways, name = [], f"[{re.escape(NAME_CHARACTERS)}]+"
+        for lead, rest in self._heads:
+            on_line = rest.removesuffix("\n")
+            head = name + re.escape(on_line) + ".*" * (on_line == rest)
+            unlike = texts.one_line(self._rules, self._on_line, unless=head)
+            unknown = sequence(self._other_name(), literal(on_line), self._rest_of_line)
+            ways.append(sequence(literal(lead), either([unlike, unknown])))
+        return self._rules.add("guarded", sequence(either(ways), self._onward))
+
+    @cached_property
+    def _rest_of_line(self) -> str:
+        return texts.one_line(self._rules, self._on_line)
+
+    @cached_property
+    def _onward(self) -> str:
+        # A token may hold several newlines, and a body of tokens cannot start within one.
+        return optional(sequence(_NEWLINE + "+" * self._by_token, self._name))
+
+    def _other_name(self) -> str:
+        prefixes = {""}
+        for length in count(1):
+            longer = {name[:length] for name in self._names if len(name) >= length}
+            if not longer or len(prefixes) + len(longer) > _MOST_PREFIXES:
+                break
+            prefixes |= longer
+        departures = []
+        for prefix in sorted(prefixes):
+            taken = Chars.of(
+                name[len(prefix) :][:1] or " " for name in self._names if name.startswith(prefix)
+            )
+            if _NAME - taken:
+                departures.append(sequence(literal(prefix), ebnf_class(_NAME - taken)))
+        ways = [literal(prefix) for prefix in sorted(prefixes) if prefix and prefix not in self._names]
+        return self._rules.add("name", " | ".join([*ways, f"{either(departures)} {ebnf_class(_NAME)}*"]))
+
+
+def _one_of(tokens: Iterable[int]) -> str:
+    return f"Token({', '.join(map(str, tokens))})"
+
+
+@lru_cache(maxsize=32)
+def _blank_tokens(vocabulary: Vocabulary) -> tuple[int, ...]:
+    decoded = (data.decode(errors="replace") for data in vocabulary.tokens)
+    return tuple(token for token, text in enumerate(decoded) if text.isspace())
+
+
+@lru_cache(maxsize=32)
+def _ending_tokens(vocabulary: Vocabulary, endings: tuple[str, ...]) -> tuple[int, ...]:
+    ends = tuple(ending.encode() for ending in endings)
+    found = (token for token, data in enumerate(vocabulary.tokens) if data.endswith(ends))
+    return tuple(token for token in found if token not in vocabulary.control_ids)
+
+
+@lru_cache(maxsize=32)
+def _starting_tokens(vocabulary: Vocabulary, leads: tuple[str, ...]) -> tuple[int, ...]:
+    """The tokens in which a line may begin to spell one of `leads`."""
+    wanted = [lead.encode() for lead in leads]
+    return tuple(
+        token
+        for lead in wanted
+        for token, data in enumerate(vocabulary.tokens)
+        if lead[0] in data and _agree(data.rpartition(b"\n")[2], lead)
+    )
+
+
+@lru_cache(maxsize=256)
+def _continuing_tokens(vocabulary: Vocabulary, rest: str) -> tuple[int, ...]:
+    wanted = rest.encode()
+    first = wanted[:1]
+    return tuple(
+        token for token, data in enumerate(vocabulary.tokens) if data[:1] == first and _agree(data, wanted)
+    )
+
+
+def _agree(data: bytes, wanted: bytes) -> bool:
+    return bool(data) and (wanted.startswith(data) or data.startswith(wanted))

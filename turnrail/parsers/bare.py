@@ -1,0 +1,61 @@
+"""Finding a call that a model began in the response, without the opener."""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from turnrail.parsers.alphabet import STOP, has_control
+from turnrail.parsers.description import SENTENCE_ENDS, Calls, padding
+
+_PARAGRAPH = re.compile(f"(?<=[{re.escape(SENTENCE_ENDS)}\n]\n)(?=[^\n])")
+_START = "\n\n"
+
+
+@dataclass(frozen=True, slots=True)
+class BareHead:
+    start: int
+    """With the newlines that would have padded the opener."""
+    end: int
+    name: str | None
+    """None while the text may yet turn out to be something else."""
+
+
+class BareCalls:
+    """It must be told of all the text that the parser passes, since a call counts only after some."""
+
+    def __init__(self, calls: Calls, names: Collection[str]) -> None:
+        self._heads = calls.bare_heads
+        self._names = names
+        self._padding = padding(calls.open)[0]
+        self._before = _START
+
+    def restart(self) -> None:
+        self._before = _START
+
+    def passed(self, text: str) -> None:
+        self._before = (self._before + text)[-len(_START) :]
+
+    def find(self, text: str) -> BareHead | None:
+        for paragraph in _PARAGRAPH.finditer(self._before + text):
+            at = paragraph.start() - len(_START)
+            if found := self._head(text[at:]):
+                start = max(len(text[:at].rstrip("\n")), at - self._padding)
+                return BareHead(start, at + found[0], found[1])
+        return None
+
+    def _head(self, text: str) -> tuple[int, str | None] | None:
+        """The length and the name of the head that `text` starts with."""
+        undecided = False
+        for lead, rest in self._heads:
+            if not lead.startswith(text[: len(lead)]):
+                continue
+            for name in self._names:
+                head = lead + name + rest
+                if text.startswith(head) and (rest or _goes_on_as_markup(text[len(head) :])):
+                    return len(head), name
+                undecided |= head.startswith(text)
+        return (len(text), None) if undecided else None
+
+
+def _goes_on_as_markup(text: str) -> bool:
+    return has_control(text[:1]) and text[0] != STOP
