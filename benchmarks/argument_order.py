@@ -1,4 +1,4 @@
-"""What it costs to take a call's arguments in any order, which is how the count for it was chosen."""
+"""What it costs the grammar to forbid a repeat among keys in any order. It sets the count for that."""
 
 import json
 import statistics
@@ -34,7 +34,7 @@ def seconds(style, compiler, arguments, any_order):
     """To read and lower new tools, and then to reach their first mask."""
     tools, rules = [new_tool(arguments) for _ in range(TOOLS)], Rules()
     started = time.perf_counter()
-    with patch.object(limits, "ANY_ORDER", any_order):
+    with patch.multiple(limits, ANY_ORDER=any_order, ANY_ORDER_STATES=1 << any_order):
         fragments = [arguments_fragment(tool_schema(tool), style) for tool in tools]
     lowered = time.perf_counter()
     for fragment in fragments:
@@ -57,8 +57,8 @@ def main():
         free, fixed = (statistics.median(pair[side][1] for pair in rounds) for side in (0, 1))
         print(
             f"{TOOLS} new tools of {arguments} arguments to the first mask: "
-            f"{free * 1000:.0f} ms in any order ({lowering * 1000:.0f} ms of it lowering), "
-            f"{fixed * 1000:.0f} ms in one order, {free / fixed:.1f}x"
+            f"{free * 1000:.0f} ms with repeats forbidden ({lowering * 1000:.0f} ms of it lowering), "
+            f"{fixed * 1000:.0f} ms with the optional keys pooled, {free / fixed:.1f}x"
         )
     compiler.close()
 

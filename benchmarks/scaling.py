@@ -40,6 +40,25 @@ def many_tools(service, tools):
     return first_mask
 
 
+def optional_properties(service, properties):
+    """To the first mask, and on through a call that writes the last key and then the first."""
+    salt, writer = next(SEEDS), WRITERS[service.model.chat.name]
+    keys = [f"key_{number}_{salt}" for number in range(properties)]
+    schema = {"type": "object", "properties": {key: {"type": "string"} for key in keys}}
+    reply = writer.think() + writer.calls(("save", {keys[-1]: "last", keys[0]: "first"}))
+    ids = service.model.vocabulary.encode_markup(reply)
+
+    def call():
+        constraint = service.compile(service.prepare(chat(tools=[function("save", schema)])))
+        matcher = constraint.matcher()
+        for token in ids:
+            matcher.bitmask()
+            assert matcher.accept(token)
+        return constraint.compiled.memory_size_bytes
+
+    return call
+
+
 def long_argument(service, tokens):
     writer = WRITERS[service.model.chat.name]
     call = ("save", {"text": sentence(random.Random(0), tokens)})
@@ -92,6 +111,7 @@ def main():
     for name in ("kimi_k3", "qwen3"):
         compare("A 1M-token prompt", name, long_prompt, 100_000)
         compare("1,000 tools to first mask", name, many_tools, 100)
+        compare("2,000 optional properties to first mask and through a call", name, optional_properties, 200)
         compare("A 100k-token argument through mask and parser", name, long_argument, 10_000)
 
 
