@@ -28,6 +28,8 @@ class Blueprint:
     endings: tuple[str, ...]
     loose: frozenset[str | None]
     """The tools, and None for the answer, whose grammar admits more than their schema."""
+    repeatable: frozenset[str]
+    """Declared keys that the grammar lets a model write twice in one object."""
 
     @property
     def tag(self) -> dict[str, Any]:
@@ -65,7 +67,8 @@ def build(style: Style, start: Start, demand: Demand, budgets: Budgets, continue
     if builder.answer and not builder.answer.exact:
         loose.add(None)
     ebnf = builder.rules.source(_expression(root, style, builder.rules))
-    return Blueprint(style, demand, root, ebnf, tuple(sorted(builder.rules.endings)), frozenset(loose))
+    endings, repeatable = tuple(sorted(builder.rules.endings)), frozenset(builder.rules.repeatable)
+    return Blueprint(style, demand, root, ebnf, endings, frozenset(loose), repeatable)
 
 
 def _expression(node: Node, style: Style, rules: Rules) -> str:

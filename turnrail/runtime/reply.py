@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from turnrail.chat import (
     ArgumentsDelta,
@@ -21,6 +21,7 @@ from turnrail.chat import (
 )
 from turnrail.grammar.demand import Retry
 from turnrail.runtime.prepare import Prepared
+from turnrail.runtime.repeats import RepeatedKeys
 from turnrail.runtime.stops import StopStrings
 
 
@@ -55,6 +56,7 @@ class Reply:
         self._hold: _Hold | None = None
         self._call: CallStart | None = None
         self._value: list[str] = []
+        self._repeats = self._new_repeats()
         self._calls: Counter[tuple[str, str]] = Counter()
         self._forced: list[bool] = []
         self._reasoning_tokens = 0
@@ -100,6 +102,9 @@ class Reply:
                 answer.param if answer and not call else "tools",
             )
         self._release()
+        if self._repeats and self._repeats.dropped:
+            keys = ", ".join(map(repr, dict.fromkeys(self._repeats.dropped)))
+            self.warnings.append(f"The model wrote {keys} twice in one object; only the first value was kept")
         if call:
             self._count(call, text)
         else:
@@ -115,7 +120,7 @@ class Reply:
         del self.ids[hold.position :], self._forced[hold.position :]
         self._parser = self._prepared.parser()
         self._parser.feed(self.ids)
-        self._hold, self._call, self._value = None, None, []
+        self._hold, self._call, self._value, self._repeats = None, None, [], self._new_repeats()
         self.resamples += 1
         for token in self._vocabulary.encode(lead) if hold.overshoot else [first]:
             self.take(token, forced=True)
@@ -128,6 +133,9 @@ class Reply:
     def finish(self, cached_tokens: int = 0) -> list[Event]:
         """The last events. A reply that is not `over` was cut by the limit."""
         self._flush_text()
+        if self._repeats and (unfinished_key := self._repeats.flush()):
+            call = self._call
+            self._send(ArgumentsDelta(call.index, unfinished_key) if call else TextDelta(unfinished_key))
         self._release()
         reason: FinishReason = "length" if not self.over else "tool_calls" if self._calls else "stop"
         prepared, budget = self._prepared, self._prepared.budgets.think
@@ -150,6 +158,10 @@ class Reply:
         )
         return [*self.drain(), finished]
 
+    def _new_repeats(self) -> RepeatedKeys | None:
+        repeatable = self._prepared.blueprint.repeatable
+        return RepeatedKeys(repeatable, self._prepared.written) if repeatable else None
+
     def _opens_loose_value(self, event: Event) -> bool:
         if isinstance(event, CallStart):
             return event.name in self._loose
@@ -164,10 +176,14 @@ class Reply:
                 self.over |= self._stops.hit is not None and not self._demand.required
                 return
             case TextDelta(text) | ArgumentsDelta(_, text):
+                if self._repeats:
+                    if not (text := self._repeats.feed(text)):
+                        return
+                    event = replace(event, text=text)
                 self._value.append(text)
             case CallStart():
                 self._flush_text()
-                self._call, self._value = event, []
+                self._call, self._value, self._repeats = event, [], self._new_repeats()
             case CallEnd():
                 self.unchecked = True
                 return

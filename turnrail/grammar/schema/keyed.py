@@ -74,18 +74,18 @@ class KeyedRules:
         """The ways to write them: none if the format cannot spell what is required."""
         self._json.exact &= not form.loose
         members = {
-            key: sequence(self._markup.before, spelled, rest)
+            key: sequence(spelled, rest)
             for key, value in form.declared.items()
             if (spelled := self._key(key)) and (rest := self._value(value))
         }
         free = [
-            sequence(self._markup.before, self._free_key(key), rest)
+            sequence(self._free_key(key), rest)
             for key, value in form.free
             if key.min_length <= MAX_FREE_KEY and (rest := self._value(value))
         ]
         if not form.required <= members.keys() or (not free and len(members) < form.least):
             return []
-        walks = self._json.walks(form, members, free, shuffled=shuffled)
+        walks = self._json.walks(form, members, free, shuffled=shuffled, lead=self._markup.before)
         ways = [found for walk, steps in walks if (found := walk.write(self._rules, steps))]
         if walks[0][0].may_be_empty:
             ways += [EMPTY, self._style.marker(self._codec.blank)]
