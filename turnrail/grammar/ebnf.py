@@ -47,6 +47,10 @@ class Rules:
         name = f"{hint}_{digest(options + body)}"
         return self.define(name, body, options)
 
+    def apart(self, hint: str, expression: str) -> str:
+        """A rule that xgrammar leaves whole. It would copy one that calls no other into its callers."""
+        return self.add(hint, f"{expression} {self.add('nothing', EMPTY)}")
+
     def define(self, name: str, body: str, options: str = "") -> str:
         """Add a rule under a given name, as recursion needs. The name must determine the body."""
         self.definitions[name] = f"{name}[{options}] ::= {body}" if options else f"{name} ::= {body}"

@@ -51,11 +51,11 @@ def _arguments(schema: Schema, style: Style) -> Fragment:
     forms = schema.signatures
     codec = calls.keyed
     if codec is None:
-        return writer.fragment(writer.named(writer.object(form, shuffled=True) for form in forms))
+        return writer.fragment(writer.named(writer.object(form, "arguments") for form in forms))
     keyed = KeyedRules(writer)
-    ways = [way for form in forms for way in keyed.arguments(form, shuffled=True)]
+    ways = [way for form in forms for way in keyed.arguments(form)]
     if codec.whole:
-        whole = writer.named(map(writer.form, forms))
+        whole = writer.named(writer.object(form, "block") for form in forms)
         ways.append(sequence(style.marker(codec.whole.open), whole, style.marker(codec.whole.close)))
     if not ways:
         problem = "a required key or value holds a delimiter of this model's format, so it cannot be written"

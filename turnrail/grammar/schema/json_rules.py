@@ -78,18 +78,14 @@ class JsonRules:
                 case Items():
                     self._forms[form] = self.rules.add("array", self._array(form))
                 case Members():
-                    self._forms[form] = self.object(form)
+                    self._forms[form] = self.object(form, self._setting)
         return self._forms[form]
 
     def named(self, alternatives: Iterable[str]) -> str:
         distinct = list(dict.fromkeys(alternatives))
         if len(distinct) > _PART_CHOICES or (len(distinct) > 1 and sum(map(len, distinct)) > _PART_BYTES):
             # xgrammar stops merging the prefixes of a very large rule, and then follows every choice apart.
-            # Each part ends in a call, or it would be inlined back into one rule.
-            nothing = self.rules.add("nothing", EMPTY)
-            distinct = [
-                self.rules.add("part", f"({' | '.join(part)}) {nothing}") for part in _parts(distinct)
-            ]
+            distinct = [self.rules.apart("part", f"({' | '.join(part)})") for part in _parts(distinct)]
         return distinct[0] if len(distinct) == 1 else self.rules.add("one", " | ".join(distinct))
 
     def constant(self, value: Scalar) -> str:
@@ -109,7 +105,7 @@ class JsonRules:
         plain = StringLimits()
         return self.adopt(string_fragment(plain, quoted=quoted, forbidden=forbidden), exact=wanted == plain)
 
-    def object(self, form: Members, *, shuffled: bool = False) -> str:
+    def object(self, form: Members, setting: Setting) -> str:
         self.exact &= not form.loose
         members = {
             key: f"{self._string(key, ':')} {self._space} {self.value(value)}"
@@ -120,7 +116,7 @@ class JsonRules:
             f'{self.text(key, quoted=True, forbidden=forbidden)} ":" {self._space} {self.value(value)}'
             for key, value in form.free
         ]
-        walks = self.walks(form, members, free, shuffled=shuffled, separator=self._comma)
+        walks = self.walks(form, members, free, setting, separator=self._comma)
         inside = [found for walk, steps in walks if (found := walk.write(self.rules, steps, self._comma))]
         return self.rules.add("object", self._enclosed("{", inside, "}", empty=walks[0][0].may_be_empty))
 
@@ -129,13 +125,12 @@ class JsonRules:
         form: Members,
         members: dict[str, str],
         free: Sequence[str],
+        setting: Setting,
         *,
-        shuffled: bool,
         lead: str = EMPTY,
         separator: str = EMPTY,
     ) -> list[tuple[Walk, list[str]]]:
         """The orders that an object's members may take, each with its steps. `lead` starts every member."""
-        setting = "arguments" if shuffled else self._setting
         order = self._orders.choose(form, list(members), setting, free=bool(free))
         tally = self._tally(form, len(members), free=bool(free), pooled=bool(order.pooled))
         sequences = [order.ordered]
@@ -163,11 +158,11 @@ class JsonRules:
         for number, writable in enumerate(accumulate(map(len, pools)), 1):
             earlier = number - (number & -number)
             block = self.named(member for pool in pools[earlier:number] for member in pool)
-            choices.append(self.rules.add("keys", f"{choices[earlier]} | {block}" if earlier else block))
+            choices.append(self.named([choices[earlier], block]) if earlier else block)
             one = sequence(lead, choices[-1])
-            more = self.rules.at_most(writable - 1, self.rules.add("next", sequence(separator, one)))
+            more = self.rules.at_most(writable - 1, sequence(separator, one))
             yield one
-            yield self.rules.add("run", sequence(one, more))
+            yield one if more == EMPTY else self.rules.add("run", sequence(one, more))
 
     def _tally(self, form: Members, declared: int, *, free: bool, pooled: bool) -> Tally:
         least = form.least if form.least > len(form.required) else 0

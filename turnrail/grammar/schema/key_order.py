@@ -21,8 +21,10 @@ from turnrail.grammar.schema import limits
 from turnrail.grammar.schema.forms import Members
 from turnrail.grammar.schema.walks import Layout, Tally
 
-Setting = Literal["answer", "call", "arguments"]
-"""Where an object stands: anywhere in an answer, inside a call, or as the arguments of a call."""
+Setting = Literal["answer", "arguments", "call", "block"]
+"""Where an object stands: anywhere in an answer, as the arguments of a call, or inside them. A "block" is a
+second way to write the arguments, which models seldom take, so it is not worth the rules that tracking takes.
+"""
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,8 @@ class KeyOrders:
             # A key that only a condition requires is optional to the model, which may write it late.
             firm = [key for key in required if key not in form.conditional]
             owed = [key for key in required if key in form.conditional]
-            yield order(firm, owed + optional, []), self._for_tracking
+            if setting != "block":
+                yield order(firm, owed + optional, []), self._for_tracking
             yield order(firm, owed, optional), self._for_conditions
 
         for candidate, allowance in candidates():

@@ -67,10 +67,12 @@ class KeyedRules:
         self._style = json.style
         self._markup = _markup(json.style)
         self._codec = self._markup.codec
+        # xgrammar works out a mask for each copy of a text, so all the heads start with one rule.
+        self._lead = self._rules.apart("lead", self._markup.before)
         self._raw = RawStrings(json, self._codec)
         self._values: dict[Value, str | None] = {}
 
-    def arguments(self, form: Members, *, shuffled: bool) -> list[str]:
+    def arguments(self, form: Members) -> list[str]:
         """The ways to write them: none if the format cannot spell what is required."""
         self._json.exact &= not form.loose
         members = {
@@ -85,7 +87,7 @@ class KeyedRules:
         ]
         if not form.required <= members.keys() or (not free and len(members) < form.least):
             return []
-        walks = self._json.walks(form, members, free, shuffled=shuffled, lead=self._markup.before)
+        walks = self._json.walks(form, members, free, "arguments", lead=self._lead)
         ways = [found for walk, steps in walks if (found := walk.write(self._rules, steps))]
         if walks[0][0].may_be_empty:
             ways += [EMPTY, self._style.marker(self._codec.blank)]
