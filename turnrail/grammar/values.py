@@ -52,9 +52,9 @@ class Schema:
 
     @cached_property
     def unforced_keys(self) -> tuple[str, ...]:
-        """Required keys that stand beside free ones, so that no mask leads to them."""
-        open_objects = (form for form in self._objects if form.free)
-        return tuple(key for form in open_objects for key in form.declared if key in form.required)
+        """Required keys that stand beside free ones or many optional ones, so that no mask leads to them."""
+        wide = (form for form in self._objects if form.free or len(form.declared) > limits.ANY_ORDER)
+        return tuple(key for form in wide for key in form.declared if key in form.required)
 
     def outline(self) -> str:
         return outline(self.plan.root)

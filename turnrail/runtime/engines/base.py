@@ -27,7 +27,7 @@ class Job:
     endings: tuple[str, ...] = ()
     """Texts that finish the grammar's patterned strings."""
     unforced_keys: tuple[tuple[int, ...], ...] = ()
-    """Token runs that write a required key where a free one could stand too."""
+    """Token runs that write a required key where a free or optional one could stand too."""
     cache_salt: str | None = None
     """Nothing that the engine keeps from a job may serve one with another salt."""
 

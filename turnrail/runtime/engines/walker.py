@@ -111,7 +111,7 @@ class Walker:
             return
         if self.push_forced():
             return
-        if self._push_key() or self._push_closer() or self._push_ending():
+        if self._push_key() or self._push_closer() or self._push_ending() or self._push_listed_key():
             self._wandered = 0
         else:
             self._wandered += 1
@@ -131,6 +131,14 @@ class Walker:
                 self._keys.rotate(-1)
                 if self._fits(self._keys[-1]) and self._leave_text(self._keys[-1]):
                     return True
+        return False
+
+    def _push_listed_key(self) -> bool:
+        """Where the mask lists the keys, write a required one: an optional one brings the end no nearer."""
+        for _ in range(0 if self.free else len(self._keys)):
+            self._keys.rotate(-1)
+            if self.push_all(self._keys[-1]):
+                return True
         return False
 
     def _fits(self, tokens: Sequence[int]) -> bool:
