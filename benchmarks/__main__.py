@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-SPEED = ("render", "masks", "decoding", "relay", "scaling")
+SPEED = ("render", "masks", "decoding", "relay", "scaling", "neighbours")
 
 
 def main(names):
