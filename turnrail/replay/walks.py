@@ -14,6 +14,7 @@ from turnrail.parsers.syntax import Syntax
 from turnrail.runtime.engines.noise import NoiseEngine
 from turnrail.runtime.engines.walker import Walker, byte_tokens
 from turnrail.runtime.prepare import Prepared
+from turnrail.runtime.repeats import RepeatedKeys
 from turnrail.runtime.service import Service
 
 PROFILES = ("plain", "bytes", "markers")
@@ -94,9 +95,18 @@ def _fault(prepared: Prepared, streamed: Completion, ids: list[int]) -> str | No
         )
     ]
     for name, tokens in (("whole", ids), ("byte by byte", split)):
-        if _content(fold(prepared.parser().feed(tokens))) != _content(streamed):
+        if _content(_parsed(prepared, tokens)) != _content(streamed):
             return f"parsed {name}, the ids differ from the stream"
     return _broken_promise(prepared.request, streamed)
+
+
+def _parsed(prepared: Prepared, tokens: list[int]) -> Completion:
+    completion, repeatable = fold(prepared.parser().feed(tokens)), prepared.blueprint.repeatable
+    for call in completion.calls:
+        call.arguments = RepeatedKeys(repeatable).feed(call.arguments)
+    if prepared.demand.answer:
+        completion.text = RepeatedKeys(repeatable).feed(completion.text)
+    return completion
 
 
 def _content(completion: Completion) -> object:

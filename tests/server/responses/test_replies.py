@@ -72,8 +72,8 @@ def test_a_summary_is_given_when_asked_for(rig):
 
 
 def test_a_reply_that_says_nothing_still_has_a_message(rig):
-    rig.play(k3_turn())
-    assert ask(rig)["output"][-1]["content"][0]["text"] == ""
+    rig.play(k3_turn(text="Halt"))
+    assert ask(rig, stop=["Halt"])["output"][-1]["content"][0]["text"] == ""
 
 
 @pytest.mark.parametrize(
