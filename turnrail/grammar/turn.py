@@ -100,7 +100,8 @@ class TurnBuilder:
         if calls is None:
             return then(text, close)
         ways, paths = [then(self._format.between, self._tools)], []
-        if calls.bare:
+        # Where no text may come first, the mask leads to the opener, and forcing that saves a pass.
+        if calls.bare and not (self._demand.required and self._budgets.preamble == 0):
             ways.append(self._bare_calls(calls, prose, first=False))
             paths.append(self._bare_calls(calls, prose, first=True))
         if self._demand.required:
