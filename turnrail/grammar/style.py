@@ -7,6 +7,7 @@ those spellings out of text.
 
 import re
 from collections import Counter
+from functools import lru_cache
 from itertools import groupby
 
 from turnrail.chat import Caps
@@ -30,6 +31,8 @@ class Style:
         self.syntax = syntax
         self.caps = caps
         self.shielded = shielded
+        self.marker = lru_cache(maxsize=256)(self._marker)
+        """A marker as an expression. Every tool asks for the same few."""
 
     @cached_property
     def forbidden(self) -> tuple[str, ...]:
@@ -53,7 +56,7 @@ class Style:
     def _forbidden_pattern(self) -> re.Pattern[str]:
         return spelling_pattern(self.forbidden)
 
-    def marker(self, marker: str) -> str:
+    def _marker(self, marker: str) -> str:
         pieces = self.syntax.pieces(marker)
         return sequence(
             *(literal(piece) if isinstance(piece, str) else f"Token({piece})" for piece in pieces)

@@ -14,7 +14,7 @@ is then possible but cannot loop, and `runtime/repeats.py` leaves it out of the 
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import Literal
 
 from turnrail.grammar.schema import limits
@@ -37,6 +37,12 @@ class KeyOrder:
     """How many of the ordered keys must precede each key. One that is not here may come first."""
     free: int | None
     """The same for made-up keys, if there may be any."""
+
+    @property
+    def extra_states(self) -> int:
+        """What tracking costs: at each place among the ordered keys, a state for each subset of its keys."""
+        gates = [0, *sorted([self.gates.get(key, 0) for key in self.tracked]), len(self.ordered) + 1]
+        return sum([(end - start) * ((1 << count) - 1) for count, (start, end) in enumerate(pairwise(gates))])
 
     def pools(self) -> dict[int, list[str]]:
         """The pooled keys by their gates, ascending."""
@@ -81,7 +87,7 @@ class KeyOrders:
 
         for candidate, allowance in candidates():
             few = len(candidate.tracked) <= limits.ANY_ORDER
-            if few and allowance.take(candidate.layout(form.required, Tally()).extra_states):
+            if few and allowance.take(candidate.extra_states):
                 return candidate
         return order(required, [], optional)
 

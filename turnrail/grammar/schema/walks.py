@@ -8,7 +8,6 @@ from bisect import bisect_right
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from itertools import pairwise
 from typing import Generic, NamedTuple, TypeVar
 
 from turnrail.grammar.ebnf import Rules, digest
@@ -55,13 +54,18 @@ def _template(walk: Walk, *, separated: bool) -> tuple[list[str], str]:
         pending.append(label)
         return "{s}" + label
 
-    def after(number: int) -> str:
+    def after(number: int, *, inline: bool = True) -> str:
         state = walk.states[number]
         if not state.steps:
             return ""
         if state.may_end:
             return " " + rule(f"b{number}")
-        return (" {separator} " if separated else " ") + rule(f"a{number}")
+        gap = " {separator} " if separated else " "
+        # Every rule adds to the time to compile, so a state with one way on is written in place.
+        if inline and len(state.steps) == 1:
+            [(step, target)] = state.steps
+            return f"{gap}{{{step}}}{after(target, inline=False)}"
+        return gap + rule(f"a{number}")
 
     def choices(number: int) -> str:
         return " | ".join(f"{{{step}}}{after(target)}" for step, target in walk.states[number].steps)
@@ -112,12 +116,6 @@ class Layout:
     free: int | None = None
     """The gate of the step that writes a made-up key, if there is one."""
     tally: Tally = Tally()
-
-    @property
-    def extra_states(self) -> int:
-        """What tracking costs, since it takes a state for each subset of the members that it tracks."""
-        gates = [0, *sorted(gate for gate, _ in self.tracked), self.ordered + 1]
-        return sum((end - start) * ((1 << count) - 1) for count, (start, end) in enumerate(pairwise(gates)))
 
 
 class _Progress(NamedTuple):
