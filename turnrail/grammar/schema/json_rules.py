@@ -144,8 +144,23 @@ class JsonRules:
         pools = [[members[key] for key in keys] for keys in order.pools().values()]
         rest = [*(single[key] for key in order.tracked), *self._pool_steps(pools, lead, separator)]
         rest += [sequence(lead, self.named(free))] if free else []
+        chains = [[single[key] for key in keys] for keys in sequences]
+        if pools and order.ordered and not (order.tracked or free or tally.states > 1):
+            # With nothing to track or count, the runs need no states of their own, which halves the rules.
+            runs = dict(zip(order.pools(), rest[1::2], strict=True))
+            walk = laid_out(Layout(len(order.ordered)))
+            return [(walk, self._with_runs(chain, runs, separator)) for chain in chains]
         walk = laid_out(order.layout(form.required, tally))
-        return [(walk, [*(single[key] for key in keys), *rest]) for keys in sequences]
+        return [(walk, [*chain, *rest]) for chain in chains]
+
+    def _with_runs(self, chain: list[str], runs: dict[int, str], separator: str) -> list[str]:
+        """Each member with the run that may come ahead of it, and the last with the one after it too."""
+        steps, run = [], None
+        for place, member in enumerate(chain):
+            run = runs.get(place, run)
+            ahead = self.rules.add("ahead", f"{EMPTY} | {sequence(run, separator)}") if run else EMPTY
+            steps.append(sequence(ahead, member))
+        return [*steps[:-1], sequence(steps[-1], optional(sequence(separator, runs[max(runs)])))]
 
     def _pool_steps(self, pools: list[list[str]], lead: str, separator: str) -> Iterator[str]:
         """For each pool, one of the members that are writable by then, and a run of them.
