@@ -3,7 +3,7 @@
     reader, references   the caller's JSON -> `nodes` of one dialect (`dialects`), with references followed
     algebra, difference  nodes that must all hold -> a union of `shapes`, each of one JSON kind
     plan                 shapes -> a finite graph of the `forms` that can be written
-    json_rules, keyed    that graph -> rules, with `walks` for the order of members
+    json_rules, keyed    that graph -> rules, with `key_order` and `walks` for the order of members
 
 The final check starts again from the caller's JSON:
 
