@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import sys
 from bisect import bisect_left
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -19,6 +20,12 @@ _CORES = min(32, max(2, os.cpu_count() or 1))
 _TURN_SECONDS = 0.1
 
 _unfinished: set[Future[Any]] = set()
+
+
+def _give_way() -> None:
+    # Elsewhere this would lower the priority of the whole process, and not of this thread.
+    if sys.platform == "linux":
+        os.nice(10)
 
 
 class Errand(Generic[T]):
@@ -53,8 +60,8 @@ class Workers:
     `threads` bounds all calls together.
     """
 
-    def __init__(self, name: str, *, places: int, threads: int) -> None:
-        self._threads = ThreadPoolExecutor(threads, name)
+    def __init__(self, name: str, *, places: int, threads: int, polite: bool = False) -> None:
+        self._threads = ThreadPoolExecutor(threads, name, _give_way if polite else None)
         self._place_count = places
         self._places: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Semaphore] = WeakKeyDictionary()
 
@@ -107,6 +114,9 @@ class Admission:
 GENERATING = Workers("generating", places=_CORES + 2, threads=1024)
 """For what a running generation needs: masks, final checks and closings. Each has one such call at a time,
 so the server's limit on generations bounds the threads, and none waits for another's."""
+
+BACKGROUND = Workers("background", places=1, threads=1024, polite=True)
+"""For the masks of a generation that has just needed a slow one. Its threads run at a low priority."""
 
 
 def settle(seconds: float) -> bool:

@@ -8,11 +8,13 @@ job sits out the following passes until the call has ended.
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from turnrail.runtime.workers import GENERATING, Errand
+from turnrail.runtime.workers import BACKGROUND, GENERATING, Errand
 
 T = TypeVar("T")
 
 PATIENCE_SECONDS = 0.01
+POLITE_CALLS = 8
+"""So many calls after a late one give way to the forward pass, which stalls if one of its cores is taken."""
 
 
 class Masking:
@@ -22,6 +24,7 @@ class Masking:
         """`wake` is called, from any thread, when a late call has ended."""
         self._others_wait = others_wait
         self._wake = wake
+        self._polite_calls = 0
         self._late: tuple[Errand[Any], Callable[[], None]] | None = None
 
     @property
@@ -30,12 +33,14 @@ class Masking:
 
     def run(self, call: Callable[[], T], use: Callable[[T], None]) -> None:
         """Give the call's result to `use`: now or, if it is late, in a later `collect`."""
-        errand = GENERATING.start(call)
+        errand = (BACKGROUND if self._polite_calls else GENERATING).start(call)
+        self._polite_calls = max(self._polite_calls - 1, 0)
         future = errand.future
         while not _ends_soon(errand):
             if self._others_wait():
                 self._late = errand, lambda: use(future.result())
                 future.add_done_callback(lambda _: self._wake())
+                self._polite_calls = POLITE_CALLS
                 return
         use(future.result())
 
