@@ -54,10 +54,12 @@ def bodies(text):
 CALL = bodies("Ahoy")[CHAT] | {"tools": [TIDE], "tool_choice": "required", "max_tokens": 200}
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def url():
+    """A server for each test, or replies that one test abandons could run into the next test's gate."""
     with serving.live(serving.noise_service("smollm2")) as address:
         yield address
+    assert settle(60)
 
 
 def send(url, path, body):
