@@ -16,13 +16,13 @@ from numpy.typing import NDArray
 
 from turnrail import chat
 from turnrail.grammar.matcher import Constraint, Matcher
+from turnrail.model.loading import ModelUnusable, load_model
+from turnrail.protocols.body import parse_body
+from turnrail.protocols.chat.decode import decode_chat
 from turnrail.runtime import reply
 from turnrail.runtime.engines.noise import NoiseEngine
-from turnrail.runtime.model import ModelUnusable, load_model
 from turnrail.runtime.prepare import Prepared
 from turnrail.runtime.service import Service
-from turnrail.server.body import parse_body
-from turnrail.server.chat import decode_chat
 from turnrail.server.settings import Settings
 
 

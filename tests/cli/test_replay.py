@@ -12,9 +12,9 @@ from tests.support.requests import TIDE, answering
 from tests.support.serving import client
 from turnrail.chat import Caps
 from turnrail.cli.frontend import record
+from turnrail.model.loading import load_model
 from turnrail.replay.recording import Recording
 from turnrail.runtime.engines.noise import NoiseEngine
-from turnrail.runtime.model import load_model
 from turnrail.runtime.service import Service
 from turnrail.server.app import Settings
 

@@ -2,8 +2,8 @@ import asyncio
 
 import pytest
 
+from tests.support.scripted import ScriptedEngine
 from tests.support.serving import live, scripted_service
-from turnrail.runtime.engines.scripted import ScriptedEngine
 
 
 class Server:

@@ -9,9 +9,9 @@ from tests.support import folders
 from tests.support.agents import read_message, read_response
 from tests.support.serving import client, noise_service
 from turnrail.chat import Refusal
-from turnrail.server import messages
-from turnrail.server.responses import decoder
-from turnrail.server.responses.store import ResponseStore
+from turnrail.protocols.responses import decode as decoder
+from turnrail.protocols.responses.store import ResponseStore
+from turnrail.server.routes import messages
 
 COMMAND = {
     "$schema": "https://json-schema.org/draft/2020-12/schema",

@@ -11,9 +11,9 @@ import pytest
 
 from tests.support import folders
 from tests.support.public import DATA, read_lines
+from tests.support.scripted import ScriptedEngine
 from tests.support.serving import client
-from turnrail.runtime.engines.scripted import ScriptedEngine
-from turnrail.runtime.model import load_model
+from turnrail.model.loading import load_model
 from turnrail.runtime.service import Service
 
 VECTORS = read_lines(DATA / "refusals.jsonl")

@@ -16,9 +16,9 @@ from transformers import AutoConfig, AutoModelForCausalLM
 from tests.support.folders import SMOL_135M
 from turnrail.chat import Sampling
 from turnrail.grammar.matcher import Constraint, tokenizer_info
+from turnrail.model.loading import load_model
 from turnrail.runtime.engines.base import Job
 from turnrail.runtime.engines.embedded import EmbeddedEngine
-from turnrail.runtime.model import load_model
 
 STOP = 2
 CONTEXT = 1024

@@ -8,8 +8,8 @@ import pytest
 from tests.embedded.rig import smol
 from tests.support.folders import k3_on_smol
 from turnrail.chat import Answer, Caps, ChatRequest, Message, Thinking, Tool, ToolChoice, fold
+from turnrail.model.loading import load_model
 from turnrail.runtime.engines.embedded import EmbeddedEngine
-from turnrail.runtime.model import load_model
 from turnrail.runtime.service import Service
 
 pytestmark = pytest.mark.anyio

@@ -8,8 +8,8 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from tests.embedded.rig import smol, tiny
 from tests.support import serving
+from turnrail.model.loading import load_model
 from turnrail.runtime.engines.embedded import EmbeddedEngine
-from turnrail.runtime.model import load_model
 from turnrail.runtime.service import Service
 
 

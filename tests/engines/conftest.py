@@ -11,9 +11,9 @@ from tests.engines.processes import KEY, EngineProcess
 from tests.support import folders
 from tests.support.serving import live
 from turnrail.chat import Caps
+from turnrail.model.loading import load_model
 from turnrail.runtime.engines.embedded import EmbeddedEngine
 from turnrail.runtime.engines.remote import RemoteEngine
-from turnrail.runtime.model import load_model
 from turnrail.runtime.service import Service
 
 # These engines write a few tokens a second, and the model would use up any preamble that it is allowed.

@@ -3,7 +3,7 @@
 from huggingface_hub import snapshot_download
 
 from tests.support import folders
-from turnrail.runtime.folder import DESCRIBING_FILES
+from turnrail.model.folder import DESCRIBING_FILES
 
 if __name__ == "__main__":
     snapshot_download(folders.SMOL_135M, allow_patterns=[*DESCRIBING_FILES, "model.safetensors"])

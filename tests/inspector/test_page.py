@@ -11,8 +11,8 @@ from tests.support import folders
 from tests.support.browser import CHROMIUM, NO_CHROMIUM, chromium
 from tests.support.command import turnrail
 from tests.support.requests import TIDE, function, record
+from tests.support.scripted import Attempt
 from tests.support.serving import live, noise_service, scripted_service
-from turnrail.runtime.engines.scripted import Attempt
 from turnrail.server.app import Settings
 
 pytestmark = pytest.mark.slow

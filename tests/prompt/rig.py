@@ -5,8 +5,8 @@ import re
 import shutil
 
 from tests.support import folders
-from turnrail.runtime.model import load_model
-from turnrail.server.chat.decode import decode_chat
+from turnrail.model.loading import load_model
+from turnrail.protocols.chat.decode import decode_chat
 
 ALL = folders.FORMATS + folders.VARIANTS
 PLAIN = ("olmoe", "template", "chat_json")

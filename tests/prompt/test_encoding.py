@@ -8,11 +8,11 @@ import pytest
 
 from tests.prompt.rig import WITH_TOOLS, assistant, call, render, result, tool, user
 from tests.support import folders
+from turnrail.model.folder import Folder
+from turnrail.model.loading import describe_model
 from turnrail.prompt import Oversized
 from turnrail.prompt.encoder import Encoder
 from turnrail.prompt.memo import JsonMemo, Memo
-from turnrail.runtime.folder import Folder
-from turnrail.runtime.model import describe_model
 from turnrail.vocabulary import Vocabulary, unpack
 
 TOOLS = [tool("tide"), tool("ferry")]

@@ -11,8 +11,8 @@ from tests.prompt.rig import ALL, assistant, copy_folder, in_order, render, syst
 from tests.support import folders
 from tests.support.folders import CHATML, TEMPLATES
 from turnrail.chat import Refusal, Sampling
-from turnrail.runtime import catalog
-from turnrail.runtime.model import ModelUnusable, load_model
+from turnrail.formats import catalog
+from turnrail.model.loading import ModelUnusable, load_model
 
 KIMI_CHAT = {
     **{role: [f"<|im_{role}|>{role}<|im_middle|>", "<|im_end|>"] for role in ("system", "user", "assistant")},
@@ -209,7 +209,7 @@ def test_the_makers_settings(tmp_path):
 
 def test_loading_imports_no_tensor_library():
     script = (
-        "import sys; from turnrail.runtime.model import load_model; load_model(sys.argv[1]); "
+        "import sys; from turnrail.model.loading import load_model; load_model(sys.argv[1]); "
         "sys.exit('torch' in sys.modules or 'transformers' in sys.modules)"
     )
     assert (

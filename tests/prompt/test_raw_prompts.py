@@ -9,8 +9,8 @@ from transformers import AutoTokenizer
 
 from tests.support import folders, serving
 from turnrail.chat import TextRequest
+from turnrail.model.loading import ModelUnusable, load_model
 from turnrail.runtime.engines.noise import NoiseEngine
-from turnrail.runtime.model import ModelUnusable, load_model
 from turnrail.runtime.service import Service
 from turnrail.runtime.text_turn import TextTurn
 

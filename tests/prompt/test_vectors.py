@@ -13,7 +13,7 @@ from tests.support import folders, vocabularies
 from tests.support.public import DATA, PUBLIC, needs_public, read_lines
 from turnrail.chat import Refusal
 from turnrail.prompt.encoder import Block
-from turnrail.server.chat.decode import decode_chat
+from turnrail.protocols.chat.decode import decode_chat
 from turnrail.vocabulary import spelling_pattern
 
 PROMPTS = DATA / "prompts"

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from tokenizers import AddedToken, Tokenizer, decoders, models, normalizers, pre_tokenizers
 
 from tests.support import folders
-from turnrail.runtime.model import load_model
+from turnrail.model.loading import load_model
 from turnrail.vocabulary import spelling_pattern
 
 MARKUP = ["Hi there", " Hi", "<s>the tide</s> the\n\n<s>潮 🌊", "a <|end|>  the<table>", "<s><s>", "  "]

@@ -11,9 +11,9 @@ from tests.remote.rig import STOP, dies_after, engine_for, hangs_after, model, r
 from tests.support.serving import events, live
 from tests.support.standin import StandIn
 from turnrail.chat import EngineFault
+from turnrail.protocols.chat.decode import decode_chat
 from turnrail.replay.tokens import replay_blocking
 from turnrail.runtime.service import Service
-from turnrail.server.chat import decode_chat
 
 pytestmark = pytest.mark.anyio
 

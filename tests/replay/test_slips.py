@@ -10,15 +10,15 @@ import pytest
 from tests.support.public import DATA, read_lines
 from tests.support.replies import WRITERS
 from tests.support.requests import SYNTAXES, TIDE, VERDICT, calls_of, chat, function, run, service_for
+from tests.support.scripted import Attempt, ScriptedEngine
 from tests.support.serving import scripted_service
+from tests.support.walking import walk
 from tests.support.walks import thinned
 from turnrail.chat import fold
+from turnrail.protocols.chat.decode import decode_chat
 from turnrail.replay.tokens import replay_blocking
-from turnrail.replay.walks import walk
-from turnrail.runtime.engines.scripted import Attempt, ScriptedEngine
 from turnrail.runtime.engines.walker import byte_tokens
 from turnrail.runtime.service import Service
-from turnrail.server.chat import decode_chat
 
 ROUNDS = 25
 OBAN = ("tide", {"port": "Oban"})

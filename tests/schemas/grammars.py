@@ -8,11 +8,11 @@ import xgrammar
 
 from tests.support.oracle import oracle_for
 from turnrail.chat import Answer, Caps, Tool
+from turnrail.formats import KIMI_K3
 from turnrail.grammar.fragments import answer_fragment, arguments_fragment
 from turnrail.grammar.matcher import Constraint, tokenizer_info
 from turnrail.grammar.style import Style
 from turnrail.grammar.values import answer_schema, tool_schema
-from turnrail.parsers.formats import KIMI_K3
 from turnrail.parsers.syntax import Syntax
 from turnrail.vocabulary import Vocabulary
 

@@ -5,9 +5,9 @@ import pytest
 
 from tests.schemas.grammars import INTEGER, STRING, arguments, record
 from turnrail.chat import Refusal, TextGrammar
+from turnrail.formats import DEEPSEEK_V4, GLM, INKLING, KIMI_K3, QWEN3, QWEN3_5
 from turnrail.grammar.schema.keyed import MAX_FREE_KEY
 from turnrail.grammar.schema.limits import ANY_ORDER
-from turnrail.parsers.formats import DEEPSEEK_V4, GLM, INKLING, KIMI_K3, QWEN3, QWEN3_5
 
 KEYED = {"kimi_k3": KIMI_K3, "qwen3_5": QWEN3_5, "glm": GLM, "deepseek_v4": DEEPSEEK_V4}
 ALL = KEYED | {"qwen3": QWEN3, "inkling": INKLING}

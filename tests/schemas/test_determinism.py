@@ -6,9 +6,9 @@ import pytest
 
 from tests.schemas.grammars import STRING, answer, arguments, record
 from turnrail.chat import Refusal, TextGrammar
+from turnrail.formats import KIMI_K3
 from turnrail.grammar.scalars import context_free
 from turnrail.grammar.schema import limits
-from turnrail.parsers.formats import KIMI_K3
 
 
 def patterned(salt, title="", count=12):

@@ -2,10 +2,10 @@ import pytest
 
 from tests.schemas.grammars import INTEGER, STRING, answer, arguments, record, style_of
 from turnrail.chat import Answer, Refusal, TextGrammar, Tool
+from turnrail.formats import KIMI_K3
 from turnrail.grammar.fragments import answer_fragment
 from turnrail.grammar.schema import limits
 from turnrail.grammar.values import answer_schema, tool_schema
-from turnrail.parsers.formats import KIMI_K3
 
 
 def nested(depth):

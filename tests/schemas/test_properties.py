@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from tests.schemas.grammars import answer, arguments, is_valid
 from tests.support.schemas import schemas, small_values, tangled_schemas
+from turnrail import formats
 from turnrail.chat import ArgumentsDelta, Refusal
-from turnrail.parsers import formats
 from turnrail.parsers.description import padding
 from turnrail.parsers.parser import Parser
 

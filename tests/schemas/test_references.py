@@ -2,9 +2,9 @@ import pytest
 
 from tests.schemas.grammars import INTEGER, NULL, STRING, assert_exact, record, style_of
 from turnrail.chat import Tool
+from turnrail.formats import KIMI_K3
 from turnrail.grammar.fragments import arguments_fragment
 from turnrail.grammar.values import tool_schema
-from turnrail.parsers.formats import KIMI_K3
 
 DRAFT_4 = "http://json-schema.org/draft-04/schema#"
 DRAFT_7 = "http://json-schema.org/draft-07/schema#"

@@ -2,7 +2,7 @@ import pytest
 
 from tests.schemas.grammars import INTEGER, STRING, answer, assert_exact, record, style_of
 from turnrail.chat import Caps
-from turnrail.parsers.formats import KIMI_K3
+from turnrail.formats import KIMI_K3
 
 
 def test_enums_meet_their_siblings():

@@ -2,10 +2,10 @@ import copy
 
 from tests.schemas.grammars import INTEGER, STRING, record, style_of
 from turnrail.chat import Answer, Tool
+from turnrail.formats import KIMI_K3
 from turnrail.grammar.fragments import arguments_fragment
 from turnrail.grammar.schema.outline import MAX_LENGTH
 from turnrail.grammar.values import answer_schema, tool_schema
-from turnrail.parsers.formats import KIMI_K3
 
 LOG = record(
     ["at"],

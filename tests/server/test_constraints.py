@@ -8,10 +8,10 @@ from jsonschema import validate
 from tests.support.public import DATA, read_lines
 from tests.support.serving import client, noise_service
 from turnrail.chat import Refusal
-from turnrail.server import messages
-from turnrail.server.chat import decode_chat
-from turnrail.server.responses import decoder
-from turnrail.server.responses.store import ResponseStore
+from turnrail.protocols.chat.decode import decode_chat
+from turnrail.protocols.responses import decode as decoder
+from turnrail.protocols.responses.store import ResponseStore
+from turnrail.server.routes import messages
 
 CHAT, TEXT, RESPONSES, MESSAGES = "/v1/chat/completions", "/v1/completions", "/v1/responses", "/v1/messages"
 HI = [{"role": "user", "content": "Hi"}]

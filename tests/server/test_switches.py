@@ -6,7 +6,8 @@ import pytest
 
 from tests.server.test_constraints import BODIES, CHAT, DECODERS, MESSAGES, RESPONSES
 from tests.support.agents import k3_turn, read_response
-from turnrail.server.chat import chat_body, decode_chat
+from turnrail.protocols.chat.decode import decode_chat
+from turnrail.protocols.chat.inverse import chat_body
 
 OFF = [
     {"thinking": {"type": "disabled"}},

@@ -11,8 +11,8 @@ import anthropic.types
 import openai.types.responses
 from pydantic import TypeAdapter
 
+from tests.support.scripted import ScriptedEngine
 from turnrail.chat import EngineFault
-from turnrail.runtime.engines.scripted import ScriptedEngine
 
 TIDE = {
     "type": "object",

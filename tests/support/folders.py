@@ -13,9 +13,9 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from tests.support import vocabularies
-from turnrail.runtime.folder import DESCRIBING_FILES, Folder
-from turnrail.runtime.model import describe_model
-from turnrail.runtime.tokenizer import read_vocabulary
+from turnrail.model.folder import DESCRIBING_FILES, Folder
+from turnrail.model.loading import describe_model
+from turnrail.model.tokenizer import read_vocabulary
 
 SMOL_135M = "HuggingFaceTB/SmolLM2-135M-Instruct"
 TEMPLATES = Path(find_spec("trl").origin).parent / "chat_templates"

@@ -5,9 +5,9 @@ import json
 
 from tests.support import folders
 from turnrail.chat import fold
+from turnrail.protocols.chat.decode import decode_chat
 from turnrail.runtime.engines.noise import NoiseEngine
 from turnrail.runtime.service import Service
-from turnrail.server.chat import decode_chat
 
 SYNTAXES = (
     "kimi_k3",

@@ -10,9 +10,9 @@ import uvicorn
 from starlette.testclient import TestClient
 
 from tests.support import folders
+from tests.support.scripted import ScriptedEngine
+from turnrail.model.loading import load_model
 from turnrail.runtime.engines.noise import NoiseEngine
-from turnrail.runtime.engines.scripted import ScriptedEngine
-from turnrail.runtime.model import load_model
 from turnrail.runtime.service import Service
 from turnrail.server.app import Settings, create_app
 from turnrail.server.connection import uvicorn_config

@@ -12,8 +12,8 @@ from tests.support import folders
 from tests.support.public import DATA, read_lines
 from tests.support.requests import answering, chat, function, named, service_for
 from tests.support.schemas import schemas
+from tests.support.walking import PROFILES, WalkingEngine, walk
 from turnrail.parsers.syntax import Syntax
-from turnrail.replay.walks import PROFILES, WalkingEngine, walk
 from turnrail.runtime.engines.walker import byte_tokens
 from turnrail.runtime.service import Service
 from turnrail.vocabulary import Vocabulary

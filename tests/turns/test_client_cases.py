@@ -12,8 +12,8 @@ from tests.support import folders
 from tests.support.public import DATA, read_lines
 from tests.support.replies import WRITERS
 from tests.support.requests import SYNTAXES
+from tests.support.scripted import Attempt
 from tests.support.serving import client, events, noise_service, scripted_service
-from turnrail.runtime.engines.scripted import Attempt
 from turnrail.runtime.engines.walker import byte_tokens
 
 CASES = {

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 from tests.support.replies import WRITERS
 from tests.support.requests import SYNTAXES, TIDE, VERDICT, answering, calls_of, chat, function, record, run
+from tests.support.scripted import Attempt
 from tests.support.serving import scripted_service
 from turnrail.chat import Caps, PromptTooLong, Refusal
-from turnrail.runtime.engines.scripted import Attempt
 from turnrail.runtime.stops import StopStrings
 
 K3 = WRITERS["kimi_k3"]

@@ -16,10 +16,10 @@ from tests.support.requests import (
     run_events,
     service_for,
 )
+from tests.support.scripted import ScriptedEngine
 from turnrail.chat import ArgumentsDelta, CallStart, Caps, EngineFault, InvalidOutput, TextDelta, Token, fold
 from turnrail.replay.tokens import replay_blocking
 from turnrail.runtime.engines.base import Step
-from turnrail.runtime.engines.scripted import ScriptedEngine
 
 CREW = record(crew={"type": "array", "items": {"type": "string"}, "uniqueItems": True})
 MUSTER = function("muster", CREW)

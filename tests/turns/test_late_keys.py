@@ -10,8 +10,8 @@ import pytest
 from tests.support import folders
 from tests.support.replies import WRITERS
 from tests.support.requests import SYNTAXES, answering, calls_of, chat, function, run, service_for
+from tests.support.scripted import ScriptedEngine
 from turnrail.replay.tokens import replay_blocking
-from turnrail.runtime.engines.scripted import ScriptedEngine
 from turnrail.runtime.repeats import RepeatedKeys
 
 LEAVES = [

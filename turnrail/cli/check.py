@@ -7,7 +7,7 @@ from turnrail.chat import Answer, ChatRequest, Image, Message, Refusal, Thinking
 from turnrail.cli.options import ModelOptions
 from turnrail.cli.services import open_service
 from turnrail.cli.terminal import painted, say
-from turnrail.runtime.model import ChatFormat
+from turnrail.model.loading import ChatFormat
 from turnrail.runtime.service import Service
 
 _QUESTION = Message("user", ("Hello",))

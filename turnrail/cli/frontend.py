@@ -21,12 +21,12 @@ from turnrail.cli.options import ServeOptions
 from turnrail.cli.process import on_stop
 from turnrail.cli.services import open_service
 from turnrail.cli.terminal import Fault
+from turnrail.protocols.chat.inverse import chat_body
 from turnrail.replay.recording import Recording
 from turnrail.runtime import workers
 from turnrail.runtime.engines.base import EngineUnusable
 from turnrail.runtime.service import Service
 from turnrail.server.app import create_app
-from turnrail.server.chat import chat_body
 
 _YOUNG_OBJECTS = 20_000
 """Python collects after 700, when most of a request's objects are still in use and will free themselves."""

@@ -5,9 +5,9 @@ from functools import lru_cache
 from turnrail.chat import Caps
 from turnrail.cli.options import DEFAULT_MODEL, EngineOptions, ModelOptions
 from turnrail.cli.terminal import Fault
+from turnrail.model.loading import Model, ModelUnusable, load_model
 from turnrail.runtime.engines.base import Engine, EngineUnusable
 from turnrail.runtime.engines.noise import NoiseEngine
-from turnrail.runtime.model import Model, ModelUnusable, load_model
 from turnrail.runtime.service import Service
 
 _load = lru_cache(maxsize=4)(load_model)

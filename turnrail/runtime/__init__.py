@@ -1,1 +1,1 @@
-"""Loading a model, preparing its requests, and running them on an engine."""
+"""Preparing a model's requests, and running them on an engine."""

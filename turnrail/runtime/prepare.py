@@ -21,10 +21,10 @@ from turnrail.grammar.demand import Budgets, Demand, read_demand, share_out
 from turnrail.grammar.style import Style
 from turnrail.grammar.turn import argument_rules
 from turnrail.lazy import cached_property
+from turnrail.model.loading import ChatFormat, Model
 from turnrail.parsers.parser import Parser
 from turnrail.parsers.syntax import Syntax
 from turnrail.prompt import Oversized
-from turnrail.runtime.model import ChatFormat, Model
 
 COUNTED_EXCESS = 1 << 17
 """How far past the context a prompt is still counted exactly. Beyond it the refusal gives an estimate."""

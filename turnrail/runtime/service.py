@@ -6,10 +6,10 @@ from threading import Lock
 
 from turnrail.chat import Caps, ChatRequest, Refusal, TextRequest
 from turnrail.grammar.matcher import Constraint
+from turnrail.model.loading import Model
 from turnrail.parsers.syntax import Syntax
 from turnrail.runtime.compiler import Compiler
 from turnrail.runtime.engines.base import Engine
-from turnrail.runtime.model import Model
 from turnrail.runtime.prepare import Prepared, Preparer
 from turnrail.runtime.text_turn import TextTurn
 from turnrail.runtime.turn import Turn, constrain

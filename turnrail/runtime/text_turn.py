@@ -16,9 +16,9 @@ from turnrail.chat import (
     Token,
     Usage,
 )
+from turnrail.model.loading import Model
 from turnrail.prompt.pieces import Oversized, encode_markup
 from turnrail.runtime.engines.base import Engine, Job
-from turnrail.runtime.model import Model
 from turnrail.runtime.prepare import COUNTED_EXCESS, reseeded, sampling_for, token_budget
 from turnrail.runtime.stops import StopStrings
 from turnrail.vocabulary import Vocabulary

@@ -1,1 +1,1 @@
-"""The HTTP face: each protocol decodes to one request and encodes one stream of events."""
+"""The HTTP server: routes, access, the queue, streams and metrics."""

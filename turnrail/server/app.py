@@ -7,11 +7,11 @@ from starlette.requests import Request
 from starlette.routing import Match, Route
 
 from turnrail.chat import Refusal
+from turnrail.protocols.body import Json
+from turnrail.protocols.protocol import openai_envelope
 from turnrail.runtime.service import Service
-from turnrail.server import chat, completions, messages, responses, status
-from turnrail.server.body import Json
 from turnrail.server.gateway import Gateway
-from turnrail.server.protocol import openai_envelope
+from turnrail.server.routes import chat, completions, messages, responses, status
 from turnrail.server.settings import Settings
 
 __all__ = ["Settings", "create_app"]

@@ -16,17 +16,18 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from turnrail.chat import ChatError, ChatRequest, EngineFault, Event, Refusal, fold
+from turnrail.protocols.body import Json, dumps, parse_body
+from turnrail.protocols.protocol import Decoder, Encoder, Envelope, Heading, Order
+from turnrail.protocols.validation import invalid
 from turnrail.runtime.service import Service
 from turnrail.runtime.turn import Turn
 from turnrail.server.access import check_access
-from turnrail.server.body import Json, dumps, parse_body, read_body
+from turnrail.server.body import read_body
 from turnrail.server.exchange import Exchange, log
 from turnrail.server.generation import AnyTurn, Generations
 from turnrail.server.metrics import Metrics
-from turnrail.server.protocol import Decoder, Encoder, Envelope, Heading, Order
 from turnrail.server.settings import Settings
 from turnrail.server.stream import EventStream
-from turnrail.server.wire import invalid
 
 T = TypeVar("T")
 Handler = Callable[[Request], Awaitable[Json | Response]]

@@ -6,8 +6,8 @@ from contextlib import suppress
 from typing import Any
 
 from turnrail.chat import ChatError, Event
+from turnrail.protocols.protocol import Encoder
 from turnrail.server.exchange import Exchange
-from turnrail.server.protocol import Encoder
 
 _BACKLOG_BYTES = 64 << 10
 _LAST_WRITE_SECONDS = 1

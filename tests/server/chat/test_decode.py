@@ -17,7 +17,8 @@ from tests.server.chat.bodies import (
 from tests.support import serving
 from tests.support.public import DATA, read_lines
 from turnrail.chat import Answer, Call, ChatRequest, Image, Message, Thinking, ToolChoice
-from turnrail.server.chat import chat_body, decode_chat
+from turnrail.protocols.chat.decode import decode_chat
+from turnrail.protocols.chat.inverse import chat_body
 
 RECORDED = [line["body"] for line in read_lines(DATA / "clients" / "requests.jsonl") if line["route"] == CHAT]
 OPEN_TURN = [*HELLO, {"role": "assistant", "content": "It is"}]

@@ -15,8 +15,8 @@ from tests.support.agents import (
     without_ids,
 )
 from tests.support.public import DATA, read_lines
+from tests.support.scripted import ScriptedEngine
 from tests.support.serving import client
-from turnrail.runtime.engines.scripted import ScriptedEngine
 from turnrail.runtime.service import Service
 from turnrail.server.app import Settings
 

@@ -6,8 +6,8 @@ from starlette.testclient import TestClient
 
 from tests.server.chat.bodies import CHAT, HELLO
 from tests.support import serving
+from turnrail.protocols.chat.models import ChatBody
 from turnrail.server.app import Settings, create_app
-from turnrail.server.chat.shapes import ChatBody
 
 BODY = {"messages": HELLO, "max_tokens": 4}
 

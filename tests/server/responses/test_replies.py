@@ -18,12 +18,12 @@ from tests.support.agents import (
     read_response,
     without_ids,
 )
+from tests.support.scripted import ScriptedEngine
 from tests.support.serving import client
 from turnrail.chat import Logprobs
-from turnrail.runtime.engines.scripted import ScriptedEngine
+from turnrail.protocols.responses.free_text import FreeText
 from turnrail.runtime.service import Service
 from turnrail.server.app import Settings
-from turnrail.server.responses.free_text import FreeText
 
 ASK = {"model": "any", "max_output_tokens": 300, "input": "Tide at Oban?"}
 TIDE_TOOL = {"type": "function", "name": "tide", "parameters": TIDE}

@@ -7,10 +7,10 @@ from collections.abc import AsyncGenerator
 from concurrent.futures import Future
 
 from turnrail.chat import EngineFault, PromptTooLong, Refusal
+from turnrail.model.loading import Model
 from turnrail.runtime.engines.base import EngineUnusable, Job, Step
 from turnrail.runtime.engines.embedded.loading import WEIGHTS, free_bytes, load_network, pick_device
 from turnrail.runtime.engines.embedded.scheduler import Scheduler
-from turnrail.runtime.model import Model
 
 _LEAST_CONTEXT = 64
 

@@ -9,13 +9,13 @@ import psutil
 import torch
 from tqdm.auto import tqdm
 
+from turnrail.model.loading import Model
 from turnrail.runtime.engines.base import EngineUnusable
 from turnrail.runtime.engines.embedded.checkpoint import Checkpoint, fetch_code, fetch_weights, first_line
 from turnrail.runtime.engines.embedded.fused import FusedNetwork, can_fuse
 from turnrail.runtime.engines.embedded.linear import can_pack
 from turnrail.runtime.engines.embedded.network import Network
 from turnrail.runtime.engines.embedded.stock import StockNetwork
-from turnrail.runtime.model import Model
 
 logger = logging.getLogger(__name__)
 

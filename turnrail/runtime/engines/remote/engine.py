@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Literal
 
 from turnrail.chat import ChatError, EngineFault, PromptTooLong, Refusal
+from turnrail.model.loading import Model
 from turnrail.runtime.engines.base import Job, Step
 from turnrail.runtime.engines.remote.client import Client, Patience
 from turnrail.runtime.engines.remote.faults import Busy, Rejected, Transient
@@ -17,7 +18,6 @@ from turnrail.runtime.engines.remote.sglang import Sglang
 from turnrail.runtime.engines.remote.vllm import Vllm
 from turnrail.runtime.engines.remote.watch import Watch
 from turnrail.runtime.engines.remote.wire import Profile, Wire
-from turnrail.runtime.model import Model
 
 _WIRES: Mapping[str, Wire] = {wire.kind: wire for wire in (Vllm(), Sglang())}
 

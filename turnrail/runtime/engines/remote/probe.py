@@ -9,13 +9,13 @@ from typing import Any
 
 from turnrail.chat import EngineFault, Sampling
 from turnrail.grammar.ebnf import Rules, literal, sequence
+from turnrail.model.loading import Model
 from turnrail.parsers.syntax import Syntax
 from turnrail.runtime.engines.base import EngineUnusable, Job, Step
 from turnrail.runtime.engines.remote.client import Client
 from turnrail.runtime.engines.remote.faults import Aborted, Malformed, Rejected, Stalled, Transient, Truncated
 from turnrail.runtime.engines.remote.relay import Follower, relay
 from turnrail.runtime.engines.remote.wire import Profile, Wire
-from turnrail.runtime.model import Model
 
 # At least 65 tokens, so that an engine which caches blocks of 64 keeps one.
 QUESTION = " ".join(["The capital of France is"] * 13)

@@ -1,0 +1,1 @@
+"""Loading everything about a model but its weights."""

@@ -1,0 +1,1 @@
+"""Request bodies in, JSON and server-sent events out. Nothing here knows of a web framework."""

@@ -1,0 +1,79 @@
+"""A chat body's messages."""
+
+import json
+
+from turnrail.chat import Call, Image, Message
+from turnrail.protocols.chat import models
+from turnrail.protocols.chat.tools import read_tools
+from turnrail.protocols.reading import Reading
+from turnrail.protocols.tools import text_arguments
+from turnrail.protocols.validation import invalid, missing, needed, unsupported
+
+
+def read_message(message: models.PastMessage, param: str, reading: Reading) -> Message:
+    role = message.role
+    if role == "developer":
+        role = "system"
+    if message.tools and role != "system":
+        raise invalid(f"{param}.tools", "only a system message may declare tools")
+    if role == "assistant":
+        return _assistant(message, param)
+    if message.tool_calls:
+        raise invalid(f"{param}.tool_calls", "only an assistant message may hold tool calls")
+    content = _content(message.content, param)
+    if role == "tool":
+        if (call_id := message.tool_call_id) is None:
+            raise missing(f"{param}.tool_call_id")
+        return Message(role, content, message.name, call_id=call_id)
+    if role == "user":
+        needed(message.content, f"{param}.content")
+        return Message(role, content, message.name)
+    if message.tools and any(content):
+        raise invalid(f"{param}.tools", "a system message that declares tools must have no content")
+    return Message(role, content, message.name, tools=read_tools(message.tools, f"{param}.tools", reading))
+
+
+def _assistant(message: models.PastMessage, param: str) -> Message:
+    if message.function_call:
+        raise unsupported(f"{param}.function_call", "not supported; send `tool_calls` instead")
+    if message.audio:
+        raise unsupported(f"{param}.audio", "this server reads no audio")
+    content = _content(message.content, param)
+    if message.refusal:
+        content += (message.refusal,)
+    reasoning = message.reasoning_content
+    if not reasoning and message.reasoning is not None:
+        reasoning = message.reasoning
+    calls = [_call(call, f"{param}.tool_calls.{at}") for at, call in enumerate(message.tool_calls or ())]
+    return Message("assistant", content, message.name, reasoning, tuple(calls))
+
+
+def _content(content: str | list[models.Part] | None, param: str) -> tuple[str | Image, ...]:
+    if isinstance(content, str):
+        return (content,)
+    if not content:
+        return ()
+    return tuple([_part(part, f"{param}.content.{at}") for at, part in enumerate(content)])
+
+
+def _part(part: models.Part, param: str) -> str | Image:
+    match part.type:
+        case "text":
+            return needed(part.text, f"{param}.text")
+        case "refusal":
+            return needed(part.refusal, f"{param}.refusal")
+        case "image_url":
+            return Image(param)
+    raise unsupported(f"{param}.type", f"content of type {part.type[:64]!r} is not supported")
+
+
+def _call(call: models.PastCall, param: str) -> Call:
+    if call.type == "custom":
+        custom = needed(call.custom, f"{param}.custom")
+        return Call(call.id, custom.name, text_arguments(custom.input))
+    if (function := call.function) is None:
+        raise missing(f"{param}.function")
+    arguments = function.arguments
+    if isinstance(arguments, dict):
+        arguments = json.dumps(arguments, ensure_ascii=False)
+    return Call(call.id, function.name, arguments or "")

@@ -1,0 +1,64 @@
+"""A chat body's tools and tool choice."""
+
+from turnrail.chat import TextGrammar, Tool, ToolChoice
+from turnrail.protocols.body import Json
+from turnrail.protocols.chat import models
+from turnrail.protocols.reading import Reading
+from turnrail.protocols.tools import function_tool, text_tool
+from turnrail.protocols.validation import needed, refuse_beside
+
+
+def read_tools(declared: list[models.Declared] | None, param: str, reading: Reading) -> tuple[Tool, ...]:
+    tools = [_tool(tool, f"{param}.{at}", reading) for at, tool in enumerate(declared or ())]
+    return tuple(filter(None, tools))
+
+
+def read_choice(choice: models.PlainChoice | models.Choice | None, *, parallel: bool) -> ToolChoice:
+    if not isinstance(choice, models.Choice):
+        return ToolChoice(choice or "auto", None, parallel)
+    refuse_beside(choice, choice.type, ("function", "custom", "allowed_tools"), "tool_choice")
+    if choice.type != "allowed_tools":
+        return ToolChoice("named", (_name(choice, "tool_choice"),), parallel)
+    param = "tool_choice.allowed_tools"
+    allowed = needed(choice.allowed_tools, param)
+    names = [_name(tool, f"{param}.tools.{at}") for at, tool in enumerate(allowed.tools)]
+    return ToolChoice(allowed.mode, tuple(dict.fromkeys(names)), parallel)
+
+
+def _tool(tool: models.Declared, path: str, reading: Reading) -> Tool | None:
+    function, custom, param = tool.function, tool.custom, f"{path}.{tool.type}"
+    if function is not None and custom is not None:
+        refuse_beside(tool, tool.type, ("function", "custom"), path)
+    if tool.type == "function":
+        return _function(needed(function, param), param, reading)
+    return _custom(needed(custom, param), param, reading)
+
+
+def _function(function: Json, param: str, reading: Reading) -> Tool | None:
+    stated = reading.read(models.Function, function, param)
+    if not stated.is_offered(param, reading):
+        return None
+    if stated.defer_loading:
+        # GLM's templates would hide the tool, which the grammar still offers.
+        function = {key: value for key, value in function.items() if key != "defer_loading"}
+    return function_tool(function, name_param=f"{param}.name", schema_param=f"{param}.parameters")
+
+
+def _custom(custom: models.Custom, param: str, reading: Reading) -> Tool | None:
+    if not custom.is_offered(param, reading):
+        return None
+    grammar_param = f"{param}.format.grammar"
+    grammar = None
+    if custom.format:
+        refuse_beside(custom.format, custom.format.type, ("grammar",), f"{param}.format")
+        if custom.format.type == "grammar":
+            stated = needed(custom.format.grammar, grammar_param)
+            grammar = TextGrammar(stated.syntax, stated.definition)
+    return text_tool(
+        custom.name, custom.description, grammar, name_param=f"{param}.name", grammar_param=grammar_param
+    )
+
+
+def _name(reference: models.Choice | models.Reference, param: str) -> str:
+    named = reference.function if reference.type == "function" else reference.custom
+    return needed(named, f"{param}.{reference.type}").name

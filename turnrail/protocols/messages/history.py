@@ -1,0 +1,156 @@
+"""Anthropic's turns and blocks, read into messages."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+
+from turnrail.chat import Call, Image, Message, Refusal
+from turnrail.protocols import carried
+from turnrail.protocols.body import Json
+from turnrail.protocols.messages.models import (
+    Content,
+    DocumentBlock,
+    SearchResultBlock,
+    TextBlock,
+    ThinkingBlock,
+    ToolReferenceBlock,
+    ToolResultBlock,
+    ToolUseBlock,
+    WireMessage,
+)
+from turnrail.protocols.reading import Reading
+from turnrail.protocols.transcript import Transcript
+from turnrail.protocols.validation import invalid, type_of, unsupported
+
+# Claude Code starts its system prompt with this. It changes with each request, which defeats prefix caches.
+_BILLING_HEADER = re.compile(r"\Ax-anthropic-billing-header:.*\n*")
+_HOSTED_BLOCK = re.compile(r"(server|mcp)_tool_use|\w+_tool_result|mcp_tool_listing")
+
+Parts = list[str | Image]
+
+
+def read_conversation(
+    system: Content | None, turns: Sequence[WireMessage], reading: Reading
+) -> tuple[Message, ...]:
+    reader = _Reader(reading)
+    reader.system(system or "", "system")
+    last_user = max((index for index, turn in enumerate(turns) if turn.role == "user"), default=-1)
+    for index, turn in enumerate(turns):
+        path = f"messages.{index}.content"
+        if turn.role == "user":
+            reader.user(turn.content, path)
+        elif turn.role == "assistant":
+            reader.assistant(turn.content, path)
+        elif turn.clear_at != "next_user_message" or index > last_user:
+            reader.system(turn.content, path)
+    messages = reader.transcript.finish()
+    if not messages:
+        raise invalid("messages", "every message is empty")
+    return messages
+
+
+class _Reader:
+    def __init__(self, reading: Reading) -> None:
+        self.transcript = Transcript()
+        self._read, self._warn = reading.read, reading.warn
+
+    def system(self, content: Content, path: str) -> None:
+        paragraphs = []
+        for kind, block, where in _blocks(content, path):
+            if kind != "text":
+                raise _misplaced(kind, where)
+            paragraphs.append(_BILLING_HEADER.sub("", self._read(TextBlock, block, where).text))
+        if any(paragraphs):
+            self.transcript.add(Message("system", ("\n\n".join(filter(None, paragraphs)),)))
+
+    def user(self, content: Content, path: str) -> None:
+        parts: Parts = []
+        has_results = has_image = False
+        for kind, block, where in _blocks(content, path):
+            if kind != "tool_result":
+                parts += self._parts(kind, block, where)
+                has_image |= kind == "image"
+                continue
+            # Text waits, since formats want results right after their calls. Images keep their order.
+            if has_image and parts:
+                self.transcript.add(Message("user", tuple(parts)))
+                parts = []
+            self._tool_result(self._read(ToolResultBlock, block, where), where)
+            has_results = True
+        if parts or not has_results:
+            self.transcript.add(Message("user", tuple(parts) or ("",)))
+
+    def assistant(self, content: Content, path: str) -> None:
+        add = self.transcript.assistant
+        add()
+        for kind, block, where in _blocks(content, path):
+            if kind in ("thinking", "redacted_thinking"):
+                add(reasoning=self._reasoning(self._read(ThinkingBlock, block, where)))
+            elif kind == "tool_use":
+                use = self._read(ToolUseBlock, block, where)
+                # Spaced, as a template writes an object: some show the model this very text.
+                add(calls=[Call(use.id, use.name, json.dumps(use.input, ensure_ascii=False))])
+            elif _HOSTED_BLOCK.fullmatch(kind):
+                self._warn(f"Left out the {kind[:64]} blocks in the history")
+            else:
+                add(parts=self._parts(kind, block, where))
+
+    def _reasoning(self, block: ThinkingBlock) -> str:
+        reasoning = block.thinking or carried.unpack(block.signature or "")
+        if reasoning is None:
+            self._warn("Left out thinking that another server redacted")
+        return reasoning or ""
+
+    def _tool_result(self, result: ToolResultBlock, path: str) -> None:
+        parts = self._content(result.content or "", f"{path}.tool_result.content")
+        if result.is_error or result.status == "failed":
+            # No chat format has a flag for this, so the model is told in words.
+            parts.insert(0, "Error: ")
+        self.transcript.add(Message("tool", tuple(parts) or ("",), call_id=result.tool_use_id))
+
+    def _content(self, content: Content, path: str) -> Parts:
+        return [
+            part for kind, block, where in _blocks(content, path) for part in self._parts(kind, block, where)
+        ]
+
+    def _parts(self, kind: str, block: Json, path: str) -> Parts:
+        match kind:
+            case "text":
+                text = self._read(TextBlock, block, path).text
+                return [text] if text else []
+            case "image":
+                return [Image(f"{path}.image")]
+            case "tool_reference":
+                return [f"The tool {self._read(ToolReferenceBlock, block, path).tool_name} is available.\n"]
+            case "document":
+                document = self._read(DocumentBlock, block, path)
+                if document.source.type not in ("text", "content"):
+                    raise unsupported(f"{path}.source", "only documents given as text can be read")
+                body = document.source.data or document.source.content
+                heading = (document.title, document.context)
+                return self._source(heading, body, document.citations, f"{path}.source.content")
+            case "search_result":
+                found = self._read(SearchResultBlock, block, path)
+                heading = (found.title, found.source)
+                return self._source(heading, found.content, found.citations, f"{path}.content")
+        raise _misplaced(kind, path)
+
+    def _source(
+        self, heading: Sequence[str | None], body: Content, citations: Json | None, path: str
+    ) -> Parts:
+        if citations and citations.get("enabled"):
+            self._warn("citations are not produced")
+        lines = [*filter(None, heading), *self._content(body, path)]
+        return [*(f"{line}\n" if isinstance(line, str) else line for line in lines), "\n"]
+
+
+def _blocks(content: Content, path: str) -> Iterator[tuple[str, Json, str]]:
+    """Each block with its type and its path."""
+    blocks = [{"type": "text", "text": content}] if isinstance(content, str) else content
+    for index, block in enumerate(blocks):
+        where = f"{path}.{index}"
+        yield type_of(block, where), block, where
+
+
+def _misplaced(kind: str, path: str) -> Refusal:
+    return unsupported(f"{path}.type", f"a block of type {kind[:64]!r} is not supported here")

@@ -1,0 +1,61 @@
+"""What a protocol gives to `Gateway.generating`: a decoder, an encoder and an error envelope."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from turnrail.chat import ChatError, ChatRequest, Completion, Event, TextRequest
+from turnrail.protocols.body import Json
+
+
+@dataclass(frozen=True, slots=True)
+class Heading:
+    """What is known of a reply before its first token."""
+
+    id: str
+    """Random hex digits, the same as in the log line. A protocol adds its own prefix."""
+    created: int
+    model: str
+    warnings: tuple[str, ...]
+
+
+class Encoder(Protocol):
+    """Writes one reply, either through `buffered` or through the other methods. Runs on the event loop."""
+
+    def buffered(self, completions: Sequence[Completion]) -> Json:
+        """The body, from each choice's folded events. Every one has `finished` set."""
+
+    def event(self, choice: int, event: Event) -> bytes:
+        """What to stream for an event, which may be nothing. Choices interleave."""
+
+    def keep_alive(self) -> bytes:
+        """What to stream during a silence, which may come before the first event."""
+
+    def end(self) -> bytes:
+        """What follows the last choice's `Finished`."""
+
+    def failure(self, error: ChatError) -> bytes:
+        """What ends a stream whose headers are already sent. It too may come before the first event."""
+
+
+@dataclass(frozen=True, slots=True)
+class Order:
+    """A decoded request, and how to answer it."""
+
+    request: ChatRequest | TextRequest
+    encoder: Callable[[Heading], Encoder]
+    stream: bool = False
+    choices: int = 1
+
+
+Decoder = Callable[[Json], Order]
+"""Raises `Refusal`. It runs in a worker thread, so any state that it shares needs a lock."""
+
+Envelope = Callable[[ChatError], Json]
+"""The body of an error reply, whose status is the error's."""
+
+
+def openai_envelope(error: ChatError) -> Json:
+    kinds = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
+    kind = "server_error" if error.status >= 500 else kinds.get(error.status, "invalid_request_error")
+    return {"error": {"message": error.message, "type": kind, "param": error.param, "code": error.code}}

@@ -1,0 +1,84 @@
+"""A Responses request, read into the request that all protocols share."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from turnrail.chat import Answer, ChatRequest
+from turnrail.protocols.body import Json
+from turnrail.protocols.reading import Reading
+from turnrail.protocols.responses.history import Item, gather_items, read_conversation
+from turnrail.protocols.responses.models import (
+    ReasoningConfig,
+    ResponsesBody,
+    TextConfig,
+    TextFormat,
+)
+from turnrail.protocols.responses.store import ResponseStore
+from turnrail.protocols.responses.tools import Origin, Toolbox
+from turnrail.protocols.thinking import read_thinking
+from turnrail.protocols.tools import check_tools
+from turnrail.protocols.validation import needed, refuse_beside, stop_strings
+
+
+@dataclass(frozen=True, slots=True)
+class Decoded:
+    body: ResponsesBody
+    request: ChatRequest
+    items: list[Item]
+    origins: Mapping[str, Origin]
+
+
+def decode(raw: Json, store: ResponseStore, max_referenced_bytes: int) -> Decoded:
+    reading = Reading()
+    body = reading.read(ResponsesBody, raw)
+    text, reasoning = body.text or TextConfig(), body.reasoning or ReasoningConfig()
+    if body.truncation == "auto":
+        reading.warn("truncation: nothing is cut; an input that is too long is refused")
+    if reasoning.wants_summary:
+        reading.warn("reasoning.summary: a summary holds the whole reasoning")
+    items = gather_items(body, store, max_referenced_bytes)
+    toolbox = Toolbox(reading)
+    tools = toolbox.declare(body.tools or [], "tools")
+    messages = read_conversation(body.instructions, items, toolbox, reading)
+    choice = "auto" if body.tool_choice is None else body.tool_choice
+    request = ChatRequest(
+        messages=messages,
+        tools=tools,
+        tool_choice=toolbox.choice(choice, parallel=body.parallel_tool_calls is not False),
+        answer=_answer(text.format, reading),
+        thinking=read_thinking(body, reading),
+        template_options=body.template_options(),
+        continuation=None if _is_unfinished(items[-1]) else False,
+        max_tokens=body.max_output_tokens,
+        stop=stop_strings(body.stop, "stop"),
+        sampling=body.sampling(_logprobs(body)),
+        close_at_limit=bool(body.close_at_limit),
+        cache_salt=body.cache_salt,
+        warnings=reading.warnings,
+    )
+    check_tools(request)
+    return Decoded(body, request, items, toolbox.origins)
+
+
+def _answer(stated: Json | None, reading: Reading) -> Answer | None:
+    if stated is None:
+        return None
+    wanted = reading.read(TextFormat, stated, "text.format")
+    if wanted.type == "text":
+        refuse_beside(wanted, "text", ("answer_schema",), "text.format")
+        return None
+    if wanted.type == "json_schema":
+        needed(wanted.name, "text.format.name")
+        needed(wanted.answer_schema, "text.format.schema")
+    param = "text.format" if wanted.answer_schema is None else "text.format.schema"
+    return Answer(wanted.answer_schema, wanted.name, wanted.description, param)
+
+
+def _is_unfinished(item: Item) -> bool:
+    return item.kind == "message" and item.fields.get("status") in ("incomplete", "in_progress")
+
+
+def _logprobs(body: ResponsesBody) -> int | None:
+    if body.top_logprobs:
+        return body.top_logprobs
+    return 0 if "message.output_text.logprobs" in (body.include or ()) else None

@@ -1,0 +1,211 @@
+"""A reply as a response object, or as its stream of events."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+
+from turnrail.chat import (
+    ArgumentsDelta,
+    CallEnd,
+    CallStart,
+    ChatError,
+    Completion,
+    Event,
+    Finished,
+    ReasoningDelta,
+    TextDelta,
+    Token,
+    Usage,
+)
+from turnrail.protocols.body import Json, sse
+from turnrail.protocols.choices import finite
+from turnrail.protocols.protocol import Heading, openai_envelope
+from turnrail.protocols.responses.decode import Decoded
+from turnrail.protocols.responses.items import CallOutput, MessageOutput, OutputItem, ReasoningOutput
+from turnrail.protocols.responses.models import ResponsesBody
+from turnrail.protocols.responses.tools import Origin
+from turnrail.vocabulary import Vocabulary
+
+
+def envelope(error: ChatError) -> Json:
+    """OpenAI's, with the conversation under its name on this route. The layers below call it `messages`."""
+    body = openai_envelope(error)
+    if error.param == "messages":
+        body["error"]["param"] = "input"
+    return body
+
+
+class ResponseEncoder:
+    def __init__(
+        self,
+        heading: Heading,
+        decoded: Decoded,
+        vocabulary: Vocabulary,
+        save: Callable[[Json], bool] | None,
+    ) -> None:
+        """`save` stores a response, or says that it cannot."""
+        self._origins = decoded.origins
+        self._summary = decoded.body.reasoning is not None and decoded.body.reasoning.wants_summary
+        self._tokens = vocabulary.tokens
+        self._save = save
+        self._response = _fresh_response(heading, decoded.body)
+        self._items: list[OutputItem] = []
+        self._open: OutputItem | None = None
+        self._logprobs: list[Json] = []
+        self._sent = 0
+
+    def buffered(self, completions: Sequence[Completion]) -> Json:
+        (reply,) = completions
+        for event in _unfold(reply):
+            self._advance(event)
+        return self._response
+
+    def event(self, choice: int, event: Event) -> bytes:
+        return self._greeting() + self._send(self._advance(event))
+
+    def keep_alive(self) -> bytes:
+        if self._items:
+            return b": keep-alive\n\n"
+        # Codex times the gaps between events, not bytes, and the longest gap comes before the first token.
+        return self._greeting() or self._send([self._lifecycle("in_progress")])
+
+    def end(self) -> bytes:
+        return b""
+
+    def failure(self, error: ChatError) -> bytes:
+        """SDKs raise on an `error` key; Codex and the AI SDK wait for `response.failed`."""
+        greeting = self._greeting()
+        if self._open:
+            self._open.close("incomplete")
+        fault = envelope(error)["error"]
+        self._settle("failed", error={"code": "server_error", "message": error.message})
+        return greeting + self._send([fault | {"type": "error", "error": fault}, self._lifecycle("failed")])
+
+    def _advance(self, event: Event) -> list[Json]:
+        match event:
+            case ReasoningDelta():
+                opening = []
+                if not isinstance(self._open, ReasoningOutput):
+                    opening = self._begin(ReasoningOutput(len(self._items), summary=self._summary))
+                return opening + self._items[-1].write(event.text)
+            case TextDelta():
+                opening = [] if isinstance(self._open, MessageOutput) else self._begin_message()
+                return opening + self._items[-1].write(event.text)
+            case CallStart():
+                origin = self._origins.get(event.name) or Origin(event.name, None, free_text=False)
+                return self._begin(CallOutput(len(self._items), event.id, origin))
+            case ArgumentsDelta():
+                return self._items[-1].write(event.text)
+            case CallEnd():
+                return self._close("completed")
+            case Token(channel="response") if event.logprobs:
+                top = [self._scored(*alternative) for alternative in event.logprobs.top]
+                self._logprobs.append(self._scored(event.id, event.logprobs.logprob) | {"top_logprobs": top})
+            case Finished():
+                return self._finish(event)
+        return []
+
+    def _scored(self, token: int, logprob: float) -> Json:
+        data = self._tokens[token]
+        return {"token": data.decode(errors="replace"), "logprob": finite(logprob), "bytes": list(data)}
+
+    def _begin(self, item: OutputItem) -> list[Json]:
+        closing = self._close("completed")
+        self._items.append(item)
+        self._open = item
+        return closing + item.open()
+
+    def _begin_message(self) -> list[Json]:
+        return self._begin(MessageOutput(len(self._items), self._logprobs))
+
+    def _close(self, status: str) -> list[Json]:
+        item, self._open = self._open, None
+        return item.close(status) if item else []
+
+    def _finish(self, finished: Finished) -> list[Json]:
+        events = []
+        if finished.reason == "stop" and not isinstance(self._open, MessageOutput):
+            # Agent loops ask again, without end, until they get a message.
+            events += self._begin_message()
+        if finished.reason == "length":
+            status, outcome = "incomplete", {"incomplete_details": {"reason": "max_output_tokens"}}
+        else:
+            status, outcome = "completed", {}
+            self._response["completed_at"] = int(time.time())
+        events += self._close(status)
+        self._settle(status, usage=_usage(finished.usage), warnings=finished.warnings, **outcome)
+        if self._save and not self._save(self._response):
+            warning = "store: not stored, since it is larger than this server's store"
+            self._response |= {"store": False, "warnings": (*finished.warnings, warning)}
+        return [*events, self._lifecycle(status)]
+
+    def _settle(self, status: str, **fields: object) -> None:
+        self._response |= {"status": status, "output": [item.json() for item in self._items], **fields}
+
+    def _greeting(self) -> bytes:
+        return b"" if self._sent else self._send([self._lifecycle("created"), self._lifecycle("in_progress")])
+
+    def _lifecycle(self, phase: str) -> Json:
+        return {"type": f"response.{phase}", "response": self._response}
+
+    def _send(self, events: list[Json]) -> bytes:
+        numbered = enumerate(events, self._sent)
+        self._sent += len(events)
+        return b"".join(sse(event | {"sequence_number": number}, event["type"]) for number, event in numbered)
+
+
+def _unfold(reply: Completion) -> Iterator[Event]:
+    assert reply.finished is not None
+    yield from reply.tokens
+    if reply.reasoning:
+        yield ReasoningDelta(reply.reasoning)
+    if reply.text:
+        yield TextDelta(reply.text)
+    for index, call in enumerate(reply.calls):
+        yield CallStart(index, call.id, call.name)
+        yield ArgumentsDelta(index, call.arguments)
+        if call.complete:
+            yield CallEnd(index)
+    yield reply.finished
+
+
+def _fresh_response(heading: Heading, body: ResponsesBody) -> Json:
+    reasoning = body.reasoning
+    return {
+        "id": f"resp_{heading.id}",
+        "object": "response",
+        "created_at": heading.created,
+        "completed_at": None,
+        "model": heading.model,
+        "status": "in_progress",
+        "output": [],
+        "error": None,
+        "incomplete_details": None,
+        "usage": None,
+        "instructions": body.instructions,
+        "previous_response_id": body.previous_response_id,
+        "tools": body.tools or [],
+        "tool_choice": body.tool_choice or "auto",
+        "parallel_tool_calls": body.parallel_tool_calls is not False,
+        "text": {"format": (body.text and body.text.format) or {"type": "text"}},
+        "reasoning": {
+            "effort": reasoning and reasoning.effort,
+            "summary": reasoning.summary if reasoning and reasoning.wants_summary else None,
+        },
+        "max_output_tokens": body.max_output_tokens,
+        "temperature": body.temperature,
+        "top_p": body.top_p,
+        "truncation": "disabled",
+        "metadata": body.metadata or {},
+        "store": body.store is not False,
+        "warnings": heading.warnings,
+    }
+
+
+def _usage(usage: Usage) -> Json:
+    return {
+        "input_tokens": usage.prompt_tokens,
+        "input_tokens_details": {"cached_tokens": usage.cached_tokens, "cache_write_tokens": 0},
+        "output_tokens": usage.completion_tokens,
+        "output_tokens_details": {"reasoning_tokens": usage.reasoning_tokens},
+        "total_tokens": usage.prompt_tokens + usage.completion_tokens,
+    }

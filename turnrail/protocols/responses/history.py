@@ -1,0 +1,179 @@
+"""The items of a Responses conversation: fetched from the store where need be, then read into messages."""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from turnrail.chat import Call, Image, Message, Refusal
+from turnrail.protocols import carried
+from turnrail.protocols.body import Json
+from turnrail.protocols.reading import Reading
+from turnrail.protocols.responses.models import (
+    CallItem,
+    Content,
+    CustomCallItem,
+    FunctionCallItem,
+    ItemReference,
+    MessageItem,
+    OutputItem,
+    ReasoningItem,
+    RefusalPart,
+    ResponsesBody,
+    TextPart,
+    ToolsItem,
+)
+from turnrail.protocols.responses.store import ResponseStore
+from turnrail.protocols.responses.tools import Toolbox, flat_name
+from turnrail.protocols.tools import text_arguments
+from turnrail.protocols.transcript import Transcript
+from turnrail.protocols.validation import invalid, type_of, unsupported, validate
+
+_HOSTED_ITEM = re.compile(r"\w+_call(_output)?|mcp_\w+")
+# How pydantic-ai replays reasoning that it cannot send as an item.
+_TAGGED_REASONING = re.compile(r"<think>\n(.*)\n</think>", re.DOTALL)
+_FORGOTTEN = (
+    "This server keeps recent responses only, in the memory of one process. Send the whole conversation"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    kind: str
+    fields: Json
+    path: str
+
+
+def gather_items(body: ResponsesBody, store: ResponseStore, max_bytes: int) -> list[Item]:
+    """The previous response's conversation, then the input with its references resolved."""
+    items = []
+    if body.previous_response_id is not None:
+        earlier = store.conversation(body.previous_response_id)
+        if earlier is None:
+            message = f"Previous response with id '{body.previous_response_id[:128]}' not found. {_FORGOTTEN}"
+            raise Refusal(message, "previous_response_id", code="previous_response_not_found")
+        items += [_item(json.loads(data), f"previous_response_id.{at}") for at, data in enumerate(earlier)]
+    stated = [{"role": "user", "content": body.input}] if isinstance(body.input, str) else body.input or []
+    for index, fields in enumerate(stated):
+        item = _item(fields, f"input.{index}")
+        if item.kind == "item_reference":
+            data = _referenced(item, store)
+            # A few bytes of references could otherwise stand for gigabytes.
+            max_bytes -= len(data)
+            if max_bytes < 0:
+                raise invalid(item.path, "the referenced items are larger than a request may be")
+            item = _item(json.loads(data), item.path)
+        items.append(item)
+    if not items:
+        raise invalid("input", "at least one item is required", code="missing_required_parameter")
+    return items
+
+
+def read_conversation(
+    instructions: str | None, items: Sequence[Item], toolbox: Toolbox, reading: Reading
+) -> tuple[Message, ...]:
+    reader = _Reader(toolbox, reading, items)
+    if instructions:
+        reader.transcript.add(Message("system", (instructions,)))
+    for item in items:
+        reader.read(item)
+    messages = reader.transcript.finish()
+    if not messages:
+        raise invalid("input", "no item holds anything that the model can read")
+    return messages
+
+
+def _item(fields: Json, path: str) -> Item:
+    implied = "item_reference" if "id" in fields and "role" not in fields else "message"
+    kind = None if fields.get("type") is None else type_of(fields, path)
+    return Item(kind or implied, fields, path)
+
+
+def _referenced(item: Item, store: ResponseStore) -> bytes:
+    item_id = validate(ItemReference, item.fields, item.path).id
+    data = store.item(item_id)
+    if data is None:
+        message = f"Item with id '{item_id[:128]}' not found. {_FORGOTTEN}"
+        raise Refusal(message, f"{item.path}.id", code="item_not_found", status=404)
+    return data
+
+
+class _Reader:
+    def __init__(self, toolbox: Toolbox, reading: Reading, items: Sequence[Item]) -> None:
+        self.transcript = Transcript()
+        self._toolbox = toolbox
+        self._read, self._warn = reading.read, reading.warn
+        self._answered = {
+            validate(OutputItem, item.fields, item.path).call_id
+            for item in items
+            if item.kind in ("function_call_output", "custom_tool_call_output")
+        }
+
+    def read(self, item: Item) -> None:
+        fields, path = item.fields, item.path
+        match item.kind:
+            case "message":
+                self._message(self._read(MessageItem, fields, path), path)
+            case "reasoning":
+                self._reasoning(self._read(ReasoningItem, fields, path))
+            case "function_call":
+                function = self._read(FunctionCallItem, fields, path)
+                self._call(function, function.arguments, fields)
+            case "custom_tool_call":
+                custom = self._read(CustomCallItem, fields, path)
+                self._call(custom, text_arguments(custom.input), fields)
+            case "function_call_output" | "custom_tool_call_output":
+                result = self._read(OutputItem, fields, path)
+                parts = self._parts(result.output, f"{path}.output")
+                self.transcript.add(Message("tool", parts or ("",), call_id=result.call_id))
+            case "additional_tools" | "tool_search_output":
+                if tools := self._toolbox.declare(self._read(ToolsItem, fields, path).tools, f"{path}.tools"):
+                    self.transcript.add(Message("system", tools=tools))
+            case kind if _HOSTED_ITEM.fullmatch(kind):
+                self._warn(f"Left out the {kind[:64]} items in the history")
+            case kind:
+                raise unsupported(f"{path}.type", f"an item of type {kind[:64]!r} is not supported")
+
+    def _message(self, message: MessageItem, path: str) -> None:
+        parts = self._parts(message.content, f"{path}.content")
+        if message.role != "assistant":
+            self.transcript.add(Message("user" if message.role == "user" else "system", parts or ("",)))
+        elif isinstance(message.content, str) and (tagged := _TAGGED_REASONING.fullmatch(message.content)):
+            self.transcript.assistant(reasoning=tagged[1])
+        else:
+            self.transcript.assistant(parts=parts)
+
+    def _reasoning(self, item: ReasoningItem) -> None:
+        whole = "".join(part.text for part in item.content or ())
+        summary = "\n\n".join(part.text for part in item.summary or ())
+        packed = carried.unpack(item.encrypted_content or "")
+        if item.encrypted_content and packed is None and not whole:
+            self._warn("Left out reasoning that another server encrypted")
+        if reasoning := whole or packed or summary:
+            self.transcript.assistant(reasoning=reasoning)
+
+    def _call(self, call: CallItem, arguments: str, fields: Json) -> None:
+        if fields.get("status") == "incomplete" and call.call_id not in self._answered:
+            self._warn("Left out a call that was cut short and has no output")
+        else:
+            self.transcript.assistant(
+                calls=[Call(call.call_id, flat_name(call.name, call.namespace), arguments)]
+            )
+
+    def _parts(self, content: Content | None, path: str) -> tuple[str | Image, ...]:
+        if not isinstance(content, list):
+            return (content,) if content else ()
+        return tuple(
+            filter(None, (self._part(part, f"{path}.{index}") for index, part in enumerate(content)))
+        )
+
+    def _part(self, part: Json, path: str) -> str | Image:
+        match type_of(part, path):
+            case "input_text" | "output_text" | "text":
+                return self._read(TextPart, part, path).text
+            case "refusal":
+                return self._read(RefusalPart, part, path).refusal
+            case "input_image":
+                return Image(path)
+            case kind:
+                raise unsupported(f"{path}.type", f"content of type {kind[:64]!r} is not supported")

@@ -1,0 +1,204 @@
+"""OpenAI's Responses request, as far as it is read. Items and tools are validated one by one, by `type`."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import Field
+
+from turnrail.chat import Thinking
+from turnrail.protocols.body import Json
+from turnrail.protocols.constraints import Advice, Kind
+from turnrail.protocols.thinking import ReasoningSwitch, ThinkingBody
+from turnrail.protocols.tools import MAX_TOOLS, WireTool, schema_advice
+from turnrail.protocols.validation import Past, PastTurn, TokenCount, TopLogprobs, Wire
+
+Content = str | list[Json]
+Name = Annotated[str, Field(min_length=1)]
+
+_IN_CUSTOM = schema_advice(
+    'state a custom tool\'s grammar as `format: {"type": "grammar", syntax, definition}`'
+)
+_IN_FORMAT = schema_advice("state the schema as `text.format.schema`")
+_IN_CHOICE = {
+    Kind.TOOLS: "list tools in a `tool_choice` of type `allowed_tools`",
+    Kind.PARALLEL: "send `parallel_tool_calls` on the request",
+}
+
+
+class ItemReference(Past):
+    id: str
+
+
+class TextPart(Past):
+    text: str
+
+
+class RefusalPart(Past):
+    refusal: str
+
+
+class MessageItem(PastTurn):
+    role: Literal["user", "assistant", "system", "developer"]
+    content: Content | None
+
+
+class ReasoningItem(Past):
+    content: list[TextPart] | None = None
+    summary: list[TextPart] | None = None
+    encrypted_content: str | None = None
+
+
+class CallItem(Past):
+    call_id: Name
+    name: Name
+    namespace: str | None = None
+
+
+class FunctionCallItem(CallItem):
+    arguments: str
+
+
+class CustomCallItem(CallItem):
+    input: str
+
+
+class OutputItem(Past):
+    HARMLESS = Past.HARMLESS | {"name", "namespace"}
+
+    call_id: Name
+    output: Content | None
+
+
+class ToolsItem(Past):
+    HARMLESS = Past.HARMLESS | {"call_id", "execution", "role"}
+
+    tools: list[Json]
+
+
+class FunctionTool(WireTool):
+    INSTEAD = schema_advice("state a function's schema as `parameters`, beside its `name`")
+
+    name: Name
+    parameters: Json | None = None
+
+
+class InputFormat(Wire):
+    INSTEAD = _IN_CUSTOM
+
+    type: Literal["text", "grammar"]
+    syntax: Literal["regex", "lark"] | None = None
+    definition: str | None = None
+
+
+class CustomTool(WireTool):
+    INSTEAD = _IN_CUSTOM
+
+    name: Name
+    format: InputFormat | None = None
+
+
+class Namespace(Wire):
+    INSTEAD = schema_advice("state it on a tool inside the namespace's `tools`")
+
+    type: str
+    name: Name
+    description: str | None = None
+    tools: list[Json]
+
+
+class ChosenTool(Wire):
+    INSTEAD = _IN_CHOICE
+
+    type: str
+    name: str
+    namespace: str | None = None
+
+
+class AllowedTools(Wire):
+    INSTEAD = _IN_CHOICE
+
+    type: str
+    mode: Literal["auto", "required"] = "auto"
+    tools: Annotated[list[Json], Field(max_length=MAX_TOOLS)]
+
+
+class TextFormat(Wire):
+    """A `json_object` may hold a `schema`, as on chat."""
+
+    INSTEAD = _IN_FORMAT
+
+    type: Literal["text", "json_object", "json_schema"]
+    name: str | None = None
+    answer_schema: Json | None = Field(None, alias="schema")
+    description: str | None = None
+    strict: bool | None = None
+
+
+class TextConfig(Wire):
+    INSTEAD = _IN_FORMAT
+
+    format: Json | None = None
+    """Kept as it came, because the response repeats it."""
+
+
+class ReasoningConfig(ReasoningSwitch):
+    summary: Literal["auto", "concise", "detailed", "none"] | None = None
+
+    @property
+    def wants_summary(self) -> bool:
+        return self.summary not in (None, "none")
+
+
+class ResponsesBody(ThinkingBody):
+    # Billing, routing and caching hints, and a limit on hosted tools.
+    HARMLESS = frozenset(
+        {
+            "client_metadata",
+            "max_tool_calls",
+            "prompt_cache_key",
+            "prompt_cache_options",
+            "prompt_cache_retention",
+            "safety_identifier",
+            "service_tier",
+            "storage_routing",
+            "stream_options",
+            "user",
+        }
+    )
+    REFUSED: ClassVar[Mapping[str, str]] = {
+        "background": "responses are not run in the background; use `stream`",
+        "conversation": "this server keeps no conversations; use `previous_response_id`",
+        "prompt": "this server keeps no prompt templates; use `instructions`",
+    }
+    INSTEAD: ClassVar[Advice] = {
+        **ThinkingBody.INSTEAD,
+        Kind.ANSWER: "state it as a schema in `text.format`, or as a custom tool's grammar",
+        Kind.TOOLS: "send `tools` and `tool_choice`",
+        Kind.PARALLEL: "send `parallel_tool_calls`",
+        Kind.STOP: "send strings as `stop`",
+        Kind.LIMIT: "send `max_output_tokens`",
+    }
+
+    model: str | None = None
+    input: Content | None = None
+    instructions: str | None = None
+    previous_response_id: str | None = None
+    tools: list[Json] | None = None
+    tool_choice: Literal["auto", "none", "required"] | Json | None = None
+    parallel_tool_calls: bool | None = None
+    text: TextConfig | None = None
+    reasoning: ReasoningConfig | None = None
+    max_output_tokens: TokenCount | None = None
+    stop: str | list[str] | None = None
+    close_at_limit: bool | None = None
+    include: list[str] | None = None
+    top_logprobs: TopLogprobs | None = None
+    truncation: Literal["auto", "disabled"] | None = None
+    metadata: dict[str, str] | None = None
+    store: bool | None = None
+    stream: bool | None = None
+
+    def reasoning_switch(self) -> Thinking:
+        """Here it is the route's own switch, which a model that cannot reason refuses."""
+        return replace(super().reasoning_switch(), param="reasoning.effort", optional=False)

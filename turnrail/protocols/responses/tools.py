@@ -1,0 +1,143 @@
+"""The tools of a Responses request, and the way back from a name that the model wrote."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+from turnrail.chat import TextGrammar, Tool, ToolChoice
+from turnrail.protocols.body import Json
+from turnrail.protocols.reading import Reading
+from turnrail.protocols.responses.models import (
+    AllowedTools,
+    ChosenTool,
+    CustomTool,
+    FunctionTool,
+    InputFormat,
+    Namespace,
+)
+from turnrail.protocols.tools import MAX_TOOLS, function_tool, text_tool
+from turnrail.protocols.validation import invalid, needed, refuse_beside, type_of, unsupported
+
+# Tools that OpenAI runs, or whose calls have a shape that its models alone know. A suffix names a version.
+_HOSTED = re.compile(
+    r"(apply_patch|code_interpreter|computer|file_search|image_generation|local_shell|mcp|"
+    r"programmatic_tool_calling|shell|tool_search|web_search)(_\w+)?"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Origin:
+    """A tool as the client knows it."""
+
+    name: str
+    namespace: str | None
+    free_text: bool
+
+
+def flat_name(name: str, namespace: str | None) -> str:
+    """No chat format has namespaces, so the model sees `namespace__name`."""
+    return f"{namespace.removesuffix('__')}__{name}" if namespace else name
+
+
+class Toolbox:
+    def __init__(self, reading: Reading) -> None:
+        self.origins: dict[str, Origin] = {}
+        self._reading = reading
+
+    def declare(self, entries: list[Json], path: str) -> tuple[Tool, ...]:
+        tools: list[Tool | None] = []
+        for index, entry in enumerate(entries):
+            where = f"{path}.{index}"
+            kind = type_of(entry, where)
+            if kind == "namespace":
+                tools += self._namespace(self._reading.read(Namespace, entry, where), where)
+            elif _HOSTED.fullmatch(kind):
+                self._reading.warn(f"{where}: left out, since {_cannot_run(kind)}")
+            else:
+                tools.append(self._tool(entry, where))
+        return tuple(filter(None, tools))
+
+    def choice(self, choice: Literal["auto", "none", "required"] | Json, parallel: bool) -> ToolChoice:
+        """To be asked once every tool is declared."""
+        if isinstance(choice, str):
+            return ToolChoice(choice, parallel=parallel)
+        if choice.get("type") != "allowed_tools":
+            return ToolChoice("named", (self._chosen(choice, "tool_choice"),), parallel)
+        allowed = self._reading.read(AllowedTools, choice, "tool_choice")
+        names = []
+        for index, entry in enumerate(allowed.tools):
+            names += self._allowed(entry, f"tool_choice.tools.{index}")
+        return ToolChoice(allowed.mode, tuple(dict.fromkeys(names)), parallel)
+
+    def _namespace(self, namespace: Namespace, path: str) -> list[Tool | None]:
+        # An MCP server's instructions can be long, so only its first tool carries them.
+        about = None
+        if namespace.description:
+            about = f"About the {flat_name('*', namespace.name)} tools: {namespace.description}"
+        return [
+            self._tool(entry, f"{path}.tools.{index}", namespace.name, about if index == 0 else None)
+            for index, entry in enumerate(namespace.tools)
+        ]
+
+    def _tool(
+        self, entry: Json, path: str, namespace: str | None = None, note: str | None = None
+    ) -> Tool | None:
+        kind = type_of(entry, path)
+        if kind not in ("function", "custom"):
+            raise invalid(f"{path}.type", f"{kind[:64]!r} is not a type of tool that can stand here")
+        read = self._reading.read
+        wire = read(FunctionTool, entry, path) if kind == "function" else read(CustomTool, entry, path)
+        if not wire.is_offered(path, self._reading):
+            return None
+        name = flat_name(wire.name, namespace)
+        description = "\n\n".join(filter(None, (wire.description, note))) or None
+        self.origins[name] = Origin(wire.name, namespace, free_text=kind == "custom")
+        if len(self.origins) > MAX_TOOLS:
+            raise invalid("tools", f"at most {MAX_TOOLS} tools are allowed")
+        if isinstance(wire, CustomTool):
+            grammar = _grammar(wire.format, f"{path}.format")
+            return text_tool(
+                name, description, grammar, name_param=f"{path}.name", grammar_param=f"{path}.format"
+            )
+        function = {"name": name, "description": description, "parameters": wire.parameters}
+        stated = {key: value for key, value in function.items() if value is not None}
+        return function_tool(stated, name_param=f"{path}.name", schema_param=f"{path}.parameters")
+
+    def _allowed(self, entry: Json, path: str) -> list[str]:
+        if entry.get("type") != "namespace":
+            return [self._chosen(entry, path)]
+        namespace = self._reading.read(ChosenTool, entry, path).name
+        names = [name for name, origin in self.origins.items() if origin.namespace == namespace]
+        if not names:
+            raise invalid(path, f"no namespace named {namespace[:256]!r} is declared")
+        return names
+
+    def _chosen(self, entry: Json, path: str) -> str:
+        kind = type_of(entry, path)
+        if _HOSTED.fullmatch(kind):
+            raise unsupported(path, _cannot_run(kind))
+        if kind not in ("function", "custom"):
+            raise invalid(f"{path}.type", f"{kind[:64]!r} is not a type of tool")
+        chosen = self._reading.read(ChosenTool, entry, path)
+        name = flat_name(chosen.name, chosen.namespace)
+        if chosen.namespace or name in self.origins:
+            return name
+        matches = [flat for flat, origin in self.origins.items() if origin.name == name]
+        if len(matches) > 1:
+            raise invalid(path, f"several namespaces have a tool named {name!r}; add `namespace`")
+        return matches[0] if matches else name
+
+
+def _grammar(stated: InputFormat | None, path: str) -> TextGrammar | None:
+    if stated is None:
+        return None
+    if stated.type == "text":
+        refuse_beside(stated, "text", ("definition",), path)
+        return None
+    return TextGrammar(
+        needed(stated.syntax, f"{path}.syntax"), needed(stated.definition, f"{path}.definition")
+    )
+
+
+def _cannot_run(kind: str) -> str:
+    return f"this server cannot run a tool of type {kind[:64]!r}"

@@ -1,0 +1,135 @@
+"""Tools and tool choice, checked alike for every protocol."""
+
+import re
+from typing import Any
+
+import orjson
+from pydantic_core import from_json
+
+from turnrail.chat import ChatRequest, TextGrammar, Tool
+from turnrail.protocols.constraints import Advice, Kind
+from turnrail.protocols.reading import Reading
+from turnrail.protocols.validation import Wire, invalid
+
+MAX_TOOLS = 2048
+
+_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_.-]{0,255}")
+_ONE_STRING = {
+    "type": "object",
+    "properties": {"input": {"type": "string"}},
+    "required": ["input"],
+    "additionalProperties": False,
+}
+
+
+def schema_advice(advice: str) -> Advice:
+    """For an object in which any schema or grammar, or piece of one, can mean only one thing."""
+    return {Kind.ANSWER: advice, Kind.INPUT: advice}
+
+
+class WireTool(Wire):
+    """What a tool may state on every route, besides its name and its input."""
+
+    HARMLESS = frozenset({"cache_control", "eager_input_streaming", "type"})
+    # Names for the schema of a tool's result.
+    LOOKALIKES = frozenset(
+        {
+            "output_schema",
+            "outputSchema",
+            "response",
+            "response_json_schema",
+            "result_schema",
+            "return",
+            "return_parameters",
+            "returns",
+        }
+    )
+
+    description: str | None = None
+    strict: bool | None = None
+    defer_loading: bool | None = None
+    allowed_callers: list[str] | None = None
+
+    def is_offered(self, path: str, reading: Reading) -> bool:
+        """Whether the model may call it. Warns of the options that are not honoured."""
+        if self.allowed_callers is not None and "direct" not in self.allowed_callers:
+            reading.warn(f"{path}: left out, since its allowed_callers do not let the model call it directly")
+            return False
+        if self.defer_loading:
+            reading.warn("defer_loading is ignored: every tool is shown to the model from the start")
+        return True
+
+
+def function_tool(function: dict[str, Any], *, name_param: str, schema_param: str) -> Tool:
+    """From OpenAI's `{name, description, parameters, strict}`, which the model is shown as it stands."""
+    name = function.get("name")
+    if not isinstance(name, str) or not _NAME.fullmatch(name):
+        raise invalid(
+            name_param,
+            "a tool's name has 1 to 256 letters, digits, underscores, dashes and dots, "
+            "and starts with a letter or an underscore",
+        )
+    declaration = {"type": "function", "function": function}
+    return Tool(name, function.get("parameters"), declaration, schema_param)
+
+
+def text_tool(
+    name: str, description: str | None, grammar: TextGrammar | None, *, name_param: str, grammar_param: str
+) -> Tool:
+    """A tool that takes free text, which the model sees as a function of one string."""
+    notes = [description] if description else []
+    if grammar:
+        notes.append(_grammar_note(grammar))
+    described = {"description": "\n\n".join(notes)} if notes else {}
+    function = {"name": name, **described, "parameters": _ONE_STRING}
+    tool = function_tool(function, name_param=name_param, schema_param=grammar_param)
+    return Tool(tool.name, tool.parameters, tool.declaration, tool.param, grammar)
+
+
+def text_description(tool: Tool) -> str | None:
+    """The description that `text_tool` was given."""
+    shown: str = tool.declaration["function"].get("description", "")
+    if tool.input_grammar:
+        shown = shown.removesuffix(_grammar_note(tool.input_grammar)).removesuffix("\n\n")
+    return shown or None
+
+
+def text_arguments(text: str) -> str:
+    """The arguments of a call to a text tool."""
+    return orjson.dumps({"input": text}).decode()
+
+
+def text_input(arguments: str) -> str:
+    """The text in a call to a text tool, as far as it got if the call was cut."""
+    try:
+        text = from_json(arguments, allow_partial="trailing-strings").get("input")
+    except ValueError:
+        return ""
+    return text if isinstance(text, str) else ""
+
+
+def check_tools(request: ChatRequest, choice_param: str = "tool_choice") -> None:
+    """Refuse too many tools, two of one name, and a choice that no declared tool can meet."""
+    tools, choice = request.all_tools, request.tool_choice
+    if len(tools) > MAX_TOOLS:
+        raise invalid("tools", f"at most {MAX_TOOLS} tools are allowed, got {len(tools)}")
+    declared: set[str] = set()
+    for tool in tools:
+        if tool.name in declared:
+            raise invalid(_entry(tool.param), f"duplicate tool name '{tool.name}'")
+        declared.add(tool.name)
+    for name in choice.names or ():
+        if name not in declared:
+            raise invalid(choice_param, f"no tool named {name[:256]!r} is declared")
+    if choice.kind == "required" and (not declared or choice.names == ()):
+        raise invalid(choice_param, "a tool call is required, but there is no tool to call")
+
+
+def _grammar_note(grammar: TextGrammar) -> str:
+    return f"The input must match this {grammar.syntax} grammar:\n{grammar.definition}"
+
+
+def _entry(param: str) -> str:
+    """The path up to its last index: `tools.3` for `tools.3.function.parameters`."""
+    found = re.match(r".*\.\d+\b", param)
+    return found[0] if found else param
