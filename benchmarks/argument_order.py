@@ -11,7 +11,7 @@ from turnrail.chat import Caps, Tool
 from turnrail.grammar.ebnf import Rules, either
 from turnrail.grammar.fragments import arguments_fragment
 from turnrail.grammar.schema import limits
-from turnrail.grammar.style import Style
+from turnrail.grammar.target import GrammarTarget
 from turnrail.grammar.values import tool_schema
 from turnrail.runtime.compiler import Compiler
 
@@ -30,12 +30,12 @@ def new_tool(arguments):
     return Tool("tide", {"type": "object", "properties": properties, "required": list(properties)[:1]}, {})
 
 
-def seconds(style, compiler, arguments, any_order):
+def seconds(target, compiler, arguments, any_order):
     """To read and lower new tools, and then to reach their first mask."""
     tools, rules = [new_tool(arguments) for _ in range(TOOLS)], Rules()
     started = time.perf_counter()
     with patch.multiple(limits, ANY_ORDER=any_order, ANY_ORDER_STATES=1 << any_order):
-        fragments = [arguments_fragment(tool_schema(tool), style) for tool in tools]
+        fragments = [arguments_fragment(tool_schema(tool), target) for tool in tools]
     lowered = time.perf_counter()
     for fragment in fragments:
         rules.merge(fragment.rules)
@@ -47,11 +47,11 @@ def seconds(style, compiler, arguments, any_order):
 
 def main():
     syntax = model("kimi_k3").chat.syntax
-    style = Style(syntax, Caps(), shielded=True)
+    target = GrammarTarget(syntax, Caps(), shielded=True)
     compiler = Compiler(syntax.vocabulary, syntax.stop_ids, shielded=True)
     for arguments in (2, 4, 5, 6, 7, 8):
         rounds = [
-            [seconds(style, compiler, arguments, most) for most in (arguments, 0)] for _ in range(ROUNDS)
+            [seconds(target, compiler, arguments, most) for most in (arguments, 0)] for _ in range(ROUNDS)
         ]
         lowering = statistics.median(free[0] for free, _ in rounds)
         free, fixed = (statistics.median(pair[side][1] for pair in rounds) for side in (0, 1))

@@ -17,7 +17,7 @@ from tests.support.public import PUBLIC, read_lines
 from turnrail.chat import Answer, Caps, Refusal
 from turnrail.grammar.fragments import answer_fragment
 from turnrail.grammar.schema.references import References
-from turnrail.grammar.style import Style
+from turnrail.grammar.target import GrammarTarget
 from turnrail.grammar.values import answer_schema
 from turnrail.runtime.compiler import Compiler
 
@@ -107,7 +107,7 @@ def admits(constraint, vocabulary, text):
 
 def measure(cases, report):
     syntax = model("kimi_k3").chat.syntax
-    style = Style(syntax, Caps(), shielded=True)
+    target = GrammarTarget(syntax, Caps(), shielded=True)
     compiler = Compiler(syntax.vocabulary, syntax.stop_ids, shielded=True)
     counts, slowest = Counter(), 0.0
 
@@ -121,7 +121,7 @@ def measure(cases, report):
         try:
             started = time.process_time()
             schema = answer_schema(Answer(case["schema"]))
-            fragment = answer_fragment(schema, style)
+            fragment = answer_fragment(schema, target)
             slowest = max(slowest, time.process_time() - started)
             grammar = {"type": "grammar", "grammar": fragment.rules.source(fragment.expression)}
             constraint = compiler.compile(json.dumps({"type": "structural_tag", "format": grammar}), "schema")

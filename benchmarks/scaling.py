@@ -11,7 +11,7 @@ import numpy as np
 from benchmarks.workload import sentence, tools_and_calls
 from tests.support.replies import WRITERS
 from tests.support.requests import chat, function, record, service_for
-from turnrail.runtime.reply import Reply
+from turnrail.runtime.reply import CheckedReply
 
 ROUNDS = 3
 SEEDS = count(1000)
@@ -67,7 +67,7 @@ def long_argument(service, tokens):
     constraint = service.compile(prepared)
 
     def stream():
-        matcher, reply = constraint.matcher(), Reply(prepared)
+        matcher, reply = constraint.matcher(), CheckedReply(prepared)
         for token in ids:
             matcher.bitmask()
             assert matcher.accept(token)

@@ -97,7 +97,7 @@ class Parser:
 
     def __init__(self, prepared: Prepared) -> None:
         self._prepared = prepared
-        self._reply = reply.Reply(prepared)
+        self._reply = reply.CheckedReply(prepared)
         self._events: list[chat.Event] = []
         self._call_id: str | None = None
         self._error: ReplyError | None = None

@@ -12,7 +12,7 @@ from turnrail.chat import Caps
 from turnrail.cli import flags, main, serve
 from turnrail.cli.services import open_service
 from turnrail.runtime.engines.embedded import WEIGHTS, EmbeddedEngine
-from turnrail.runtime.engines.remote import Patience
+from turnrail.runtime.engines.remote import Timeouts
 from turnrail.server.settings import Settings
 
 OPTIONS = {
@@ -54,8 +54,8 @@ def test_the_defaults_are_those_of_the_parts(parsed):
     assert (options.host, options.port, options.engine.engine) == ("127.0.0.1", 8000, "embedded")
     assert (options.record, options.engine.trust_remote_code) == (None, False)
     assert options.settings == Settings()
-    assert options.engine.first_token_seconds == Patience().first_token
-    assert options.engine.next_token_seconds == Patience().next_token
+    assert options.engine.first_token_seconds == Timeouts().first_token
+    assert options.engine.next_token_seconds == Timeouts().next_token
     assert options.engine.max_batch == inspect.signature(EmbeddedEngine).parameters["max_batch"].default
     assert tuple(OPTIONS["--weights"].type.choices) == WEIGHTS
 

@@ -76,15 +76,15 @@ async def test_a_crowd_that_comes_and_goes_leaves_nothing_behind(architecture):
     prompts = [prompt(100)[: choices.randrange(100)] + prompt(20, seed) for seed in range(1, 6)]
     expected = [reference_tokens(model, ids, 12) for ids in prompts]
 
-    async def client(index, patience):
+    async def client(index, timeouts):
         steps, tokens = engine.generate(job(prompts[index])), []
         async for step in steps:
             tokens += step.token_ids
             assert engine.cache_used_bytes <= limit
-            if len(tokens) >= patience:
+            if len(tokens) >= timeouts:
                 break
         await steps.aclose()
-        assert tokens == expected[index][:patience]
+        assert tokens == expected[index][:timeouts]
 
     async with running(model, max_batch=4, cache_bytes=limit) as engine:
         await asyncio.gather(*(client(choices.randrange(5), choices.randrange(1, 20)) for _ in range(14)))

@@ -188,13 +188,13 @@ def test_a_client_that_leaves_cancels_the_engines_request(backend, smol):
 
 def test_the_probe_refuses_a_wrong_tokenizer_key_or_kind(process):
     other = "sglang" if process.kind == "vllm" else "vllm"
-    for kind, name, key, mend in [
+    for kind, name, key, fix in [
         (process.kind, "template", KEY, "--model"),
         (process.kind, "qwen3", KEY, "--model"),
         (process.kind, "smollm2", "wrong", "--engine-key"),
         (other, "smollm2", KEY, f"--engine {process.kind}"),
     ]:
-        with pytest.raises(EngineUnusable, match=mend):
+        with pytest.raises(EngineUnusable, match=fix):
             asyncio.run(RemoteEngine(kind, process.url, folders.model(name), api_key=key).start())
 
 

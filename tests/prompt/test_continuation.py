@@ -3,13 +3,13 @@ import pytest
 from tests.prompt.rig import ALL, REASONING, assistant, call, render, result, text, tool, user
 from tests.support import folders
 from turnrail.chat import Refusal
-from turnrail.parsers.parser import Parser
+from turnrail.parsers.parser import ReplyParser
 
 HISTORY = [user("Where is Oban?"), assistant("In Argyll."), user("And Bergen?")]
 
 
 def mode(name, prompt):
-    return Parser(folders.model(name).chat.syntax, prompt.token_ids).mode
+    return ReplyParser(folders.model(name).chat.syntax, prompt.token_ids).mode
 
 
 @pytest.mark.parametrize("name", ALL)

@@ -21,7 +21,7 @@ from tests.prompt.rig import (
 )
 from tests.support import folders
 from tests.support.public import DATA, read_lines
-from turnrail.prompt.shield import MARKS
+from turnrail.prompt.escaping import MARKS
 
 CASES = {case["name"]: case for case in read_lines(DATA / "clients" / "cases.jsonl")}
 

@@ -161,7 +161,7 @@ def test_a_format_with_tools_wins_over_chat_json(tmp_path):
         ("smollm2", "has no chat template"),
     ],
 )
-def test_a_wrong_format_says_how_to_mend_it(format, message):
+def test_a_wrong_format_says_how_to_fix_it(format, message):
     with pytest.raises(ModelUnusable, match=message):
         load_model(folders.folder("chat_json"), format)
 
@@ -183,7 +183,7 @@ def test_a_format_is_refused_for_a_template_that_would_hide_the_tools(tmp_path):
         ({"tokenizer_json": '{"decoder": {"type": "WordPiece"}}'}, "choose a model that generates text"),
     ],
 )
-def test_a_broken_folder_says_how_to_mend_it(tmp_path, files, message):
+def test_a_broken_folder_says_how_to_fix_it(tmp_path, files, message):
     with pytest.raises(ModelUnusable, match=message):
         load_model(copy_folder("template", tmp_path, **files))
 

@@ -12,7 +12,7 @@ from turnrail.chat import TextRequest
 from turnrail.model.loading import ModelUnusable, load_model
 from turnrail.runtime.engines.noise import NoiseEngine
 from turnrail.runtime.service import Service
-from turnrail.runtime.text_turn import TextTurn
+from turnrail.runtime.text_run import TextRun
 
 BOS, EOS, IMAGE = 256, 257, 258
 WIDTH = IMAGE
@@ -64,7 +64,7 @@ def http(model):
 
 
 def raw_ids(model, prompt):
-    return TextTurn(TextRequest(prompt), model, NoiseEngine(model.vocabulary), "m", 100).job.prompt_ids
+    return TextRun(TextRequest(prompt), model, NoiseEngine(model.vocabulary), "m", 100).job.prompt_ids
 
 
 def render(http, text):

@@ -13,13 +13,13 @@ from tests.support.standin import StandIn
 from turnrail.chat import ChatError, Sampling
 from turnrail.grammar.matcher import Constraint, tokenizer_info
 from turnrail.runtime.engines.base import Job
-from turnrail.runtime.engines.remote import Patience, RemoteEngine
+from turnrail.runtime.engines.remote import RemoteEngine, Timeouts
 
 STOP = 2
 PROMPT = (1, 4093, 198)
 SENTENCE = "The tide is out now"
 # No heartbeat comes unless a test asks for one.
-PATIENCE = Patience(heartbeat=3600, retries=(0, 0))
+PATIENCE = Timeouts(heartbeat=3600, retries=(0, 0))
 
 
 def model():
@@ -49,9 +49,9 @@ def job(grammar=f'"{SENTENCE}"', *, prompt=PROMPT, max_tokens=40, stop_ids=(STOP
     )
 
 
-def engine_for(standin, served=None, *, api_key=None, **patience):
-    patient = replace(PATIENCE, **patience)
-    return RemoteEngine(standin.kind, standin.url, served or model(), api_key=api_key, patience=patient)
+def engine_for(standin, served=None, *, api_key=None, **timeouts):
+    patient = replace(PATIENCE, **timeouts)
+    return RemoteEngine(standin.kind, standin.url, served or model(), api_key=api_key, timeouts=patient)
 
 
 @asynccontextmanager
@@ -64,8 +64,8 @@ async def started(engine):
 
 
 @asynccontextmanager
-async def rig(kind, **patience):
-    async with StandIn(kind, model()) as standin, started(engine_for(standin, **patience)) as engine:
+async def rig(kind, **timeouts):
+    async with StandIn(kind, model()) as standin, started(engine_for(standin, **timeouts)) as engine:
         yield standin, engine
 
 

@@ -216,8 +216,8 @@ async def test_a_whole_reply_survives_the_loss_of_its_trailer(kind, failing):
 
 @pytest.mark.parametrize("count", [0, 2])
 async def test_a_stall_is_a_timeout_and_cancels_the_job(kind, count):
-    patience = {"next_token": 0.05} if count else {"first_token": 1}
-    async with rig(kind, **patience) as (standin, engine):
+    timeouts = {"next_token": 0.05} if count else {"first_token": 1}
+    async with rig(kind, **timeouts) as (standin, engine):
         standin.reply = hangs_after(sentence()[:count])
         ids, error = await outcome(engine, job())
         assert (ids, summary(error), len(standin.jobs)) == (sentence()[:count], (504, "engine_timeout"), 1)

@@ -145,17 +145,17 @@ async def test_a_version_that_tells_nothing_is_left_to_the_probe(standin, versio
 
 
 @pytest.mark.parametrize(
-    ("setting", "mend"),
+    ("setting", "fix"),
     [
         ({"allow_auto_truncate": True}, "without --allow-auto-truncate"),
         ({"skip_tokenizer_init": True}, "without --skip-tokenizer-init"),
         ({"grammar_backend": "llguidance"}, "--grammar-backend xgrammar"),
     ],
 )
-async def test_sglang_settings(setting, mend):
+async def test_sglang_settings(setting, fix):
     async with StandIn("sglang", model()) as standin:
         standin.about |= setting
-        assert mend in await refusal(engine_for(standin))
+        assert fix in await refusal(engine_for(standin))
 
 
 async def test_vllm_without_its_token_route():
@@ -223,7 +223,7 @@ def test_a_key_with_a_line_break():
 async def test_an_openai_style_address_and_no_proxy(kind, standin, monkeypatch):
     async with StandIn(kind, model()) as proxy:
         monkeypatch.setenv("http_proxy", proxy.url)
-        async with started(RemoteEngine(kind, f"{standin.url}/v1/", model(), patience=PATIENCE)):
+        async with started(RemoteEngine(kind, f"{standin.url}/v1/", model(), timeouts=PATIENCE)):
             assert (len(standin.probes), len(proxy.probes)) == (1, 0)
 
 
@@ -270,7 +270,7 @@ async def test_readiness_follows_an_idle_engine(kind):
         assert len(standin.probes) == 2
 
 
-async def test_an_engine_that_changes_for_the_worse_gets_no_jobs_until_it_is_mended(kind, caplog):
+async def test_an_engine_that_changes_for_the_worse_gets_no_jobs_until_it_is_fixed(kind, caplog):
     async with rig(kind) as (standin, engine):
         standin.reply = standin.probe_reply = ignores_the_grammar()
         assert (await outcome(engine, job()))[1].code == "engine_ignored_grammar"

@@ -10,7 +10,7 @@ import pytest
 from tests.remote.rig import PROMPT, STOP, engine_for, job, model, outcome, rig, started, writes
 from tests.support.standin import StandIn
 from turnrail.chat import Refusal, TextRequest
-from turnrail.runtime.text_turn import TextTurn
+from turnrail.runtime.text_run import TextRun
 
 pytestmark = pytest.mark.anyio
 
@@ -72,7 +72,7 @@ async def test_a_salt_is_refused_where_a_router_drops_it(kind):
 async def test_a_text_completion_stops_at_an_end_token_that_only_the_engine_knows(kind):
     async with rig(kind) as (standin, engine):
         standin.reply = writes([*model().vocabulary.encode(" out"), 1])
-        turn = TextTurn(TextRequest("The tide is", 8), model(), engine, "m", 2048)
+        turn = TextRun(TextRequest("The tide is", 8), model(), engine, "m", 2048)
         _, *deltas, finished = [event async for event in turn.events()]
     assert ([delta.text for delta in deltas], finished.reason) == ([" out"], "stop")
 

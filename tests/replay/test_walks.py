@@ -5,7 +5,7 @@ import pytest
 from tests.support import folders
 from tests.support.walks import run_walks
 from turnrail.grammar import matcher, texts
-from turnrail.grammar.style import Style
+from turnrail.grammar.target import GrammarTarget
 
 either_vocabulary = pytest.mark.parametrize("shielded", [True, False], ids=["local", "portable"])
 
@@ -42,7 +42,7 @@ def test_the_gate_fails_without_the_shield(monkeypatch):
 
 
 def test_the_gate_fails_if_the_portable_grammar_lets_text_spell_controls(monkeypatch):
-    monkeypatch.setattr(Style, "forbidden", property(lambda style: ()))
+    monkeypatch.setattr(GrammarTarget, "forbidden", property(lambda target: ()))
     assert faults_of("qwen3", shielded=False)
 
 

@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 import xgrammar
 
-from turnrail.grammar.style import SHIELD
+from turnrail.grammar.target import SHIELD
 
 STOP = 256
 
@@ -38,14 +38,14 @@ class Grammar:
 
     def _walk(self, chance, favourites):
         self._matcher.reset()
-        written, patience = bytearray(), chance.choice([2, 8, 40])
+        written, timeouts = bytearray(), chance.choice([2, 8, 40])
         while len(written) < 400:
             self._matcher.fill_next_token_bitmask(self._words)
             bits = np.unpackbits(self._words.view(np.uint8), count=STOP + 1, bitorder="little")
             allowed = np.flatnonzero(bits).tolist()
             assert allowed, f"a dead end after {bytes(written)!r}"
             wanted = [byte for byte in favourites if bits[byte]] if chance.random() < 0.8 else []
-            if len(written) > patience:
+            if len(written) > timeouts:
                 wanted = [token for token in (STOP, ord('"')) if bits[token]][:1] or wanted
             token = chance.choice(wanted or allowed)
             if token == STOP:

@@ -11,7 +11,7 @@ from turnrail.chat import Answer, Caps, Tool
 from turnrail.formats import KIMI_K3
 from turnrail.grammar.fragments import answer_fragment, arguments_fragment
 from turnrail.grammar.matcher import Constraint, tokenizer_info
-from turnrail.grammar.style import Style
+from turnrail.grammar.target import GrammarTarget
 from turnrail.grammar.values import answer_schema, tool_schema
 from turnrail.parsers.syntax import Syntax
 from turnrail.vocabulary import Vocabulary
@@ -20,26 +20,28 @@ _CLOSERS = b'"}]<'
 
 
 @cache
-def style_of(format, shielded=True, caps=Caps()):  # noqa: B008
+def target_of(format, shielded=True, caps=Caps()):  # noqa: B008
     spellings = list(dict.fromkeys(format.controls + format.stops))
     tokens = [bytes([byte]) for byte in range(256)] + [spelling.encode() for spelling in spellings]
     controls = {spelling: 256 + index for index, spelling in enumerate(spellings)}
     vocabulary = Vocabulary(tokens, controls, lambda text: list(text.encode()))
-    return Style(Syntax(format, vocabulary), caps, shielded=shielded)
+    return GrammarTarget(Syntax(format, vocabulary), caps, shielded=shielded)
 
 
 @cache
-def _compiler(style):
-    info = tokenizer_info(style.syntax.vocabulary, style.syntax.stop_ids, shielded=style.shielded)
+def _compiler(target):
+    info = tokenizer_info(target.syntax.vocabulary, target.syntax.stop_ids, shielded=target.shielded)
     return xgrammar.GrammarCompiler(info, max_threads=1, cache_enabled=False, enable_dynamic_compilation=True)
 
 
 class Grammar:
-    def __init__(self, schema, fragment, style):
-        self.schema, self.exact, self.style = schema, fragment.exact, style
-        self.vocabulary = style.syntax.vocabulary
+    def __init__(self, schema, fragment, target):
+        self.schema, self.exact, self.target = schema, fragment.exact, target
+        self.vocabulary = target.syntax.vocabulary
         self.source = fragment.rules.source(fragment.expression)
-        self._constraint = Constraint("", _compiler(style).compile_grammar(self.source), len(self.vocabulary))
+        self._constraint = Constraint(
+            "", _compiler(target).compile_grammar(self.source), len(self.vocabulary)
+        )
 
     def admits(self, markup):
         """Control spellings in the text stand for their tokens."""
@@ -57,7 +59,7 @@ class Grammar:
         matcher, tokens = self._constraint.matcher(), []
         while len(tokens) < limit:
             allowed = np.flatnonzero(matcher.allowed()).tolist()
-            allowed = [token for token in allowed if token not in self.style.syntax.stop_ids]
+            allowed = [token for token in allowed if token not in self.target.syntax.stop_ids]
             if matcher.complete and (not allowed or rng.random() < 0.3):
                 return tokens
             assert allowed, f"a dead end after {self.vocabulary.decode(tokens)!r}"
@@ -71,16 +73,16 @@ class Grammar:
         return None
 
 
-def answer(schema, style=None):
-    style = style or style_of(KIMI_K3)
+def answer(schema, target=None):
+    target = target or target_of(KIMI_K3)
     read = answer_schema(Answer(schema))
-    return Grammar(read, answer_fragment(read, style), style)
+    return Grammar(read, answer_fragment(read, target), target)
 
 
 def arguments(parameters, format, *, shielded=True, grammar=None):
-    style = style_of(format, shielded)
+    target = target_of(format, shielded)
     read = tool_schema(Tool("tide", parameters, {}, input_grammar=grammar))
-    return Grammar(read, arguments_fragment(read, style), style)
+    return Grammar(read, arguments_fragment(read, target), target)
 
 
 def is_valid(schema, value):

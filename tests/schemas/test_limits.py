@@ -1,6 +1,6 @@
 import pytest
 
-from tests.schemas.grammars import INTEGER, STRING, answer, arguments, record, style_of
+from tests.schemas.grammars import INTEGER, STRING, answer, arguments, record, target_of
 from turnrail.chat import Answer, Refusal, TextGrammar, Tool
 from turnrail.formats import KIMI_K3
 from turnrail.grammar.fragments import answer_fragment
@@ -116,7 +116,7 @@ COSTLY = {
 @pytest.mark.timeout(60)
 @pytest.mark.parametrize("name", [pytest.param(name, marks=pytest.mark.slow) for name in COSTLY])
 def test_a_costly_schema_gets_a_grammar_of_bounded_size(name):
-    fragment = answer_fragment(answer_schema(Answer(COSTLY[name])), style_of(KIMI_K3))
+    fragment = answer_fragment(answer_schema(Answer(COSTLY[name])), target_of(KIMI_K3))
     assert len(fragment.rules.source(fragment.expression)) < 16 << 20
 
 

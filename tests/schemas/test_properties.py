@@ -12,7 +12,7 @@ from tests.support.schemas import schemas, small_values, tangled_schemas
 from turnrail import formats
 from turnrail.chat import ArgumentsDelta, Refusal
 from turnrail.parsers.description import padding
-from turnrail.parsers.parser import Parser
+from turnrail.parsers.parser import ReplyParser
 
 SEEDS = st.integers(0, 2**32)
 VALUES = st.lists(small_values(), min_size=8, max_size=8)
@@ -53,11 +53,11 @@ def test_many_more_tangled_schemas(schema, values, seed):
 
 
 def parsed_arguments(grammar, tokens):
-    syntax = grammar.style.syntax
+    syntax = grammar.target.syntax
     calls, encode = syntax.format.calls, grammar.vocabulary.encode_markup
     head = calls.heads[0].replace("{name}", "tide").replace("{index}", "1")
     opening = encode(padding(calls.open)[1] + calls.first + head)
-    parser = Parser(syntax, encode(syntax.format.turn), tools={"tide": grammar.schema})
+    parser = ReplyParser(syntax, encode(syntax.format.turn), tools={"tide": grammar.schema})
     events = parser.feed([*opening, *tokens, *encode(calls.tail + calls.close), syntax.stop_ids[0]])
     return "".join(event.text for event in events if isinstance(event, ArgumentsDelta))
 

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.schemas.grammars import INTEGER, NULL, STRING, assert_exact, record, style_of
+from tests.schemas.grammars import INTEGER, NULL, STRING, assert_exact, record, target_of
 from turnrail.chat import Tool
 from turnrail.formats import KIMI_K3
 from turnrail.grammar.fragments import arguments_fragment
@@ -76,7 +76,7 @@ def test_the_rules_of_two_tools_with_like_named_definitions_do_not_clash():
     def rules(leaf):
         node = record(value=leaf, next={"$ref": "#/$defs/Node"})
         tool = Tool("tide", {**record(node={"$ref": "#/$defs/Node"}), "$defs": {"Node": node}}, {})
-        return arguments_fragment(tool_schema(tool), style_of(KIMI_K3)).rules.definitions
+        return arguments_fragment(tool_schema(tool), target_of(KIMI_K3)).rules.definitions
 
     first, second = rules(STRING), rules(INTEGER)
     assert first != second

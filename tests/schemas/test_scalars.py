@@ -1,6 +1,6 @@
 import pytest
 
-from tests.schemas.grammars import INTEGER, STRING, answer, assert_exact, record, style_of
+from tests.schemas.grammars import INTEGER, STRING, answer, assert_exact, record, target_of
 from turnrail.chat import Caps
 from turnrail.formats import KIMI_K3
 
@@ -48,8 +48,8 @@ def test_escapes_count_as_one_character():
 )
 @pytest.mark.parametrize("cap", [0, 3, 24])
 def test_a_run_of_whitespace_is_capped(template, cap):
-    style = style_of(KIMI_K3, caps=Caps(whitespace=cap))
-    grammar = answer(record(a={"type": "array", "items": INTEGER}), style)
+    target = target_of(KIMI_K3, caps=Caps(whitespace=cap))
+    grammar = answer(record(a={"type": "array", "items": INTEGER}), target)
     assert grammar.admits(template.replace("_", ("\n\t " * 8)[:cap]))
     assert not grammar.admits(template.replace("_", " " * (cap + 1)))
 
@@ -60,6 +60,6 @@ def test_nothing_surrounds_an_answer():
 
 
 def test_a_portable_literal_does_not_spell_a_control_token():
-    grammar = answer({"const": "a<|close|>"}, style_of(KIMI_K3, shielded=False))
+    grammar = answer({"const": "a<|close|>"}, target_of(KIMI_K3, shielded=False))
     assert not grammar.admits('"a<|close|>"')
     assert grammar.admits(r'"a\u003c|close|>"')

@@ -1,10 +1,10 @@
 import copy
 
-from tests.schemas.grammars import INTEGER, STRING, record, style_of
+from tests.schemas.grammars import INTEGER, STRING, record, target_of
 from turnrail.chat import Answer, Tool
 from turnrail.formats import KIMI_K3
 from turnrail.grammar.fragments import arguments_fragment
-from turnrail.grammar.schema.outline import MAX_LENGTH
+from turnrail.grammar.schema.summary import MAX_LENGTH
 from turnrail.grammar.values import answer_schema, tool_schema
 
 LOG = record(
@@ -33,7 +33,7 @@ def test_keys_start_at_the_top_level():
 def test_schemas_and_fragments_are_cached_by_content():
     first, again = (tool_schema(Tool(name, copy.deepcopy(LOG), {})) for name in ("log", "other"))
     assert first is again
-    assert arguments_fragment(first, style_of(KIMI_K3)) is arguments_fragment(again, style_of(KIMI_K3))
+    assert arguments_fragment(first, target_of(KIMI_K3)) is arguments_fragment(again, target_of(KIMI_K3))
     orders = [record(a=INTEGER, b=INTEGER), record(b=INTEGER, a=INTEGER)]
     assert len({answer_schema(Answer(schema)).digest for schema in orders}) == 2
 

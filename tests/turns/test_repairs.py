@@ -77,7 +77,7 @@ def test_a_closing_is_valid_and_announced_or_is_not_sent(value, as_call):
         assert "the server closed it" in closed.finished.warnings[-1]
 
 
-def test_a_cut_value_that_nothing_can_mend_ends_as_it_was_cut():
+def test_a_cut_value_that_nothing_can_fix_ends_as_it_was_cut():
     script = WRITERS["smollm2"].calls(("muster", {"crew": ["Ann", "Ann", "Bo " * 99]}))
     fields = {"tools": [function("muster", CREW)], "max_tokens": 40}
     cut, closed = (

@@ -7,7 +7,7 @@ from turnrail.chat import Answer, ChatRequest, Image, Message, Refusal, Thinking
 from turnrail.cli.options import ModelOptions
 from turnrail.cli.services import open_service
 from turnrail.cli.terminal import painted, say
-from turnrail.model.loading import ChatFormat
+from turnrail.model.loading import BoundFormat
 from turnrail.runtime.service import Service
 
 _QUESTION = Message("user", ("Hello",))
@@ -43,7 +43,7 @@ def run(options: ModelOptions) -> int:
     return 0 if abilities["chat"] == "yes" else 1
 
 
-def _markers(chat: ChatFormat) -> Iterator[tuple[str, str]]:
+def _markers(chat: BoundFormat) -> Iterator[tuple[str, str]]:
     syntax = chat.syntax
     for spelling, token in syntax.controls.items():
         if token not in syntax.stop_ids:
@@ -52,7 +52,7 @@ def _markers(chat: ChatFormat) -> Iterator[tuple[str, str]]:
         yield syntax.vocabulary.decode([token]), f"{token} (stop)"
 
 
-def _abilities(service: Service, chat: ChatFormat) -> Iterator[tuple[str, str]]:
+def _abilities(service: Service, chat: BoundFormat) -> Iterator[tuple[str, str]]:
     """Each is tried, through the model's own template and the compiler."""
     calls, reasoning = chat.syntax.format.calls, chat.renderer.reasoning
     details = {"tool calls": ["one a turn"] if calls and calls.separator is None else [], "reasoning": []}

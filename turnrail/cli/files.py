@@ -9,7 +9,7 @@ import click
 
 from turnrail.chat import Caps
 from turnrail.cli.options import ModelOptions
-from turnrail.cli.terminal import Fault
+from turnrail.cli.terminal import CommandError
 from turnrail.replay.recording import Recording, RecordingError
 
 
@@ -19,15 +19,17 @@ def read_object(path: Path) -> dict[str, Any]:
         with click.open_file(path, "rb") as file:
             value = json.loads(file.read())
     except OSError as error:
-        raise Fault(f"{path} cannot be read: {error.strerror}.") from None
+        raise CommandError(f"{path} cannot be read: {error.strerror}.") from None
     except UnicodeDecodeError as error:
-        raise Fault(f"{path} is not UTF-8 (byte {error.start}); save it as UTF-8.") from None
+        raise CommandError(f"{path} is not UTF-8 (byte {error.start}); save it as UTF-8.") from None
     except json.JSONDecodeError as error:
-        raise Fault(f"{path} {_json_fault(error)}.") from None
+        raise CommandError(f"{path} {_json_fault(error)}.") from None
     except (RecursionError, ValueError):
-        raise Fault(f"{path} holds JSON that is nested too deeply, or a number that is too long.") from None
+        raise CommandError(
+            f"{path} holds JSON that is nested too deeply, or a number that is too long."
+        ) from None
     if not isinstance(value, dict):
-        raise Fault(f"{path} must hold one JSON object.")
+        raise CommandError(f"{path} must hold one JSON object.")
     return value
 
 
@@ -45,7 +47,7 @@ def as_recording(path: Path, stored: dict[str, Any]) -> Recording:
     try:
         return Recording.read(stored)
     except RecordingError as error:
-        raise Fault(f"{path}: {error}.") from None
+        raise CommandError(f"{path}: {error}.") from None
 
 
 def settled(stated: ModelOptions, recording: Recording) -> ModelOptions:

@@ -9,7 +9,7 @@ from click.core import ParameterSource
 
 from turnrail.chat import Caps
 from turnrail.cli.options import DEFAULT_MODEL, EngineKind, EngineOptions, ModelOptions, ServeOptions
-from turnrail.cli.terminal import Fault, warn
+from turnrail.cli.terminal import CommandError, warn
 from turnrail.cli.values import bounded, folder, key, port, positive, seconds, size, text, whole
 from turnrail.server.settings import Settings
 
@@ -128,13 +128,15 @@ def _check_engine(context: click.Context, values: Mapping[str, Any]) -> None:
             source = context.get_parameter_source(str(flag.name))
             clash = f"is for --engine {' or '.join(takers)}, and the engine is {engine}"
             if source is ParameterSource.COMMANDLINE:
-                raise Fault(f"{flag.opts[0]} {clash}; change the engine, or leave the flag out.")
+                raise CommandError(f"{flag.opts[0]} {clash}; change the engine, or leave the flag out.")
             if source is ParameterSource.ENVIRONMENT:
                 warn(f"{flag.envvar} is not used: it {clash}.")
     if engine in ("vllm", "sglang") and not values["engine_url"]:
-        raise Fault(f"--engine {engine} needs the address that the engine listens on; add --engine-url URL.")
+        raise CommandError(
+            f"--engine {engine} needs the address that the engine listens on; add --engine-url URL."
+        )
     if engine == "embedded" and values["workers"] > 1:
-        raise Fault(
+        raise CommandError(
             "With the embedded engine each worker would load its own copy of the weights; "
             "leave out --workers, since one process batches requests, or use --engine vllm or sglang."
         )

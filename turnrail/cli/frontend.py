@@ -20,7 +20,7 @@ from turnrail.cli.listener import url_of
 from turnrail.cli.options import ServeOptions
 from turnrail.cli.process import on_stop
 from turnrail.cli.services import open_service
-from turnrail.cli.terminal import Fault
+from turnrail.cli.terminal import CommandError
 from turnrail.protocols.chat.inverse import chat_body
 from turnrail.replay.recording import Recording
 from turnrail.runtime import workers
@@ -79,7 +79,7 @@ async def _start(service: Service) -> None:
     try:
         await service.start()
     except EngineUnusable as error:
-        raise Fault(str(error)) from None
+        raise CommandError(str(error)) from None
 
 
 def _server(service: Service, options: ServeOptions) -> DrainingServer:

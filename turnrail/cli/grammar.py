@@ -7,7 +7,7 @@ from turnrail.chat import Refusal
 from turnrail.cli.files import as_recording, read_object, settled
 from turnrail.cli.options import ModelOptions
 from turnrail.cli.services import open_service
-from turnrail.cli.terminal import Fault, painted, say, warn
+from turnrail.cli.terminal import CommandError, painted, say, warn
 from turnrail.library import decode_body
 
 
@@ -21,7 +21,7 @@ def run(path: Path, options: ModelOptions, *, as_json: bool) -> None:
         request = decode_body(body)
         prepared = open_service(options).prepare(request, portable=portable)
     except Refusal as refusal:
-        raise Fault(f"{path}: {refusal.message}") from None
+        raise CommandError(f"{path}: {refusal.message}") from None
     for warning in prepared.warnings:
         warn(warning)
     if as_json:

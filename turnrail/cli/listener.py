@@ -10,12 +10,12 @@ from contextlib import contextmanager
 import uvicorn
 from starlette.responses import JSONResponse
 
-from turnrail.cli.terminal import Fault
+from turnrail.cli.terminal import CommandError
 from turnrail.server.connection import uvicorn_config
 from turnrail.server.settings import Settings
 
 _BACKLOG = 2048
-_MENDS = {
+_FIXES = {
     errno.EADDRINUSE: "the port is in use; stop what holds it, or choose another --port",
     errno.EACCES: "that needs privileges; choose a --port above 1023",
     errno.EADDRNOTAVAIL: "this machine has no such address; choose another --host",
@@ -28,8 +28,8 @@ def listen(host: str, port: int) -> socket.socket:
     try:
         listener = socket.create_server((address, port), family=family, backlog=_BACKLOG)
     except (OSError, TypeError) as error:
-        mend = _MENDS.get(getattr(error, "errno", 0), "it is no usable address; check --host")
-        raise Fault(f"Cannot listen on {host} port {port}: {mend}.") from None
+        fix = _FIXES.get(getattr(error, "errno", 0), "it is no usable address; check --host")
+        raise CommandError(f"Cannot listen on {host} port {port}: {fix}.") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
 

@@ -14,7 +14,7 @@ from turnrail.chat import ChatError, Completion
 from turnrail.cli.files import as_recording, read_object, settled
 from turnrail.cli.options import ModelOptions
 from turnrail.cli.services import open_service
-from turnrail.cli.terminal import Fault, painted, say
+from turnrail.cli.terminal import CommandError, painted, say
 from turnrail.library import decode_body
 from turnrail.replay.recording import Recording
 from turnrail.replay.tokens import Replay, replay_blocking
@@ -43,7 +43,7 @@ def run(paths: Sequence[Path], options: ModelOptions) -> int:
             say()
         try:
             statuses.append(0 if _replay(path, options) else 1)
-        except Fault as fault:
+        except CommandError as fault:
             fault.show()
             statuses.append(fault.exit_code)
     if len(paths) > 1:
@@ -58,7 +58,7 @@ def _replay(path: Path, options: ModelOptions) -> bool:
         request = replace(decode_body(recording.request), trace=True)
         outcome = replay_blocking(service, request, ids, portable=recording.portable)
     except ChatError as error:
-        raise Fault(f"{path}: {error.message}") from None
+        raise CommandError(f"{path}: {error.message}") from None
 
     prepared = outcome.prepared
     say(painted(f"{path}: format {prepared.format}, mode {prepared.mode}, {len(ids)} tokens\n", bold=True))
@@ -75,15 +75,17 @@ def _replay(path: Path, options: ModelOptions) -> bool:
 def _service(path: Path, recording: Recording, stated: ModelOptions) -> Service:
     try:
         service = _open_once(settled(stated, recording))
-    except Fault as fault:
+    except CommandError as fault:
         if stated.model is None and recording.model:
-            raise Fault(f"{path}: {fault.message} The recording names it; --model overrides that.") from None
+            raise CommandError(
+                f"{path}: {fault.message} The recording names it; --model overrides that."
+            ) from None
         raise
     vocabulary, ids = service.model.vocabulary, recording.token_ids
     if recording.text is not None and (
         max(ids, default=0) >= len(vocabulary) or vocabulary.decode(ids) != recording.text
     ):
-        raise Fault(
+        raise CommandError(
             f"{path}: with the tokenizer of {service.name} the ids do not spell the recorded text; "
             'give the --model that made them, or remove "text" if you changed them.'
         )

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from turnrail.cli import process
 from turnrail.cli.listener import exposed, listen, not_ready, url_of
 from turnrail.cli.options import DEFAULT_MODEL, ServeOptions
-from turnrail.cli.terminal import Fault, painted, say, warn
+from turnrail.cli.terminal import CommandError, painted, say, warn
 from turnrail.cli.workers import supervise
 from turnrail.replay.recording import RecordingError, make_folder
 
@@ -59,4 +59,4 @@ def _prepare_recording(options: ServeOptions) -> None:
         if options.record:
             make_folder(options.record)
     except RecordingError as error:
-        raise Fault(f"{error}; choose another folder for --record.") from None
+        raise CommandError(f"{error}; choose another folder for --record.") from None

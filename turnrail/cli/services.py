@@ -4,7 +4,7 @@ from functools import lru_cache
 
 from turnrail.chat import Caps
 from turnrail.cli.options import DEFAULT_MODEL, EngineOptions, ModelOptions
-from turnrail.cli.terminal import Fault
+from turnrail.cli.terminal import CommandError
 from turnrail.model.loading import Model, ModelUnusable, load_model
 from turnrail.runtime.engines.base import Engine, EngineUnusable
 from turnrail.runtime.engines.noise import NoiseEngine
@@ -28,7 +28,7 @@ def open_service(
             continue_assistant=options.continue_assistant,
         )
     except (ModelUnusable, EngineUnusable) as error:
-        raise Fault(str(error)) from None
+        raise CommandError(str(error)) from None
 
 
 def _engine(options: EngineOptions, model: Model) -> Engine:
@@ -48,10 +48,10 @@ def _engine(options: EngineOptions, model: Model) -> Engine:
                 drafts=not options.no_drafts,
             )
         case kind:
-            from turnrail.runtime.engines.remote import Patience, RemoteEngine
+            from turnrail.runtime.engines.remote import RemoteEngine, Timeouts
 
-            patience = Patience(
+            timeouts = Timeouts(
                 first_token=options.first_token_seconds, next_token=options.next_token_seconds
             )
             url = options.engine_url or ""
-            return RemoteEngine(kind, url, model, api_key=options.engine_key, patience=patience)
+            return RemoteEngine(kind, url, model, api_key=options.engine_key, timeouts=timeouts)

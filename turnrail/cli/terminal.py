@@ -11,8 +11,8 @@ import click
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
-class Fault(click.ClickException):
-    """A command cannot do its work. The message is one sentence, with the mend."""
+class CommandError(click.ClickException):
+    """A command cannot do its work. The message is one sentence, with the fix."""
 
     exit_code = 2
 

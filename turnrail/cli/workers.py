@@ -14,7 +14,7 @@ from multiprocessing.connection import Connection, wait
 from turnrail.cli import process
 from turnrail.cli.listener import not_ready
 from turnrail.cli.options import ServeOptions
-from turnrail.cli.terminal import Fault, painted, say
+from turnrail.cli.terminal import CommandError, painted, say
 
 log = logging.getLogger(__name__)
 
@@ -33,14 +33,14 @@ class _Worker:
         far_end.close()
 
     def greeting(self) -> str:
-        """What it sent on becoming ready. Raises the `Fault` that it met instead."""
+        """What it sent on becoming ready. Raises the `CommandError` that it met instead."""
         try:
             ready, message = self.line.recv()
         except (EOFError, OSError):
             self.process.join()
             ready, message = False, f"A worker ended with status {self.process.exitcode} while it started."
         if not ready:
-            raise Fault(message)
+            raise CommandError(message)
         return str(message)
 
     def release(self) -> None:
@@ -110,7 +110,7 @@ def _work(options: ServeOptions, listener: socket.socket, line: Connection) -> N
             line.send((True, frontend.greeting))
             line.recv()
             frontend.serve()
-    except Fault as fault:
+    except CommandError as fault:
         if line.poll():  # Released ahead of time, as a replacement is: nobody waits for its word.
             log.error("%s", fault.message)
         else:

@@ -2,7 +2,7 @@
 
 from turnrail.formats.deepseek import DEEPSEEK_V4
 from turnrail.formats.glm import GLM
-from turnrail.formats.harmony import HARMONY
+from turnrail.formats.gpt_oss import HARMONY
 from turnrail.formats.inkling import INKLING
 from turnrail.formats.kimi_k2 import KIMI_K2, KIMI_K2_5
 from turnrail.formats.kimi_k3 import KIMI_K3

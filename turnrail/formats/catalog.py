@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from turnrail import formats
 from turnrail.model.folder import Folder
-from turnrail.parsers.description import Format
+from turnrail.parsers.description import ReplyFormat
 from turnrail.prompt import harmony, smollm2, typescript
 from turnrail.prompt.conversation import Source, Writer
 from turnrail.prompt.deepseek import DeepSeekWriter
@@ -38,13 +38,13 @@ class Entry:
     name: str
     signs: Signs
     writer: Callable[[Source], Writer]
-    reply: Format
+    reply: ReplyFormat
     reasoning: Reasoning | None = None
     by_vocabulary: bool = False
     """Whether its markers alone show that a folder with a `chat.json` is of this format."""
 
 
-def _without_reasoning(reply: Format) -> Format:
+def _without_reasoning(reply: ReplyFormat) -> ReplyFormat:
     return replace(reply, think=None, controls=tuple(c for c in reply.controls if "think>" not in c))
 
 

@@ -9,9 +9,9 @@
 </｜DSML｜tool_calls><｜end▁of▁sentence｜>
 """
 
-from turnrail.parsers.description import KINDS, Calls, Channel, Format, Keyed
+from turnrail.parsers.description import KINDS, Calls, Channel, Keyed, ReplyFormat
 
-DEEPSEEK_V4 = Format(
+DEEPSEEK_V4 = ReplyFormat(
     controls=("<｜Assistant｜>", "<think>", "</think>", "｜DSML｜"),
     stops=("<｜end▁of▁sentence｜>",),
     turn="<｜Assistant｜>",

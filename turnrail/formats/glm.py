@@ -6,9 +6,9 @@
 The line break is not on the wire.
 """
 
-from turnrail.parsers.description import Calls, Channel, Format, Keyed
+from turnrail.parsers.description import Calls, Channel, Keyed, ReplyFormat
 
-GLM = Format(
+GLM = ReplyFormat(
     controls=(
         "<|assistant|>",
         "<think>",

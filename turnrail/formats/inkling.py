@@ -6,9 +6,9 @@
 <|content_model_end_sampling|>
 """
 
-from turnrail.parsers.description import Calls, Channel, Format
+from turnrail.parsers.description import Calls, Channel, ReplyFormat
 
-INKLING = Format(
+INKLING = ReplyFormat(
     controls=(
         "<|message_model|>",
         "<|content_thinking|>",

@@ -7,9 +7,9 @@
 
 from dataclasses import replace
 
-from turnrail.parsers.description import Calls, Channel, Format
+from turnrail.parsers.description import Calls, Channel, ReplyFormat
 
-KIMI_K2 = Format(
+KIMI_K2 = ReplyFormat(
     controls=(
         "<|im_middle|>",
         "<|tool_calls_section_begin|>",

@@ -7,9 +7,9 @@
 <|close|>call<|sep|><|close|>tools<|sep|><|close|>message<|sep|><|end_of_msg|>
 """
 
-from turnrail.parsers.description import KINDS, Calls, Channel, Format, Keyed
+from turnrail.parsers.description import KINDS, Calls, Channel, Keyed, ReplyFormat
 
-KIMI_K3 = Format(
+KIMI_K3 = ReplyFormat(
     controls=("<|open|>", "<|close|>", "<|sep|>"),
     stops=("<|end_of_msg|>",),
     turn='<|open|>message role="assistant"',

@@ -17,9 +17,9 @@ Limit: a raw value cannot hold a line that starts with `</parameter>`, nor what 
 
 from dataclasses import replace
 
-from turnrail.parsers.description import Calls, Channel, Format, Keyed, LooseTail
+from turnrail.parsers.description import Calls, Channel, Keyed, LooseTail, ReplyFormat
 
-QWEN3 = Format(
+QWEN3 = ReplyFormat(
     controls=("<|im_start|>", "<think>", "</think>", "<tool_call>", "</tool_call>"),
     stops=("<|im_end|>",),
     turn="<|im_start|>assistant\n",

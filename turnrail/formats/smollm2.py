@@ -5,9 +5,9 @@
 Limit: while tools are declared, a plain response cannot hold `<tool_call>`.
 """
 
-from turnrail.parsers.description import Calls, Format
+from turnrail.parsers.description import Calls, ReplyFormat
 
-SMOLLM2 = Format(
+SMOLLM2 = ReplyFormat(
     stops=("<|im_end|>",),
     calls=Calls(
         open="<tool_call>",

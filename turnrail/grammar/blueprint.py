@@ -10,9 +10,9 @@ from cachetools import LRUCache, cached
 from turnrail.grammar.demand import Budgets, Demand, Start
 from turnrail.grammar.ebnf import Rules, either, optional, sequence
 from turnrail.grammar.outline import outline
-from turnrail.grammar.style import Style
+from turnrail.grammar.target import GrammarTarget
+from turnrail.grammar.topology import Topology
 from turnrail.grammar.tree import Choice, Leaf, Marker, Named, Node, Repeat, Sequence
-from turnrail.grammar.turn import TurnBuilder
 from turnrail.lazy import cached_property
 
 _CACHE_CHARACTERS = 32 << 20
@@ -21,7 +21,7 @@ _ENTRY_OVERHEAD = 4096
 
 @dataclass(frozen=True)
 class Blueprint:
-    style: Style
+    target: GrammarTarget
     demand: Demand
     root: Node
     ebnf: str
@@ -48,41 +48,49 @@ class Blueprint:
     @cached_property
     def unforced_keys(self) -> tuple[tuple[int, ...], ...]:
         keys = dict.fromkeys(key for schema in self.demand.schemas for key in schema.unforced_keys)
-        return tuple(ids for key in keys for ids in self.style.syntax.key_spellings(key))
+        return tuple(ids for key in keys for ids in self.target.syntax.key_spellings(key))
 
     def outline(self) -> str:
-        return outline(self.root, self.demand, self.style.syntax.format.calls, self.loose)
+        return outline(self.root, self.demand, self.target.syntax.format.calls, self.loose)
 
 
 @cached(
     LRUCache(_CACHE_CHARACTERS, getsizeof=lambda blueprint: len(blueprint.ebnf) + _ENTRY_OVERHEAD),
-    key=lambda style, start, demand, budgets, continued=False: (style, start, demand.key, budgets, continued),
+    key=lambda target, start, demand, budgets, continued=False: (
+        target,
+        start,
+        demand.key,
+        budgets,
+        continued,
+    ),
     lock=Lock(),
 )
-def build(style: Style, start: Start, demand: Demand, budgets: Budgets, continued: bool = False) -> Blueprint:
+def build(
+    target: GrammarTarget, start: Start, demand: Demand, budgets: Budgets, continued: bool = False
+) -> Blueprint:
     """`continued` says that the prompt already holds the start of the turn."""
-    builder = TurnBuilder(style, demand, budgets, continued=continued)
+    builder = Topology(target, demand, budgets, continued=continued)
     root = builder.turn(start)
     loose: set[str | None] = {name for name, fragment in builder.arguments.items() if not fragment.exact}
     if builder.answer and not builder.answer.exact:
         loose.add(None)
-    ebnf = builder.rules.source(_expression(root, style, builder.rules))
+    ebnf = builder.rules.source(_expression(root, target, builder.rules))
     endings, repeatable = tuple(sorted(builder.rules.endings)), frozenset(builder.rules.repeatable)
-    return Blueprint(style, demand, root, ebnf, endings, frozenset(loose), repeatable)
+    return Blueprint(target, demand, root, ebnf, endings, frozenset(loose), repeatable)
 
 
-def _expression(node: Node, style: Style, rules: Rules) -> str:
+def _expression(node: Node, target: GrammarTarget, rules: Rules) -> str:
     match node:
         case Marker(text):
-            return style.marker(text)
+            return target.marker(text)
         case Leaf(_, expression):
             return expression
         case Named(name, item):
-            return rules.add(name, _expression(item, style, rules))
+            return rules.add(name, _expression(item, target, rules))
         case Sequence(items):
-            return sequence(*(_expression(item, style, rules) for item in items))
+            return sequence(*(_expression(item, target, rules) for item in items))
         case Choice(items):
-            return either(_expression(item, style, rules) for item in items)
+            return either(_expression(item, target, rules) for item in items)
         case Repeat(item, most):
-            once = _expression(item, style, rules)
+            once = _expression(item, target, rules)
             return optional(once) if most == 1 else f"({once}){{0,{most}}}"

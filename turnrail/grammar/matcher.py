@@ -9,7 +9,7 @@ import xgrammar
 from numpy.typing import NDArray
 
 from turnrail.grammar.budget import MaskingBudget
-from turnrail.grammar.style import SHIELD
+from turnrail.grammar.target import SHIELD
 from turnrail.vocabulary import Vocabulary
 
 _BYTES_AT_ONCE = 64

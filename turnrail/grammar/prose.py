@@ -19,7 +19,7 @@ from turnrail.grammar import texts
 from turnrail.grammar.ebnf import EMPTY, Rules, digest, either, literal, optional, sequence
 from turnrail.grammar.scalars.characters import Chars
 from turnrail.grammar.scalars.spelling import ebnf_class
-from turnrail.grammar.style import Style
+from turnrail.grammar.target import GrammarTarget
 from turnrail.lazy import cached_property
 from turnrail.parsers.description import NAME_CHARACTERS, SENTENCE_ENDS
 from turnrail.vocabulary import Vocabulary
@@ -43,16 +43,16 @@ class Prose:
 
     def __init__(
         self,
-        style: Style,
+        target: GrammarTarget,
         rules: Rules,
         forbidden: tuple[str, ...],
         names: Collection[str],
         *,
         by_token: bool,
     ) -> None:
-        calls = style.syntax.format.calls
-        self._style = style
-        self._vocabulary = style.syntax.vocabulary
+        calls = target.syntax.format.calls
+        self._target = target
+        self._vocabulary = target.syntax.vocabulary
         self._rules = rules
         self._forbidden = forbidden
         self._on_line = texts.stems(forbidden)
@@ -109,17 +109,17 @@ class Prose:
             forbidden = self._forbidden + (self._stops if visible else ())
             return texts.lines(self._rules, forbidden, starts=self._leads, visible=visible)
         starts = _starting_tokens(self._vocabulary, self._leads)
-        rest = self._style.any_tokens(self._rules, starts)
+        rest = self._target.any_tokens(self._rules, starts)
         if not visible:
             return rest
-        first = self._style.any_token(starts + _blank_tokens(self._vocabulary))
+        first = self._target.any_token(starts + _blank_tokens(self._vocabulary))
         return self._rules.add("visible", sequence(self.blank(), first, rest))
 
     @property
     def _stops(self) -> tuple[str, ...]:
         """On a stock vocabulary, xgrammar admits a stop token whose spelling would complete the text."""
-        spellings = (self._vocabulary.decode([token]) for token in self._style.syntax.stop_ids)
-        return tuple(word for word in spellings if not (self._style.shielded or self._style.forbids(word)))
+        spellings = (self._vocabulary.decode([token]) for token in self._target.syntax.stop_ids)
+        return tuple(word for word in spellings if not (self._target.shielded or self._target.forbids(word)))
 
     @cached_property
     def _name(self) -> str:
@@ -141,7 +141,7 @@ class Prose:
         ways = [self._guarded]
         for lead in self._leads:
             for cut in range(1, len(lead)):
-                departs = self._style.any_token(_continuing_tokens(self._vocabulary, lead[cut:]))
+                departs = self._target.any_token(_continuing_tokens(self._vocabulary, lead[cut:]))
                 ways.append(sequence(literal(lead[:cut]), optional(sequence(departs, self._name))))
         return self._rules.add("begun", " | ".join(ways))
 

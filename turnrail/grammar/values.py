@@ -18,10 +18,10 @@ from turnrail.grammar.schema.keyed import kinds
 from turnrail.grammar.schema.keywords import TEXT_GRAMMAR
 from turnrail.grammar.schema.limits import BadSchema
 from turnrail.grammar.schema.nodes import Node, both
-from turnrail.grammar.schema.outline import outline
 from turnrail.grammar.schema.plan import Plan, make_plan
 from turnrail.grammar.schema.reader import PLAIN, read
 from turnrail.grammar.schema.shapes import Text, holds
+from turnrail.grammar.schema.summary import outline
 from turnrail.grammar.schema.validator import Violation, check_arguments, check_value, parsed
 from turnrail.lazy import cached_property
 from turnrail.parsers.description import Kind

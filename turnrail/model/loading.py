@@ -8,7 +8,7 @@ from turnrail.chat import Sampling
 from turnrail.formats import catalog
 from turnrail.model.folder import Folder, ModelUnusable, download, read_object
 from turnrail.model.tokenizer import read_vocabulary
-from turnrail.parsers.description import Format
+from turnrail.parsers.description import ReplyFormat
 from turnrail.parsers.syntax import MissingMarker, Syntax
 from turnrail.prompt import Renderer
 from turnrail.prompt.conversation import Source, Unwritable
@@ -16,14 +16,14 @@ from turnrail.prompt.encoder import Encoder
 from turnrail.prompt.plain import ChatJsonWriter, PlainTemplateWriter
 from turnrail.vocabulary import Vocabulary
 
-__all__ = ["ChatFormat", "Model", "ModelUnusable", "describe_model", "load_model"]
+__all__ = ["BoundFormat", "Model", "ModelUnusable", "describe_model", "load_model"]
 
 _SAMPLING_KEYS = ("temperature", "top_p", "top_k", "min_p", "presence_penalty", "repetition_penalty")
 _NO_FIT = (Unwritable, MissingMarker, ModelUnusable)
 
 
 @dataclass(frozen=True)
-class ChatFormat:
+class BoundFormat:
     name: str
     syntax: Syntax
     renderer: Renderer
@@ -40,7 +40,7 @@ class Model:
     """The maker's defaults."""
     end_ids: tuple[int, ...]
     """The model's own end tokens."""
-    chat: ChatFormat | None
+    chat: BoundFormat | None
     problem: str | None = None
     """Why there is no chat format."""
     hub_name: str | None = None
@@ -89,7 +89,7 @@ class _Binder:
     source: Source
     end_ids: tuple[int, ...]
 
-    def detect(self) -> ChatFormat:
+    def detect(self) -> BoundFormat:
         # Someone put a chat.json there on purpose, so a broken one is reported even if it would not be used.
         chat_json = self.bind(catalog.CHAT_JSON) if (self.folder.path / "chat.json").exists() else None
         candidates = [entry for entry in catalog.WITH_TOOLS if entry.signs.fit(self.folder)]
@@ -111,22 +111,22 @@ class _Binder:
             next(name for name, signs in catalog.PLAIN_TEMPLATES.items() if signs.fit(self.folder))
         )
 
-    def bind(self, name: str) -> ChatFormat:
+    def bind(self, name: str) -> BoundFormat:
         vocabulary = self.source.vocabulary
         for entry in catalog.WITH_TOOLS:
             if entry.name == name:
                 syntax = Syntax(entry.reply, vocabulary, self.end_ids)
                 renderer = Renderer(entry.writer(self.source), Encoder(vocabulary), entry.reasoning)
-                return ChatFormat(name, syntax, renderer)
+                return BoundFormat(name, syntax, renderer)
         writer = (
             ChatJsonWriter(self.source, read_object(self.folder.path / "chat.json"))
             if name == catalog.CHAT_JSON
             else PlainTemplateWriter(self.source)
         )
-        syntax = Syntax(Format(stops=writer.stops), vocabulary, self.end_ids)
+        syntax = Syntax(ReplyFormat(stops=writer.stops), vocabulary, self.end_ids)
         if not syntax.stop_ids:
             raise Unwritable("neither its chat template nor its configuration has a token that ends a reply")
-        return ChatFormat(name, syntax, Renderer(writer, Encoder(vocabulary)))
+        return BoundFormat(name, syntax, Renderer(writer, Encoder(vocabulary)))
 
 
 def _end_ids(folder: Folder, vocabulary: Vocabulary) -> tuple[int, ...]:

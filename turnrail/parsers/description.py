@@ -131,7 +131,7 @@ class Calls:
 
 
 @dataclass(frozen=True)
-class Format:
+class ReplyFormat:
     stops: tuple[str, ...]
     """Control tokens that end the turn. The model's own end tokens join them."""
     controls: tuple[str, ...] = ()

@@ -16,7 +16,7 @@ from turnrail.parsers.syntax import Syntax
 Place = Literal["think", "response", "calls", "markup"]
 
 
-class Parser:
+class ReplyParser:
     """Starts where the prompt leaves the assistant's turn, which `mode` tells.
 
     Text that may be the start of a marker is held back until the next token decides. If the ids stop short of

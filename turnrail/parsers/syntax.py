@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable
 from functools import cached_property
 
-from turnrail.parsers.description import Channel, Format, padding
+from turnrail.parsers.description import Channel, ReplyFormat, padding
 from turnrail.vocabulary import Vocabulary, spelling_pattern
 
 
@@ -15,7 +15,7 @@ class MissingMarker(ValueError):
 
 
 class Syntax:
-    def __init__(self, format: Format, vocabulary: Vocabulary, end_ids: Iterable[int] = ()) -> None:
+    def __init__(self, format: ReplyFormat, vocabulary: Vocabulary, end_ids: Iterable[int] = ()) -> None:
         for spelling in format.controls + format.stops:
             if spelling not in vocabulary.controls:
                 raise MissingMarker(spelling)

@@ -12,7 +12,7 @@ from jinja2.parser import Parser
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from turnrail.prompt.conversation import Unwritable
-from turnrail.prompt.shield import MARKS
+from turnrail.prompt.escaping import MARKS
 
 
 class TemplateFailed(Exception):

@@ -17,10 +17,10 @@ from turnrail.prompt.conversation import (
     with_answer_note,
     with_tools_first,
 )
+from turnrail.prompt.escaping import HERE, Escaper, unshielded
 from turnrail.prompt.keywords import with_root_note
 from turnrail.prompt.memo import JsonMemo
 from turnrail.prompt.sandbox import Template, TemplateFailed
-from turnrail.prompt.shield import HERE, Shield, unshielded
 from turnrail.vocabulary import Segment
 
 _SUPPLIED = {"messages", "tools", "add_generation_prompt", "enable_thinking", "thinking"}
@@ -42,43 +42,43 @@ class Jinja:
     one_system: bool = False
     """Whether neighbouring system messages are to be joined, since the model has only ever seen one."""
     edits: tuple[tuple[str, str], ...] = ()
-    """Mends to the template's source. One that does not apply is skipped."""
+    """Fixes to the template's source. One that does not apply is skipped."""
 
     def __call__(self, source: Source) -> "TemplateWriter":
         return TemplateWriter(source, self)
 
 
 class TemplateWriter:
-    def __init__(self, source: Source, style: Jinja) -> None:
+    def __init__(self, source: Source, target: Jinja) -> None:
         if not source.template:
             raise Unwritable("the model has no chat template")
         text = source.template
-        for old, new in style.edits:
+        for old, new in target.edits:
             text = text.replace(old, new)
-        self._style = style
+        self._target = target
         self._template = Template(text)
         self._named_tokens = source.named_tokens
-        self._shield = Shield(source.vocabulary)
-        self._declaration = JsonMemo(self._shield.data)
+        self._escaper = Escaper(source.vocabulary)
+        self._declaration = JsonMemo(self._escaper.data)
         options = self._template.variables - _SUPPLIED - source.named_tokens.keys()
-        self.traits = Traits(style.calls, options=frozenset(o for o in options if not o.endswith("_token")))
+        self.traits = Traits(target.calls, options=frozenset(o for o in options if not o.endswith("_token")))
 
         if not self._keeps("user", "assistant", "user"):
             raise Unwritable("the chat template fails on a plain conversation, or drops part of it")
         self._takes_system = self._keeps("system", "user")
         self._takes_late_system = self._keeps("system", "system", "user", "assistant", "system", "user")
         self._takes_repeats = self._keeps("user", "user", "assistant", "assistant", "user")
-        if style.calls:
+        if target.calls:
             probed = self._probe_tools()
             if not all(f"probe{n}" in probed for n in range(4)):
                 raise Unwritable("the chat template does not show tools, calls and results")
             if "probe4" not in probed:
                 # Qwen3-Coder's first template prints a tool's properties alone, and so loses its `$defs`.
-                self._declaration = JsonMemo(lambda tool: self._shield.data(with_root_note(tool)))
+                self._declaration = JsonMemo(lambda tool: self._escaper.data(with_root_note(tool)))
 
     def write(self, conversation: Conversation) -> list[Segment]:
         try:
-            return self._shield.split(self.markup(conversation))
+            return self._escaper.split(self.markup(conversation))
         except TemplateFailed as failure:
             message = f"The model's chat template rejects this request: {unshielded(str(failure))}"
             raise Refusal(message, "messages") from failure
@@ -86,8 +86,8 @@ class TemplateWriter:
     def markup(self, conversation: Conversation) -> str:
         """The prompt as one string, with the caller's text still shielded."""
         conversation = with_tools_first(conversation)
-        if self._style.adapt:
-            conversation = self._style.adapt(conversation)
+        if self._target.adapt:
+            conversation = self._target.adapt(conversation)
         conversation = with_answer_note(conversation)
         messages = self._messages(conversation.messages)
         if conversation.open:
@@ -101,20 +101,20 @@ class TemplateWriter:
         return opened
 
     def _variables(self, conversation: Conversation) -> dict[str, Any]:
-        variables: dict[str, Any] = {name: self._shield.data(v) for name, v in conversation.options.items()}
+        variables: dict[str, Any] = {name: self._escaper.data(v) for name, v in conversation.options.items()}
         variables |= self._named_tokens
         variables["tools"] = [self._declaration(tool.declaration) for tool in conversation.tools] or None
         variables["add_generation_prompt"] = not conversation.open
         if conversation.thinking is not None:
             variables["enable_thinking"] = variables["thinking"] = conversation.thinking
-        if effort := self._style.off_effort if conversation.thinking is False else conversation.effort:
+        if effort := self._target.off_effort if conversation.thinking is False else conversation.effort:
             variables["reasoning_effort"] = effort
         return variables
 
     def _messages(self, messages: Sequence[Message]) -> list[dict[str, Any]]:
         if messages[0].role == "tool":
             raise orphan(messages[0])
-        if self._style.one_system or not self._takes_late_system:
+        if self._target.one_system or not self._takes_late_system:
             messages = _joined(messages, {"system"})
         messages = [self._carried(message, position) for position, message in enumerate(messages)]
         if not self._takes_repeats:
@@ -128,26 +128,26 @@ class TemplateWriter:
         return Message("user", (f"[System]\n{message.text}\n[/System]",))
 
     def _message(self, message: Message, answered: Call | None) -> dict[str, Any]:
-        shield = self._shield.text
-        wire: dict[str, Any] = {"role": message.role, "content": shield(message.text)}
+        escape = self._escaper.text
+        wire: dict[str, Any] = {"role": message.role, "content": escape(message.text)}
         if message.role == "tool":
-            wire["tool_call_id"] = shield(answered.id if answered else message.call_id or "")
+            wire["tool_call_id"] = escape(answered.id if answered else message.call_id or "")
             if name := message.name or (answered and answered.name):
-                wire["name"] = shield(name)
-        elif self._style.blocks and len(message.content) != 1:
-            wire["content"] = [{"type": "text", "text": shield(str(part))} for part in message.content]
+                wire["name"] = escape(name)
+        elif self._target.blocks and len(message.content) != 1:
+            wire["content"] = [{"type": "text", "text": escape(str(part))} for part in message.content]
         if message.reasoning:
-            wire["reasoning_content"] = wire["thinking"] = shield(message.reasoning)
+            wire["reasoning_content"] = wire["thinking"] = escape(message.reasoning)
         if message.calls:
             wire["tool_calls"] = [self._call(call) for call in message.calls]
         return wire
 
     def _call(self, call: Call) -> dict[str, Any]:
-        shield = self._shield
-        raw = self._style.raw_arguments
-        arguments = shield.text(call.arguments or "{}") if raw else shield.data(arguments_of(call))
-        function = {"name": shield.text(call.name), "arguments": arguments}
-        return {"id": shield.text(call.id), "type": "function", "function": function}
+        escaper = self._escaper
+        raw = self._target.raw_arguments
+        arguments = escaper.text(call.arguments or "{}") if raw else escaper.data(arguments_of(call))
+        function = {"name": escaper.text(call.name), "arguments": arguments}
+        return {"id": escaper.text(call.id), "type": "function", "function": function}
 
     def _keeps(self, *roles: Role) -> bool:
         """Whether the template shows every message of such a conversation, in order."""

@@ -9,7 +9,7 @@ from turnrail.protocols.body import Json
 from turnrail.protocols.chat.models import OpenAIBody
 from turnrail.protocols.choices import ChoicesEncoder, finite
 from turnrail.protocols.constraints import Advice, Kind
-from turnrail.protocols.protocol import Heading, Order
+from turnrail.protocols.protocol import DecodedRequest, Heading
 from turnrail.protocols.reading import Reading
 from turnrail.protocols.validation import (
     TokenCount,
@@ -37,7 +37,7 @@ class _Body(OpenAIBody):
     suffix: str | None = None
 
 
-def decode(vocabulary: Vocabulary, raw: Json) -> Order:
+def decode(vocabulary: Vocabulary, raw: Json) -> DecodedRequest:
     reading = Reading()
     body = reading.read(_Body, raw)
     _check_supported(body)
@@ -52,7 +52,7 @@ def decode(vocabulary: Vocabulary, raw: Json) -> Order:
     )
     echo = "" if not body.echo else prompt if isinstance(prompt, str) else vocabulary.decode(prompt)
     encoder = partial(_Encoder, body=body, vocabulary=vocabulary, echo=echo)
-    return Order(request, encoder, bool(body.stream), body.n or 1)
+    return DecodedRequest(request, encoder, bool(body.stream), body.n or 1)
 
 
 def _check_supported(body: _Body) -> None:

@@ -39,7 +39,7 @@ class Encoder(Protocol):
 
 
 @dataclass(frozen=True, slots=True)
-class Order:
+class DecodedRequest:
     """A decoded request, and how to answer it."""
 
     request: ChatRequest | TextRequest
@@ -48,7 +48,7 @@ class Order:
     choices: int = 1
 
 
-Decoder = Callable[[Json], Order]
+Decoder = Callable[[Json], DecodedRequest]
 """Raises `Refusal`. It runs in a worker thread, so any state that it shares needs a lock."""
 
 Envelope = Callable[[ChatError], Json]

@@ -8,7 +8,7 @@ from typing import Any, TypeVar, get_args
 
 from turnrail.protocols.body import Json
 from turnrail.protocols.constraints import misplaced
-from turnrail.protocols.validation import Wire, unsupported, validate
+from turnrail.protocols.validation import BodyModel, unsupported, validate
 
 _LISTED = 20
 """How many ignored fields are named, and how many other warnings are given."""
@@ -17,14 +17,14 @@ _GUESSED = 100
 _ALREADY_OFF = frozenset({"background", "store"})
 """Features that a route lacks, so that `false` asks for what happens anyway."""
 
-Model = TypeVar("Model", bound=Wire)
+Model = TypeVar("Model", bound=BodyModel)
 
 
 @dataclass(frozen=True, slots=True)
 class _Layout:
     """The keys that a wire model expects, and the models under them."""
 
-    model: type[Wire]
+    model: type[BodyModel]
     read: frozenset[str]
     expected: frozenset[str]
     nested: dict[str, "_Layout"]
@@ -35,7 +35,7 @@ class Reading:
 
     def __init__(self) -> None:
         self._warnings: dict[str, None] = {}
-        self._ignored: dict[tuple[type[Wire], str], str] = {}
+        self._ignored: dict[tuple[type[BodyModel], str], str] = {}
         """The first path of each unknown field. One that is on every message is named once."""
 
     def read(self, model: type[Model], value: Any, path: str = "") -> Model:
@@ -104,15 +104,15 @@ def _all_expected(layout: _Layout, holders: list[Json]) -> bool:
 
 
 @cache
-def _layout(model: type[Wire]) -> _Layout:
+def _layout(model: type[BodyModel]) -> _Layout:
     fields = {field.alias or name: field.annotation for name, field in model.model_fields.items()}
     nested = {name: _layout(inner) for name, annotation in fields.items() for inner in _models(annotation)}
     return _Layout(model, frozenset(fields), model.HARMLESS.union(fields), nested)
 
 
-def _models(annotation: Any) -> Iterator[type[Wire]]:
+def _models(annotation: Any) -> Iterator[type[BodyModel]]:
     if arguments := get_args(annotation):
         for argument in arguments:
             yield from _models(argument)
-    elif isinstance(annotation, type) and issubclass(annotation, Wire):
+    elif isinstance(annotation, type) and issubclass(annotation, BodyModel):
         yield annotation

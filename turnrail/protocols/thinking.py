@@ -8,7 +8,7 @@ from pydantic import Field
 
 from turnrail.chat import Thinking
 from turnrail.protocols.reading import Reading
-from turnrail.protocols.validation import SampledBody, Wire, invalid, validate
+from turnrail.protocols.validation import BodyModel, SampledBody, invalid, validate
 
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 Budget = Annotated[int, Field(ge=0, lt=2**31)]
@@ -16,7 +16,7 @@ Budget = Annotated[int, Field(ge=0, lt=2**31)]
 _MAX_OPTIONS = 64
 
 
-class ThinkingSwitch(Wire):
+class ThinkingSwitch(BodyModel):
     """Anthropic's and Moonshot's."""
 
     type: Literal["enabled", "disabled", "adaptive", "between_tools"] | None = None
@@ -25,7 +25,7 @@ class ThinkingSwitch(Wire):
     keep: Literal["all"] | None = None
 
 
-class ReasoningSwitch(Wire):
+class ReasoningSwitch(BodyModel):
     """That of Responses, with OpenRouter's additions."""
 
     effort: Effort | None = None
@@ -33,7 +33,7 @@ class ReasoningSwitch(Wire):
     max_tokens: Budget | None = None
 
 
-class _TemplateSwitches(Wire):
+class _TemplateSwitches(BodyModel):
     """The part of `chat_template_kwargs` that means the same for every format."""
 
     thinking: bool | None = None

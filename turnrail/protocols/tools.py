@@ -9,7 +9,7 @@ from pydantic_core import from_json
 from turnrail.chat import ChatRequest, TextGrammar, Tool
 from turnrail.protocols.constraints import Advice, Kind
 from turnrail.protocols.reading import Reading
-from turnrail.protocols.validation import Wire, invalid
+from turnrail.protocols.validation import BodyModel, invalid
 
 MAX_TOOLS = 2048
 
@@ -27,7 +27,7 @@ def schema_advice(advice: str) -> Advice:
     return {Kind.ANSWER: advice, Kind.INPUT: advice}
 
 
-class WireTool(Wire):
+class WireTool(BodyModel):
     """What a tool may state on every route, besides its name and its input."""
 
     HARMLESS = frozenset({"cache_control", "eager_input_streaming", "type"})

@@ -30,7 +30,7 @@ def _stop_at_first_fault(schema: object) -> None:
             _stop_at_first_fault(part)
 
 
-class Wire(BaseModel):
+class BodyModel(BaseModel):
     """An object in a request. No value is coerced, and `Reading` accounts for the undeclared fields."""
 
     model_config = ConfigDict(strict=True, extra="ignore")
@@ -51,7 +51,7 @@ class Wire(BaseModel):
         return schema
 
 
-class Past(Wire):
+class Past(BodyModel):
     """A piece of the history, which SDKs send back with the labels that they or a server put on it."""
 
     HARMLESS = frozenset(
@@ -78,7 +78,7 @@ class PastTurn(Past):
     INSTEAD = dict.fromkeys((Kind.ANSWER, Kind.TOOLS), "state it on the request, not on a message")
 
 
-class _Typed(Wire):
+class _Typed(BodyModel):
     type: str
 
 
@@ -89,7 +89,7 @@ def _checked_salt(salt: str) -> str:
     return salt
 
 
-class SampledBody(Wire):
+class SampledBody(BodyModel):
     """The fields that mean the same on every route."""
 
     INSTEAD: ClassVar[Advice] = {
@@ -160,7 +160,7 @@ def missing(param: str) -> Refusal:
     return invalid(param, "Field required", code="missing_required_parameter")
 
 
-def refuse_beside(wire: Wire, kind: str, names: Sequence[str], param: str) -> None:
+def refuse_beside(wire: BodyModel, kind: str, names: Sequence[str], param: str) -> None:
     """Refuse the fields of `wire` that belong to another `type` than its own, and would be dropped."""
     for name in names:
         if name != kind and getattr(wire, name) is not None:

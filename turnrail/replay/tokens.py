@@ -8,7 +8,7 @@ import numpy as np
 from turnrail.chat import ChatRequest, Completion, fold
 from turnrail.grammar.matcher import Matcher
 from turnrail.runtime.prepare import Prepared
-from turnrail.runtime.reply import Reply
+from turnrail.runtime.reply import CheckedReply
 from turnrail.runtime.service import Service
 from turnrail.vocabulary import Vocabulary
 
@@ -36,7 +36,7 @@ def replay_blocking(
 ) -> Replay:
     prepared = service.prepare(request, portable=portable)
     matcher, vocabulary = service.compile(prepared).matcher(), service.model.vocabulary
-    reply = Reply(replace(prepared, max_tokens=len(token_ids)))
+    reply = CheckedReply(replace(prepared, max_tokens=len(token_ids)))
     rejected_at = problem = None
     for position, token in enumerate(token_ids):
         if objection := _advance(matcher, token, vocabulary):

@@ -7,7 +7,7 @@ from time import thread_time
 from turnrail.runtime.engines.base import Job
 from turnrail.runtime.engines.walker import Walker
 from turnrail.runtime.prepare import Prepared
-from turnrail.runtime.reply import Reply
+from turnrail.runtime.reply import CheckedReply
 
 _MOST_TOKENS = 4096
 _SECONDS = 10.0
@@ -27,7 +27,7 @@ def find_closing(prepared: Prepared, job: Job, ids: Sequence[int]) -> list[int] 
     """
     deadline = thread_time() + _SECONDS
     written_by_job = ids[len(job.prompt_ids) - len(prepared.prompt_ids) :]
-    for attempt in range(1 + prepared.blueprint.style.caps.resamples):
+    for attempt in range(1 + prepared.blueprint.target.caps.resamples):
         walker = Walker(job, prepared.syntax.vocabulary, random.Random(attempt))
         walker.catch_up(written_by_job)
         closing = walker.close_all(_MOST_TOKENS, deadline - thread_time())
@@ -37,7 +37,7 @@ def find_closing(prepared: Prepared, job: Job, ids: Sequence[int]) -> list[int] 
 
 
 def _passes(prepared: Prepared, ids: Sequence[int]) -> bool:
-    reply = Reply(prepared)
+    reply = CheckedReply(prepared)
     for token in ids:
         reply.take(token)
         if reply.unchecked and reply.check():

@@ -18,11 +18,11 @@ from turnrail.chat import (
 )
 from turnrail.grammar.blueprint import Blueprint, build
 from turnrail.grammar.demand import Budgets, Demand, read_demand, share_out
-from turnrail.grammar.style import Style
-from turnrail.grammar.turn import argument_rules
+from turnrail.grammar.target import GrammarTarget
+from turnrail.grammar.topology import argument_rules
 from turnrail.lazy import cached_property
-from turnrail.model.loading import ChatFormat, Model
-from turnrail.parsers.parser import Parser
+from turnrail.model.loading import BoundFormat, Model
+from turnrail.parsers.parser import ReplyParser
 from turnrail.parsers.syntax import Syntax
 from turnrail.prompt import Oversized
 
@@ -55,7 +55,7 @@ class Prepared:
 
     @property
     def syntax(self) -> Syntax:
-        return self.blueprint.style.syntax
+        return self.blueprint.target.syntax
 
     @property
     def stop_ids(self) -> tuple[int, ...]:
@@ -65,9 +65,9 @@ class Prepared:
     def demand(self) -> Demand:
         return self.blueprint.demand
 
-    def parser(self) -> Parser:
+    def parser(self) -> ReplyParser:
         tools = None if self.written else self.demand.tools
-        return Parser(
+        return ReplyParser(
             self.syntax, self.packed_prompt, tools=tools, json_answer=self.demand.answer is not None
         )
 
@@ -78,25 +78,25 @@ class Preparer:
         self._name = name
         self._caps = caps
         self._continues = continue_assistant
-        self._styles = {
-            shielded: Style(model.chat.syntax, caps, shielded=shielded)
+        self._targets = {
+            shielded: GrammarTarget(model.chat.syntax, caps, shielded=shielded)
             for shielded in (True, False)
             if model.chat
         }
 
     def prepare(self, request: ChatRequest, context_length: int, *, shielded: bool) -> Prepared:
         chat, request = self._supported(request)
-        style = self._styles[shielded]
+        target = self._targets[shielded]
         with self._within(context_length):
             finish_prompt = chat.renderer.start(
                 request, continue_by_default=self._continues, token_limit=context_length + COUNTED_EXCESS
             )
             # The schemas need nothing from the prompt, so their rules are cached while it is tokenized.
             demand = read_demand(request, self._caps)
-            argument_rules(style, demand)
+            argument_rules(target, demand)
             prompt = finish_prompt()
         limit = token_budget(self._name, len(prompt.packed), request.max_tokens, context_length)
-        mode = Parser(chat.syntax, prompt.packed).mode
+        mode = ReplyParser(chat.syntax, prompt.packed).mode
         thinking = prompt.thinking or mode == "think"
         budgets = share_out(limit, request.thinking.budget, self._caps, thinking=thinking)
         written = request.messages[-1].text.lstrip(_JSON_SPACE) if prompt.continued and demand.answer else ""
@@ -120,7 +120,7 @@ class Preparer:
             max_tokens=limit,
             sampling=sampling_for(self._model, request.sampling),
             budgets=budgets,
-            blueprint=build(style, mode, demand, budgets, continued=prompt.continued),
+            blueprint=build(target, mode, demand, budgets, continued=prompt.continued),
             written=written,
             warnings=tuple(warnings),
         )
@@ -132,7 +132,7 @@ class Preparer:
             prompt = chat.renderer.render(request, continue_by_default=self._continues, token_limit=limit)
         return len(prompt.packed) - prompt.uncounted
 
-    def _supported(self, request: ChatRequest) -> tuple[ChatFormat, ChatRequest]:
+    def _supported(self, request: ChatRequest) -> tuple[BoundFormat, ChatRequest]:
         """Refuse what the format cannot do. The order is part of the interface."""
         chat, model = self._model.chat, f"Model '{self._name}'"
         if chat is None:

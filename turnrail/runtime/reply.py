@@ -34,7 +34,7 @@ class _Hold:
     events: list[Event]
 
 
-class Reply:
+class CheckedReply:
     """Call `take` for each token until `over`, and `check` whenever it leaves a value `unchecked`."""
 
     def __init__(self, prepared: Prepared) -> None:
@@ -46,7 +46,7 @@ class Reply:
         self._prepared = prepared
         self._demand = prepared.demand
         self._loose = prepared.blueprint.loose
-        self._caps = prepared.blueprint.style.caps
+        self._caps = prepared.blueprint.target.caps
         self._vocabulary = prepared.syntax.vocabulary
         self._stop_ids = prepared.stop_ids
         self._tracing = prepared.request.trace or prepared.sampling.logprobs is not None

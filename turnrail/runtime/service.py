@@ -8,11 +8,11 @@ from turnrail.chat import Caps, ChatRequest, Refusal, TextRequest
 from turnrail.grammar.matcher import Constraint
 from turnrail.model.loading import Model
 from turnrail.parsers.syntax import Syntax
+from turnrail.runtime.chat_run import ChatRun, constrain
 from turnrail.runtime.compiler import Compiler
 from turnrail.runtime.engines.base import Engine
 from turnrail.runtime.prepare import Prepared, Preparer
-from turnrail.runtime.text_turn import TextTurn
-from turnrail.runtime.turn import Turn, constrain
+from turnrail.runtime.text_run import TextRun
 from turnrail.runtime.workers import Admission
 
 
@@ -71,33 +71,33 @@ class Service:
                 raise Refusal(message, "messages") from None
         return constraint
 
-    async def admit(self, request: ChatRequest, request_bytes: int = 0) -> Turn:
+    async def admit(self, request: ChatRequest, request_bytes: int = 0) -> ChatRun:
         """Do all that can end in a refusal. The engine is not touched until the turn's events are read.
 
         `request_bytes` decides which other requests it may have to wait for. Cancelling stops the work.
         """
         return await self.admission.pool(request_bytes).run(self._admit, request)
 
-    async def admit_text(self, request: TextRequest, request_bytes: int = 0) -> TextTurn:
+    async def admit_text(self, request: TextRequest, request_bytes: int = 0) -> TextRun:
         turn = await self.admission.pool(request_bytes).run(
-            TextTurn, request, self.model, self.engine, self.name, self.context_length
+            TextRun, request, self.model, self.engine, self.name, self.context_length
         )
         self.engine.check(turn.job)
         return turn
 
-    def _admit(self, request: ChatRequest) -> Turn:
+    def _admit(self, request: ChatRequest) -> ChatRun:
         prepared = self.prepare(request, portable=not self.engine.shielded)
         compiler, start = self._compiler_of(prepared), time.perf_counter()
         cold = compiler.cached(prepared.blueprint.tag_text) is None
         constraint = self.compile(prepared)
-        turn = Turn(
+        turn = ChatRun(
             prepared, constraint, self.engine, compiler, time.perf_counter() - start if cold else None
         )
         self.engine.check(turn.job)
         return turn
 
     def _compiler_of(self, prepared: Prepared) -> Compiler:
-        return self._compiler(prepared.syntax, prepared.blueprint.style.shielded)
+        return self._compiler(prepared.syntax, prepared.blueprint.target.shielded)
 
     def _compiler(self, syntax: Syntax, shielded: bool) -> Compiler:
         with self._lock:

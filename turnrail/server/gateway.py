@@ -17,14 +17,14 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from turnrail.chat import ChatError, ChatRequest, EngineFault, Event, Refusal, fold
 from turnrail.protocols.body import Json, dumps, parse_body
-from turnrail.protocols.protocol import Decoder, Encoder, Envelope, Heading, Order
+from turnrail.protocols.protocol import DecodedRequest, Decoder, Encoder, Envelope, Heading
 from turnrail.protocols.validation import invalid
+from turnrail.runtime.chat_run import ChatRun
 from turnrail.runtime.service import Service
-from turnrail.runtime.turn import Turn
 from turnrail.server.access import check_access
 from turnrail.server.body import read_body
 from turnrail.server.exchange import Exchange, log
-from turnrail.server.generation import AnyTurn, Generations
+from turnrail.server.generation import Generations, Run
 from turnrail.server.metrics import Metrics
 from turnrail.server.settings import Settings
 from turnrail.server.stream import EventStream
@@ -103,7 +103,7 @@ class Gateway:
         pool = self.service.admission.pool(len(raw))
         return await pool.run(lambda: work(parse_body(raw, self.settings.max_json_depth)))
 
-    async def _admit(self, raw: bytes, decode: Decoder) -> tuple[Order, AnyTurn]:
+    async def _admit(self, raw: bytes, decode: Decoder) -> tuple[DecodedRequest, Run]:
         order = await self._work_on(raw, decode)
         if order.choices > self.settings.max_choices:
             raise invalid("n", f"at most {self.settings.max_choices} choices are allowed")
@@ -116,7 +116,7 @@ class Gateway:
         self.metrics.observe_compile(turn.compile_seconds)
         return order, turn
 
-    async def _generate(self, exchange: Exchange, order: Order, turn: AnyTurn) -> None:
+    async def _generate(self, exchange: Exchange, order: DecodedRequest, turn: Run) -> None:
         heading = Heading(exchange.id, int(time.time()), self.service.name, tuple(turn.warnings))
         deliver = self._stream if order.stream else self._buffer
         try:
@@ -124,7 +124,7 @@ class Gateway:
         finally:
             await self._record(exchange, turn, order)
 
-    async def _stream(self, exchange: Exchange, turn: AnyTurn, order: Order, encoder: Encoder) -> None:
+    async def _stream(self, exchange: Exchange, turn: Run, order: DecodedRequest, encoder: Encoder) -> None:
         stream = EventStream(exchange, encoder, self.settings.keep_alive_seconds)
         generation = partial(self._generations.run, exchange, turn, order.choices, stream.take)
         try:
@@ -133,7 +133,7 @@ class Gateway:
             await stream.cut(_stopping())
             raise
 
-    async def _buffer(self, exchange: Exchange, turn: AnyTurn, order: Order, encoder: Encoder) -> None:
+    async def _buffer(self, exchange: Exchange, turn: Run, order: DecodedRequest, encoder: Encoder) -> None:
         choices: list[list[Event]] = [[] for _ in range(order.choices)]
 
         async def take(choice: int, event: Event) -> None:
@@ -144,8 +144,8 @@ class Gateway:
         )
         await _reply(exchange, encoder.buffered([fold(events) for events in choices]))
 
-    async def _record(self, exchange: Exchange, turn: AnyTurn, order: Order) -> None:
-        if self.settings.record is None or not isinstance(turn, Turn):
+    async def _record(self, exchange: Exchange, turn: Run, order: DecodedRequest) -> None:
+        if self.settings.record is None or not isinstance(turn, ChatRun):
             return
         try:
             for choice in range(order.choices):

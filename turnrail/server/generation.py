@@ -6,12 +6,12 @@ from collections.abc import Awaitable, Callable
 from contextlib import aclosing
 
 from turnrail.chat import Event, Finished
-from turnrail.runtime.text_turn import TextTurn
-from turnrail.runtime.turn import Turn
+from turnrail.runtime.chat_run import ChatRun
+from turnrail.runtime.text_run import TextRun
 from turnrail.server.exchange import Exchange
 from turnrail.server.metrics import Metrics
 
-AnyTurn = Turn | TextTurn
+Run = ChatRun | TextRun
 Sink = Callable[[int, Event], Awaitable[None]]
 
 
@@ -20,7 +20,7 @@ class Generations:
         self._places = asyncio.Semaphore(max_running)
         self._metrics = metrics
 
-    async def run(self, exchange: Exchange, turn: AnyTurn, choices: int, sink: Sink) -> None:
+    async def run(self, exchange: Exchange, turn: Run, choices: int, sink: Sink) -> None:
         """Give every choice's events to `sink`. The first failure cancels the other choices."""
         try:
             async with asyncio.TaskGroup() as group:
@@ -29,7 +29,7 @@ class Generations:
         except ExceptionGroup as failures:
             raise failures.exceptions[0] from None
 
-    async def _run_choice(self, exchange: Exchange, turn: AnyTurn, choice: int, sink: Sink) -> None:
+    async def _run_choice(self, exchange: Exchange, turn: Run, choice: int, sink: Sink) -> None:
         metrics = self._metrics
         gauge = metrics.queued
         gauge.inc()

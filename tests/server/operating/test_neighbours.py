@@ -29,7 +29,7 @@ from turnrail.prompt.renderer import Renderer
 from turnrail.runtime import trial
 from turnrail.runtime.compiler import Compiler
 from turnrail.runtime.engines.walker import Walker
-from turnrail.runtime.reply import Reply
+from turnrail.runtime.reply import CheckedReply
 from turnrail.runtime.service import Service
 from turnrail.runtime.workers import Workers, settle
 from turnrail.server.app import Settings, create_app
@@ -96,13 +96,13 @@ def test_small_requests_pass_any_number_of_large_ones(url, monkeypatch):
 
 
 def test_a_final_check_waits_for_no_other(url, monkeypatch):
-    check = Reply.check
+    check = CheckedReply.check
     with opened_afterwards(Gate()) as gate, ExitStack() as clients:
-        monkeypatch.setattr(Reply, "check", gate.guard(check))
+        monkeypatch.setattr(CheckedReply, "check", gate.guard(check))
         for _ in range(12):
             clients.enter_context(send(url, CHAT, CALL))
         wait_until(lambda: gate.free == -12)
-        monkeypatch.setattr(Reply, "check", check)
+        monkeypatch.setattr(CheckedReply, "check", check)
         assert httpx.post(url + CHAT, json=CALL, timeout=30).status_code == 200
 
 

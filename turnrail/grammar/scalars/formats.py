@@ -24,7 +24,7 @@ from turnrail.grammar.scalars.format_checks import Check, parsed_by, stock
 
 
 @dataclass(frozen=True, slots=True)
-class Format:
+class StringFormat:
     pattern: str
     """What the grammar admits, for the whole text."""
     check: Check | None = None
@@ -89,9 +89,9 @@ def _email(extra: str = "") -> str:
     return rf"{atom}(\.{atom})*@({_label(extra)}\.)+{top_level}"
 
 
-def _base64(symbols: str, padding: str) -> Format:
+def _base64(symbols: str, padding: str) -> StringFormat:
     one = f"[a-zA-Z0-9{symbols}]"
-    return Format(f"({one}{{4}})*({one}{{2}}(==){padding}|{one}{{3}}={padding})?")
+    return StringFormat(f"({one}{{4}})*({one}{{2}}(==){padding}|{one}{{3}}={padding})?")
 
 
 _PORT = "(6553[0-5]|655[0-2][0-9]|65[0-4][0-9]{2}|6[0-4][0-9]{3}|[1-5]?[0-9]{1,4})"
@@ -129,50 +129,52 @@ def _uuid(version: str, variant: str) -> str:
     return f"{_HEX}{{8}}-{_HEX}{{4}}-{version}{_HEX}{{3}}-{variant}{_HEX}{{3}}-{_HEX}{{12}}"
 
 
-def _versioned_uuid(version: int) -> Format:
+def _versioned_uuid(version: int) -> StringFormat:
     has_version = parsed_by(lambda text: UUID(text).version == version)
-    return Format(_uuid(str(version), "[89abAB]"), lenient=has_version)
+    return StringFormat(_uuid(str(version), "[89abAB]"), lenient=has_version)
 
 
-def _addresses(pattern: str, parse: Callable[[str], object]) -> Format:
-    return Format(pattern, parsed_by(parse), parsed_by(parse))
+def _addresses(pattern: str, parse: Callable[[str], object]) -> StringFormat:
+    return StringFormat(pattern, parsed_by(parse), parsed_by(parse))
 
 
 FORMATS = {
-    "date": Format(_DATE, standard=_ANY_DATE),
-    "time": Format(_TIME, standard=_ANY_TIME),
-    "date-time": Format(f"{_DATE}[Tt]{_TIME}", standard=f"{_ANY_DATE}[Tt]{_ANY_TIME}"),
-    "duration": Format(f"P({_DAYS}({_SPAN})?|{_SPAN}|{_COUNT}W)", lenient=stock("duration")),
-    "email": Format(_email(), checks.is_email, stock("email")),
-    "idn-email": Format(_email(_BEYOND_ASCII), checks.is_email, stock("idn-email")),
-    "hostname": Format(_hostname(), checks.is_hostname, stock("hostname")),
-    "idn-hostname": Format(_hostname(_BEYOND_ASCII), checks.is_idn_hostname, stock("idn-hostname")),
-    "ipv4": Format(_IPV4),
-    "ipv6": Format(_IPV6),
-    "uuid": Format(_uuid(_HEX, _HEX), lenient=stock("uuid")),
-    "uri": Format(_uri("", relative=False), parsed_by(Url), stock("uri")),
-    "uri-reference": Format(_uri("", relative=True), checks.has_valid_addresses, stock("uri-reference")),
-    "iri": Format(_uri(_INTERNATIONAL, relative=False), parsed_by(Url), checks.as_uri(stock("uri"))),
-    "iri-reference": Format(
+    "date": StringFormat(_DATE, standard=_ANY_DATE),
+    "time": StringFormat(_TIME, standard=_ANY_TIME),
+    "date-time": StringFormat(f"{_DATE}[Tt]{_TIME}", standard=f"{_ANY_DATE}[Tt]{_ANY_TIME}"),
+    "duration": StringFormat(f"P({_DAYS}({_SPAN})?|{_SPAN}|{_COUNT}W)", lenient=stock("duration")),
+    "email": StringFormat(_email(), checks.is_email, stock("email")),
+    "idn-email": StringFormat(_email(_BEYOND_ASCII), checks.is_email, stock("idn-email")),
+    "hostname": StringFormat(_hostname(), checks.is_hostname, stock("hostname")),
+    "idn-hostname": StringFormat(_hostname(_BEYOND_ASCII), checks.is_idn_hostname, stock("idn-hostname")),
+    "ipv4": StringFormat(_IPV4),
+    "ipv6": StringFormat(_IPV6),
+    "uuid": StringFormat(_uuid(_HEX, _HEX), lenient=stock("uuid")),
+    "uri": StringFormat(_uri("", relative=False), parsed_by(Url), stock("uri")),
+    "uri-reference": StringFormat(
+        _uri("", relative=True), checks.has_valid_addresses, stock("uri-reference")
+    ),
+    "iri": StringFormat(_uri(_INTERNATIONAL, relative=False), parsed_by(Url), checks.as_uri(stock("uri"))),
+    "iri-reference": StringFormat(
         _uri(_INTERNATIONAL, relative=True), checks.has_valid_addresses, checks.as_uri(stock("uri-reference"))
     ),
-    "uri-template": Format(_template(3), lenient=checks.may_be_template, standard=_template(4)),
-    "json-pointer": Format(_POINTER),
+    "uri-template": StringFormat(_template(3), lenient=checks.may_be_template, standard=_template(4)),
+    "json-pointer": StringFormat(_POINTER),
     # jsonschema refuses a digit after any zero, leading or not.
-    "relative-json-pointer": Format(
+    "relative-json-pointer": StringFormat(
         f"(0|[1-9]{{1,4}}0?)(#|{_POINTER})",
         lenient=stock("relative-json-pointer"),
         standard=f"(0|[1-9][0-9]*)([+-][1-9][0-9]*)?(#|{_POINTER})",
     ),
-    "regex": Format(r"[\s\S]*", checks.is_portable_regex, checks.is_some_regex),
+    "regex": StringFormat(r"[\s\S]*", checks.is_portable_regex, checks.is_some_regex),
     # The rest are pydantic's.
     **{f"uuid{version}": _versioned_uuid(version) for version in (1, 3, 4, 5, 6, 7, 8)},
-    "name-email": Format(
+    "name-email": StringFormat(
         rf"[^<>\0-\x1f]*<{_email(_BEYOND_ASCII)}>|{_email(_BEYOND_ASCII)}",
         checks.is_named_email,
         checks.is_named_email,
     ),
-    "ipvanyaddress": Format(f"{_IPV4}|{_IPV6}", lenient=parsed_by(ip_address)),
+    "ipvanyaddress": StringFormat(f"{_IPV4}|{_IPV6}", lenient=parsed_by(ip_address)),
     "ipv4interface": _addresses(_IPV4_BLOCK, IPv4Interface),
     "ipv6interface": _addresses(_IPV6_BLOCK, IPv6Interface),
     "ipvanyinterface": _addresses(f"{_IPV4_BLOCK}|{_IPV6_BLOCK}", ip_interface),

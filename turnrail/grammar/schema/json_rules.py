@@ -11,10 +11,10 @@ from turnrail.grammar.scalars import NumberLimits, StringLimits, number_fragment
 from turnrail.grammar.schema import limits
 from turnrail.grammar.schema.forms import Form, Items, Members, Value, choices
 from turnrail.grammar.schema.key_order import KeyOrders, Setting
+from turnrail.grammar.schema.orders import Layout, Tally, Walk, counting, laid_out
 from turnrail.grammar.schema.scalar_budget import ScalarBudget, Unaffordable
 from turnrail.grammar.schema.shapes import Constants, Number, Scalar, Text
-from turnrail.grammar.schema.walks import Layout, Tally, Walk, counting, laid_out
-from turnrail.grammar.style import Style
+from turnrail.grammar.target import GrammarTarget
 
 _INLINE_DEPTH = 16
 _MOST_REPEATS = 1_000_000
@@ -26,8 +26,8 @@ _quote = json.encoder.encode_basestring
 class JsonRules:
     """Collects the rules of one fragment. `stem` names its recursive rules, so it must determine them."""
 
-    def __init__(self, style: Style, stem: str, *, also_sorted: bool, in_call: bool = False) -> None:
-        self.style = style
+    def __init__(self, target: GrammarTarget, stem: str, *, also_sorted: bool, in_call: bool = False) -> None:
+        self.target = target
         self.rules = Rules()
         self.exact = True
         self._stem = stem
@@ -40,7 +40,7 @@ class JsonRules:
         self._postponed: dict[Value, str] = {}
         self._scalars = ScalarBudget()
         self._states = limits.Allowance(limits.STATES_BUDGET)
-        self._space = self.rules.add("ws", f'Regex("[ \\t\\n]{{0,{style.caps.whitespace}}}")')
+        self._space = self.rules.add("ws", f'Regex("[ \\t\\n]{{0,{target.caps.whitespace}}}")')
         self._comma = f'"," {self._space}'
 
     def fragment(self, expression: str) -> Fragment:
@@ -55,7 +55,7 @@ class JsonRules:
         if value in self._expressions:
             return self._expressions[value]
         if value.shared:
-            self._expressions[value] = self.adopt(_shared(self.style, value))
+            self._expressions[value] = self.adopt(_shared(self.target, value))
             return self._expressions[value]
         if value in self._open or len(self._open) == _INLINE_DEPTH:
             return self._postponed.setdefault(value, f"{self._stem}_{len(self._postponed)}")
@@ -72,7 +72,7 @@ class JsonRules:
                 case Constants():
                     self._forms[form] = self.named(map(self.constant, form.values.values()))
                 case Text():
-                    self._forms[form] = self.text(form.limits, quoted=True, forbidden=self.style.forbidden)
+                    self._forms[form] = self.text(form.limits, quoted=True, forbidden=self.target.forbidden)
                 case Number():
                     self._forms[form] = self._number(form.limits)
                 case Items():
@@ -111,7 +111,7 @@ class JsonRules:
             key: f"{self._string(key, ':')} {self._space} {self.value(value)}"
             for key, value in form.declared.items()
         }
-        forbidden = self.style.forbidden
+        forbidden = self.target.forbidden
         free = [
             f'{self.text(key, quoted=True, forbidden=forbidden)} ":" {self._space} {self.value(value)}'
             for key, value in form.free
@@ -191,13 +191,13 @@ class JsonRules:
 
     def _string(self, text: str, suffix: str = "") -> str:
         spellings = [_quote(text)] if text.isascii() else [_quote(text), json.dumps(text)]
-        if any(map(self.style.forbids, spellings)):
-            firsts = {banned[0] for banned in self.style.forbidden}
+        if any(map(self.target.forbids, spellings)):
+            firsts = {banned[0] for banned in self.target.forbidden}
             spellings = ['"' + "".join(_escaped(c) if c in firsts else _quote(c)[1:-1] for c in text) + '"']
         return either([literal(spelled + suffix) for spelled in spellings])
 
     def _number(self, wanted: NumberLimits) -> str:
-        digits, plain = self.style.caps.digits, NumberLimits(wanted.integer)
+        digits, plain = self.target.caps.digits, NumberLimits(wanted.integer)
         with suppress(Unaffordable):
             if fragment := self._scalars.number(wanted, digits):
                 return self.adopt(fragment)
@@ -266,8 +266,8 @@ class JsonRules:
 
 
 @lru_cache(maxsize=256)
-def _shared(style: Style, value: Value) -> Fragment:
-    writer = JsonRules(style, "", also_sorted=False)
+def _shared(target: GrammarTarget, value: Value) -> Fragment:
+    writer = JsonRules(target, "", also_sorted=False)
     return writer.fragment(writer.form(value.forms[0]))
 
 

@@ -19,7 +19,7 @@ from typing import Literal
 
 from turnrail.grammar.schema import limits
 from turnrail.grammar.schema.forms import Members
-from turnrail.grammar.schema.walks import Layout, Tally
+from turnrail.grammar.schema.orders import Layout, Tally
 
 Setting = Literal["answer", "arguments", "call", "block"]
 """Where an object stands: anywhere in an answer, as the arguments of a call, or inside them. A "block" is a

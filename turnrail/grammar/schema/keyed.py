@@ -10,7 +10,7 @@ from turnrail.grammar.schema.forms import Form, Items, Members, Value
 from turnrail.grammar.schema.json_rules import JsonRules
 from turnrail.grammar.schema.raw import RawStrings
 from turnrail.grammar.schema.shapes import Constants, Number, Scalar, Text, lower_of
-from turnrail.grammar.style import Style
+from turnrail.grammar.target import GrammarTarget
 from turnrail.parsers.description import MAX_HOLE, Kind
 
 MAX_FREE_KEY = 64
@@ -34,23 +34,23 @@ def kinds(form: Form) -> set[Kind]:
 class _Markup:
     """A format's heads and tail as expressions."""
 
-    def __init__(self, style: Style) -> None:
-        calls = style.syntax.format.calls
+    def __init__(self, target: GrammarTarget) -> None:
+        calls = target.syntax.format.calls
         assert calls and calls.keyed, "only a keyed format has heads"
         self.codec = codec = calls.keyed
         before, after = codec.head.split("{key}")
-        self.before = style.marker(before)
-        self.tail = style.marker(codec.tail)
+        self.before = target.marker(before)
+        self.tail = target.marker(codec.tail)
         marks = dict(codec.type_marks)
-        self._after = {kind: style.marker(after.replace("{type}", mark)) for kind, mark in marks.items()}
-        self._unmarked = style.marker(after)
-        following = style.syntax.pieces(codec.key_end)[0]
+        self._after = {kind: target.marker(after.replace("{type}", mark)) for kind, mark in marks.items()}
+        self._unmarked = target.marker(after)
+        following = target.syntax.pieces(codec.key_end)[0]
         self.key_end = following if isinstance(following, str) else ""
         """The text that ends a key, unless a control token does."""
         # A free key holds nothing that would need an escape.
         unsafe = [self.key_end[:1], "\n", *(plain for plain, _ in codec.escapes)]
         # Nor may its end and the head's together spell a control token, as `<think` and `>` would.
-        controls = [word.partition(unsafe[0])[0] if unsafe[0] else word for word in style.forbidden]
+        controls = [word.partition(unsafe[0])[0] if unsafe[0] else word for word in target.forbidden]
         self.key_forbidden = tuple(dict.fromkeys(filter(None, [*controls, *unsafe])))
 
     def after_key(self, kind: Kind) -> str:
@@ -64,8 +64,8 @@ class KeyedRules:
     def __init__(self, json: JsonRules) -> None:
         self._json = json
         self._rules = json.rules
-        self._style = json.style
-        self._markup = _markup(json.style)
+        self._target = json.target
+        self._markup = _markup(json.target)
         self._codec = self._markup.codec
         # xgrammar works out a mask for each copy of a text, so all the heads start with one rule.
         self._lead = self._rules.apart("lead", self._markup.before)
@@ -90,7 +90,7 @@ class KeyedRules:
         walks = self._json.walks(form, members, free, "arguments", lead=self._lead)
         ways = [found for walk, steps in walks if (found := walk.write(self._rules, steps))]
         if walks[0][0].may_be_empty:
-            ways += [EMPTY, self._style.marker(self._codec.blank)]
+            ways += [EMPTY, self._target.marker(self._codec.blank)]
         return ways
 
     def _key(self, key: str) -> str | None:
@@ -104,14 +104,14 @@ class KeyedRules:
         return self._json.text(bounded, quoted=False, forbidden=self._markup.key_forbidden)
 
     def _verbatim(self, text: str, following: str = "") -> str:
-        if self._style.forbids(text + following):
+        if self._target.forbids(text + following):
             # Only its ids tell this text from the control token that it spells.
-            return sequence(*(f"Token({token})" for token in self._style.syntax.vocabulary.encode(text)))
+            return sequence(*(f"Token({token})" for token in self._target.syntax.vocabulary.encode(text)))
         return literal(text)
 
     def _value(self, value: Value) -> str | None:
         if value not in self._values:
-            shared = value.shared and self._json.adopt(_shared(self._style, value))
+            shared = value.shared and self._json.adopt(_shared(self._target, value))
             self._values[value] = shared or self.after_key(value)
         return self._values[value]
 
@@ -145,6 +145,6 @@ class KeyedRules:
 
 
 @lru_cache(maxsize=256)
-def _shared(style: Style, value: Value) -> Fragment:
-    writer = JsonRules(style, "", also_sorted=False)
+def _shared(target: GrammarTarget, value: Value) -> Fragment:
+    writer = JsonRules(target, "", also_sorted=False)
     return writer.fragment(KeyedRules(writer).after_key(value) or EMPTY)

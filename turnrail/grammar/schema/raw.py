@@ -23,12 +23,12 @@ class RawStrings:
     def __init__(self, json: JsonRules, codec: Keyed) -> None:
         self._json = json
         self._rules = json.rules
-        self._style = style = json.style
+        self._target = target = json.target
         self._codec = codec
         self._scalars = ScalarBudget()  # Apart, so that rules for slips leave no other value loose.
         self._tag = codec.tail.strip("\n")
-        self._tail = style.marker(codec.tail)
-        self._closers = () if style.syntax.has_control(codec.tail) else (codec.tail.rstrip("\n"),)
+        self._tail = target.marker(codec.tail)
+        self._closers = () if target.syntax.has_control(codec.tail) else (codec.tail.rstrip("\n"),)
 
     def can_hold(self, value: str) -> bool:
         """Whether the parser would read this constant whole."""
@@ -42,9 +42,9 @@ class RawStrings:
         codec, plain = self._codec, limits == StringLimits()
         if plain and codec.loose_tail:
             return [self._free_text, EMPTY]
-        if plain and not self._style.shielded and isinstance(self._style.syntax.pieces(codec.tail)[0], int):
-            return [sequence(self._style.any_tokens(self._rules), self._endings)]
-        forbidden = self._style.forbidden + self._closers + ((codec.key_start,) if codec.loose_tail else ())
+        if plain and not self._target.shielded and isinstance(self._target.syntax.pieces(codec.tail)[0], int):
+            return [sequence(self._target.any_tokens(self._rules), self._endings)]
+        forbidden = self._target.forbidden + self._closers + ((codec.key_start,) if codec.loose_tail else ())
         text = self._json.text(limits, quoted=False, forbidden=forbidden)
         if not self._slips or limits == StringLimits(max_length=limits.max_length):
             return [sequence(text, self._endings)]
@@ -53,7 +53,7 @@ class RawStrings:
     def _slipping(self, limits: StringLimits, text: str) -> list[str]:
         """The values that may end in a slip: those whose limits are met before anything like markup."""
         with suppress(Unaffordable):
-            line = self._scalars.string(limits, quoted=False, forbidden=(*self._style.forbidden, "\n", "<"))
+            line = self._scalars.string(limits, quoted=False, forbidden=(*self._target.forbidden, "\n", "<"))
             # If it is the same text, the limits already mask a slip at its first character.
             if line and line.exact and line.expression != text:
                 onward = [self._endings]
@@ -71,7 +71,7 @@ class RawStrings:
         if self._codec.loose_tail:
             # A misspelt tag passes as text here, and the parser cuts it off.
             return [literal(text) for text in ("\n", self._tag, self._tag + "\n")]
-        return [self._style.marker(tail) for tail in self._codec.other_tails]
+        return [self._target.marker(tail) for tail in self._codec.other_tails]
 
     @cached_property
     def _free_text(self) -> str:
@@ -82,11 +82,11 @@ class RawStrings:
         """
         rules, tag = self._rules, literal(self._tag)
         start, end = self._codec.key_start, self._codec.key_end.rstrip("\n")
-        forbidden = (*self._style.forbidden, self._tag + start)
+        forbidden = (*self._target.forbidden, self._tag + start)
         name = f"raw_{digest(repr(forbidden))}"
         quoted = f"{name}_quoted"
         key = regex_rule(rules, "key", rf"[^<{end}\n]*")
-        rest = texts.one_line(rules, (*texts.stems(self._style.forbidden), self._tag + start), matching=".+")
+        rest = texts.one_line(rules, (*texts.stems(self._target.forbidden), self._tag + start), matching=".+")
         onward = either([self._endings, sequence(_NEWLINE, name), sequence(tag, quoted)])
         rules.define(quoted, sequence(literal(start), key, literal(end), rest, onward))
         # The body cannot end in the tag, which is how a quotation is kept from the line below one.

@@ -8,7 +8,15 @@ from pydantic import Field
 from turnrail.protocols.constraints import Advice, Kind
 from turnrail.protocols.thinking import ThinkingBody
 from turnrail.protocols.tools import WireTool, schema_advice
-from turnrail.protocols.validation import Past, PastTurn, SampledBody, TokenCount, TokenId, TopLogprobs, Wire
+from turnrail.protocols.validation import (
+    BodyModel,
+    Past,
+    PastTurn,
+    SampledBody,
+    TokenCount,
+    TokenId,
+    TopLogprobs,
+)
 from turnrail.replay.recording import Recording
 
 PlainChoice = Literal["auto", "none", "required"]
@@ -31,14 +39,14 @@ class Function(WireTool):
     parameters: dict[str, Any] | None = None
 
 
-class Grammar(Wire):
+class Grammar(BodyModel):
     INSTEAD = schema_advice(_IN_CUSTOM)
 
     syntax: Literal["regex", "lark"]
     definition: str
 
 
-class CustomFormat(Wire):
+class CustomFormat(BodyModel):
     INSTEAD = schema_advice(_IN_CUSTOM)
 
     type: Literal["text", "grammar"]
@@ -52,7 +60,7 @@ class Custom(WireTool):
     format: CustomFormat | None = None
 
 
-class Declared(Wire):
+class Declared(BodyModel):
     HARMLESS = frozenset({"cache_control"})
     LOOKALIKES = WireTool.LOOKALIKES
     INSTEAD = schema_advice(f"{_IN_FUNCTION}, and {_IN_CUSTOM.removeprefix('state ')}")
@@ -63,24 +71,24 @@ class Declared(Wire):
     custom: Custom | None = None
 
 
-class Name(Wire):
+class Name(BodyModel):
     name: str
 
 
-class Reference(Wire):
+class Reference(BodyModel):
     type: Literal["function", "custom"]
     function: Name | None = None
     custom: Name | None = None
 
 
-class AllowedTools(Wire):
+class AllowedTools(BodyModel):
     INSTEAD = _IN_CHOICE
 
     mode: Literal["auto", "required"]
     tools: list[Reference]
 
 
-class Choice(Wire):
+class Choice(BodyModel):
     INSTEAD = _IN_CHOICE
 
     type: Literal["function", "custom", "allowed_tools"]
@@ -127,7 +135,7 @@ class PastMessage(PastTurn):
     audio: Any = None
 
 
-class Described(Wire):
+class Described(BodyModel):
     INSTEAD = _IN_RESPONSE_FORMAT
 
     description: str | None = None
@@ -146,7 +154,7 @@ class ResponseFormat(Described):
     json_schema: JsonSchema | None = None
 
 
-class StreamOptions(Wire):
+class StreamOptions(BodyModel):
     include_usage: bool | None = None
 
 
@@ -207,7 +215,7 @@ class ChatBody(OpenAIBody, ThinkingBody):
     trace: bool | None = None
 
 
-class ReplayBody(Wire):
+class ReplayBody(BodyModel):
     HARMLESS = frozenset(Recording.model_fields)
     INSTEAD = dict.fromkeys(ChatBody.INSTEAD, "state it inside `request`")
 

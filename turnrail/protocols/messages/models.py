@@ -10,7 +10,7 @@ from turnrail.protocols.body import Json
 from turnrail.protocols.constraints import Advice, Kind
 from turnrail.protocols.thinking import Effort, ThinkingBody, ThinkingSwitch, switch
 from turnrail.protocols.tools import WireTool, schema_advice
-from turnrail.protocols.validation import Past, PastTurn, TokenCount, Wire
+from turnrail.protocols.validation import BodyModel, Past, PastTurn, TokenCount
 
 Content = str | list[Json]
 
@@ -71,7 +71,7 @@ class WireMessage(PastTurn):
     clear_at: Literal["never", "next_user_message"] | None = None
 
 
-class ToolHead(Wire):
+class ToolHead(BodyModel):
     type: str | None = None
 
 
@@ -91,7 +91,7 @@ _IN_CHOICE = {
 _IN_FORMAT = "state it as a schema in `output_config.format.schema`"
 
 
-class WireToolChoice(Wire):
+class WireToolChoice(BodyModel):
     INSTEAD = _IN_CHOICE
 
     type: Literal["auto", "any", "tool", "none"]
@@ -104,14 +104,14 @@ class WireThinking(ThinkingSwitch):
     display: str | None = None
 
 
-class OutputFormat(Wire):
+class OutputFormat(BodyModel):
     INSTEAD = schema_advice(_IN_FORMAT)
 
     type: Literal["json_schema"]
     json_schema: Json = Field(alias="schema")
 
 
-class OutputConfig(Wire):
+class OutputConfig(BodyModel):
     INSTEAD = schema_advice(_IN_FORMAT)
 
     effort: Effort | None = None

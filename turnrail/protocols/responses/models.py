@@ -11,7 +11,7 @@ from turnrail.protocols.body import Json
 from turnrail.protocols.constraints import Advice, Kind
 from turnrail.protocols.thinking import ReasoningSwitch, ThinkingBody
 from turnrail.protocols.tools import MAX_TOOLS, WireTool, schema_advice
-from turnrail.protocols.validation import Past, PastTurn, TokenCount, TopLogprobs, Wire
+from turnrail.protocols.validation import BodyModel, Past, PastTurn, TokenCount, TopLogprobs
 
 Content = str | list[Json]
 Name = Annotated[str, Field(min_length=1)]
@@ -83,7 +83,7 @@ class FunctionTool(WireTool):
     parameters: Json | None = None
 
 
-class InputFormat(Wire):
+class InputFormat(BodyModel):
     INSTEAD = _IN_CUSTOM
 
     type: Literal["text", "grammar"]
@@ -98,7 +98,7 @@ class CustomTool(WireTool):
     format: InputFormat | None = None
 
 
-class Namespace(Wire):
+class Namespace(BodyModel):
     INSTEAD = schema_advice("state it on a tool inside the namespace's `tools`")
 
     type: str
@@ -107,7 +107,7 @@ class Namespace(Wire):
     tools: list[Json]
 
 
-class ChosenTool(Wire):
+class ChosenTool(BodyModel):
     INSTEAD = _IN_CHOICE
 
     type: str
@@ -115,7 +115,7 @@ class ChosenTool(Wire):
     namespace: str | None = None
 
 
-class AllowedTools(Wire):
+class AllowedTools(BodyModel):
     INSTEAD = _IN_CHOICE
 
     type: str
@@ -123,7 +123,7 @@ class AllowedTools(Wire):
     tools: Annotated[list[Json], Field(max_length=MAX_TOOLS)]
 
 
-class TextFormat(Wire):
+class TextFormat(BodyModel):
     """A `json_object` may hold a `schema`, as on chat."""
 
     INSTEAD = _IN_FORMAT
@@ -135,7 +135,7 @@ class TextFormat(Wire):
     strict: bool | None = None
 
 
-class TextConfig(Wire):
+class TextConfig(BodyModel):
     INSTEAD = _IN_FORMAT
 
     format: Json | None = None

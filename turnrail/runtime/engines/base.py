@@ -9,7 +9,7 @@ from turnrail.grammar.matcher import Constraint
 
 
 class EngineUnusable(Exception):
-    """The engine cannot serve. The message is one sentence, with the mend."""
+    """The engine cannot serve. The message is one sentence, with the fix."""
 
 
 @dataclass(frozen=True, slots=True)

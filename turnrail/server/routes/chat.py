@@ -15,7 +15,7 @@ from turnrail.protocols.body import Json
 from turnrail.protocols.chat import models
 from turnrail.protocols.chat.decode import decode_chat, read_request
 from turnrail.protocols.chat.encode import ChatEncoder
-from turnrail.protocols.protocol import Heading, Order, openai_envelope
+from turnrail.protocols.protocol import DecodedRequest, Heading, openai_envelope
 from turnrail.protocols.reading import Reading
 from turnrail.protocols.validation import invalid
 from turnrail.replay.tokens import replay_blocking
@@ -52,7 +52,7 @@ def _rendered(service: Service, body: Json, *, explain: bool = False) -> Json:
     return rendered | {"prompt": prompt, "prompt_pieces": pieces, "outline": prepared.blueprint.outline()}
 
 
-def _order(vocabulary: Vocabulary, raw: Json) -> Order:
+def _order(vocabulary: Vocabulary, raw: Json) -> DecodedRequest:
     body, request = read_request(raw, Reading())
     encoder = partial(
         ChatEncoder,
@@ -62,7 +62,7 @@ def _order(vocabulary: Vocabulary, raw: Json) -> Order:
         choices=body.n or 1,
         include_usage=body.include_usage,
     )
-    return Order(request, encoder, bool(body.stream), body.n or 1)
+    return DecodedRequest(request, encoder, bool(body.stream), body.n or 1)
 
 
 def _custom_tools(body: models.ChatBody) -> frozenset[str]:

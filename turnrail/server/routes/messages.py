@@ -10,7 +10,7 @@ from turnrail.protocols.messages.decode import read_request
 from turnrail.protocols.messages.encode import MessageEncoder
 from turnrail.protocols.messages.errors import ThreadRefused, envelope
 from turnrail.protocols.messages.models import MessagesBody, PromptBody
-from turnrail.protocols.protocol import Order
+from turnrail.protocols.protocol import DecodedRequest
 from turnrail.protocols.reading import Reading
 from turnrail.server.gateway import Gateway
 
@@ -30,12 +30,12 @@ def routes(gateway: Gateway) -> list[Route]:
     ]
 
 
-def decode(raw: Json) -> Order:
+def decode(raw: Json) -> DecodedRequest:
     reading = Reading()
     body = reading.read(MessagesBody, _threadless(raw))
     omit_thinking = body.thinking is not None and body.thinking.display == "omitted"
     encoder = partial(MessageEncoder, omit_thinking=omit_thinking)
-    return Order(read_request(body, body.max_tokens, reading), encoder, bool(body.stream))
+    return DecodedRequest(read_request(body, body.max_tokens, reading), encoder, bool(body.stream))
 
 
 def _threadless(raw: Json) -> Json:

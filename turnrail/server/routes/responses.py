@@ -8,7 +8,7 @@ from starlette.routing import Route
 
 from turnrail.chat import Refusal
 from turnrail.protocols.body import Json, dumps
-from turnrail.protocols.protocol import Order
+from turnrail.protocols.protocol import DecodedRequest
 from turnrail.protocols.responses.decode import decode
 from turnrail.protocols.responses.encode import ResponseEncoder, envelope
 from turnrail.protocols.responses.store import ResponseStore
@@ -20,13 +20,13 @@ def routes(gateway: Gateway) -> list[Route]:
     service, settings = gateway.service, gateway.settings
     store = ResponseStore(settings.response_store_bytes)
 
-    def order(raw: Json) -> Order:
+    def order(raw: Json) -> DecodedRequest:
         decoded = decode(raw, store, settings.max_body_bytes)
         save = None
         if decoded.body.store is not False:
             save = partial(store.save, history=[dumps(item.fields) for item in decoded.items])
         encoder = partial(ResponseEncoder, decoded=decoded, vocabulary=service.model.vocabulary, save=save)
-        return Order(decoded.request, encoder, bool(decoded.body.stream))
+        return DecodedRequest(decoded.request, encoder, bool(decoded.body.stream))
 
     def count(raw: Json) -> Json:
         request = decode(raw, store, settings.max_body_bytes).request

@@ -20,7 +20,7 @@ _EVENT_BYTES = 1 << 26
 
 
 @dataclass(frozen=True, slots=True)
-class Patience:
+class Timeouts:
     """How long to wait for an engine, in seconds."""
 
     connect: float = 10
@@ -95,9 +95,9 @@ class EventStream:
 class Client:
     """Every failure is an `EngineFault`. No proxy or redirect is followed: prompts go to the one address."""
 
-    def __init__(self, url: str, api_key: str | None, patience: Patience) -> None:
+    def __init__(self, url: str, api_key: str | None, timeouts: Timeouts) -> None:
         self.url = _root(url)
-        self.patience = patience
+        self.timeouts = timeouts
         self._headers = {"Content-Type": "application/json", "Accept-Encoding": "identity"}
         if api_key:
             if not (api_key.isascii() and api_key.isprintable()):
@@ -109,7 +109,7 @@ class Client:
         self._session = self._session or aiohttp.ClientSession(
             # No limit: the engine's scheduler is the only queue.
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_SECONDS),
-            timeout=aiohttp.ClientTimeout(connect=self.patience.connect),
+            timeout=aiohttp.ClientTimeout(connect=self.timeouts.connect),
             headers=self._headers,
             cookie_jar=aiohttp.DummyCookieJar(),
         )
@@ -121,7 +121,7 @@ class Client:
 
     async def ask(self, path: str, body: object = None) -> Any:
         """GET, or POST a body. A reply that is not JSON comes back as text."""
-        seconds = self.patience.answer
+        seconds = self.timeouts.answer
         async with await self._send(path, body, seconds) as response:
             try:
                 async with asyncio.timeout(seconds):
@@ -134,7 +134,7 @@ class Client:
     @asynccontextmanager
     async def stream(self, path: str, body: object) -> AsyncIterator[EventStream]:
         """Leaving before the stream's end closes its connection, which is how both engines are cancelled."""
-        seconds = self.patience.first_token
+        seconds = self.timeouts.first_token
         deadline = asyncio.get_running_loop().time() + seconds
         async with await self._send(path, body, seconds) as response:
             if response.content_type != "text/event-stream":

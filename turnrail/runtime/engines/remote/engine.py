@@ -9,7 +9,8 @@ from typing import Literal
 from turnrail.chat import ChatError, EngineFault, PromptTooLong, Refusal
 from turnrail.model.loading import Model
 from turnrail.runtime.engines.base import Job, Step
-from turnrail.runtime.engines.remote.client import Client, Patience
+from turnrail.runtime.engines.remote.api import EngineApi, Profile
+from turnrail.runtime.engines.remote.client import Client, Timeouts
 from turnrail.runtime.engines.remote.faults import Busy, Rejected, Transient
 from turnrail.runtime.engines.remote.probe import Probe
 from turnrail.runtime.engines.remote.relay import Follower, relay
@@ -17,9 +18,8 @@ from turnrail.runtime.engines.remote.screening import screen, screen_seed, senda
 from turnrail.runtime.engines.remote.sglang import Sglang
 from turnrail.runtime.engines.remote.vllm import Vllm
 from turnrail.runtime.engines.remote.watch import Watch
-from turnrail.runtime.engines.remote.wire import Profile, Wire
 
-_WIRES: Mapping[str, Wire] = {wire.kind: wire for wire in (Vllm(), Sglang())}
+_APIS: Mapping[str, EngineApi] = {api.kind: api for api in (Vllm(), Sglang())}
 
 
 class RemoteEngine:
@@ -32,14 +32,14 @@ class RemoteEngine:
         model: Model,
         *,
         api_key: str | None = None,
-        patience: Patience | None = None,
+        timeouts: Timeouts | None = None,
     ) -> None:
         """Raises `EngineUnusable` for a malformed address or key. Nothing is sent before `start`."""
         self.name = kind
         self._model = model
-        self._wire = _WIRES[kind]
-        self._client = Client(url, api_key, patience or Patience())
-        self._watch = Watch(self._client, Probe(self._client, self._wire, model), self._wire.health_path)
+        self._api = _APIS[kind]
+        self._client = Client(url, api_key, timeouts or Timeouts())
+        self._watch = Watch(self._client, Probe(self._client, self._api, model), self._api.health_path)
 
     @property
     def context_length(self) -> int | None:
@@ -68,12 +68,12 @@ class RemoteEngine:
         screen_seed(job.sampling, profile)
 
     async def generate(self, job: Job) -> AsyncGenerator[Step, None]:
-        pauses = list(self._client.patience.retries)
+        pauses = list(self._client.timeouts.retries)
         begun = False
         while True:
             profile = await self._watch.trusted()
-            follower = Follower(job, self._wire, self._model.vocabulary)
-            attempt = relay(self._client, self._wire.generate_path, self._request(job, profile), follower)
+            follower = Follower(job, self._api, self._model.vocabulary)
+            attempt = relay(self._client, self._api.generate_path, self._request(job, profile), follower)
             try:
                 async with aclosing(attempt) as steps:
                     async for step in steps:
@@ -95,4 +95,4 @@ class RemoteEngine:
         size = len(self._model.vocabulary)
         screen(job, profile, size)
         job = replace(job, sampling=sendable(job.sampling, profile, size))
-        return self._wire.request(job, job.constraint.tag if job.constraint else None, profile)
+        return self._api.request(job, job.constraint.tag if job.constraint else None, profile)

@@ -65,7 +65,7 @@ class Rejected(EngineFault):
         self.engine_param = engine_param
 
     def as_answer_to(self, job: Job, model: str) -> ChatError:
-        """A refusal if the job is at fault. An engine's 401 or 404 is nothing that our client can mend."""
+        """A refusal if the job is at fault. An engine's 401 or 404 is nothing that our client can fix."""
         if self.engine_status not in (400, 413, 422):
             return self
         if found := _LIMIT.search(self.reason):

@@ -12,10 +12,10 @@ from turnrail.grammar.ebnf import Rules, literal, sequence
 from turnrail.model.loading import Model
 from turnrail.parsers.syntax import Syntax
 from turnrail.runtime.engines.base import EngineUnusable, Job, Step
+from turnrail.runtime.engines.remote.api import EngineApi, Profile
 from turnrail.runtime.engines.remote.client import Client
 from turnrail.runtime.engines.remote.faults import Aborted, Malformed, Rejected, Stalled, Transient, Truncated
 from turnrail.runtime.engines.remote.relay import Follower, relay
-from turnrail.runtime.engines.remote.wire import Profile, Wire
 
 # At least 65 tokens, so that an engine which caches blocks of 64 keeps one.
 QUESTION = " ".join(["The capital of France is"] * 13)
@@ -27,12 +27,12 @@ _WORD = re.compile(rb" ?[A-Za-z]{2,}")
 
 
 class Probe:
-    def __init__(self, client: Client, wire: Wire, model: Model) -> None:
+    def __init__(self, client: Client, api: EngineApi, model: Model) -> None:
         self._client = client
-        self._wire = wire
+        self._api = api
         self._model = model
         self._vocabulary = model.vocabulary
-        self._engine = f"{wire.title} at {client.url}"
+        self._engine = f"{api.title} at {client.url}"
         self._stop_ids = model.chat.syntax.stop_ids if model.chat else tuple(model.end_ids)
         self._markers = list(model.chat.syntax.controls.values()) if model.chat else []
         self._reply_markers = _reply_markers(model.chat.syntax) if model.chat else []
@@ -42,12 +42,12 @@ class Probe:
     async def run(self) -> Profile:
         """Raises `EngineUnusable` where waiting is no use, and `EngineFault` where it may be."""
         try:
-            profile = await self._wire.describe(self._client, await self._listing())
+            profile = await self._api.describe(self._client, await self._listing())
             # The tokenizer comes first: SGLang dies of a prompt id beyond its vocabulary.
             compared = await self._compare_tokenizer(profile)
-            mend = self._wire.grammar_mend if compared else f"{_SAME_MODEL}, or {self._wire.grammar_mend}"
-            await self._force_tokens(profile, mend)
-            if await self._ignores_salt(profile, mend):
+            fix = self._api.grammar_fix if compared else f"{_SAME_MODEL}, or {self._api.grammar_fix}"
+            await self._force_tokens(profile, fix)
+            if await self._ignores_salt(profile, fix):
                 reason = "the engine, or a router before it, shares cached prompts across salts"
                 profile = replace(profile, unsupported={**profile.unsupported, "cache_salt": reason})
         except (Transient, Stalled, Aborted):
@@ -55,7 +55,7 @@ class Probe:
         except (EngineFault, AttributeError, LookupError, TypeError) as error:
             if isinstance(error, Rejected) and error.engine_status in (401, 403):
                 raise EngineUnusable(f"{self._engine} wants its API key: pass it as --engine-key.") from error
-            problem = f"{self._client.url} does not answer as {self._wire.title} does ({error})"
+            problem = f"{self._client.url} does not answer as {self._api.title} does ({error})"
             raise EngineUnusable(f"{problem}: check --engine and --engine-url.") from error
         return profile
 
@@ -64,15 +64,15 @@ class Probe:
         if not models:
             raise Transient("The engine lists no model yet")
         owner = str(models[0].get("owned_by")).partition("-")[0]
-        if owner in ("vllm", "sglang") and owner != self._wire.kind:
-            raise EngineUnusable(f"{self._client.url} is not {self._wire.title}: pass --engine {owner}.")
+        if owner in ("vllm", "sglang") and owner != self._api.kind:
+            raise EngineUnusable(f"{self._client.url} is not {self._api.title}: pass --engine {owner}.")
         return models[0]
 
     async def _compare_tokenizer(self, profile: Profile) -> bool:
         """Have the engine spell out the markers, and words from all over the vocabulary."""
         ids = [*self._markers, *self._stop_ids[:1], *self._words]
         try:
-            theirs = await self._wire.detokenize(self._client, profile, ids)
+            theirs = await self._api.detokenize(self._client, profile, ids)
         except Rejected as error:
             if error.engine_status == 401:
                 raise
@@ -90,12 +90,12 @@ class Probe:
             theirs = theirs.removeprefix(ours)
         return True
 
-    async def _force_tokens(self, profile: Profile, mend: str) -> None:
+    async def _force_tokens(self, profile: Profile, fix: str) -> None:
         """Ask for text that no model would write, then each marker by id, then a stretch with a budget."""
         fence = self._words[0]
         markers = [*self._reply_markers, fence]
         longest = len(_NONSENSE) + len(markers) + _BUDGET + 1
-        steps = await self._generate(profile, self._tag(markers, fence), longest + 2, mend)
+        steps = await self._generate(profile, self._tag(markers, fence), longest + 2, fix)
         written, stopped = [token for step in steps for token in step.token_ids], steps[-1].finish == "stop"
 
         body = written[:-1] if stopped else written
@@ -103,16 +103,16 @@ class Probe:
         text = self._vocabulary.decode(body[:cut])
         marked, rest = body[cut : cut + len(markers)], body[cut + len(markers) :]
         if text != _NONSENSE:
-            raise EngineUnusable(f"{self._engine} wrote {text!r} under a grammar for {_NONSENSE!r}: {mend}.")
+            raise EngineUnusable(f"{self._engine} wrote {text!r} under a grammar for {_NONSENSE!r}: {fix}.")
         if stopped and self._stop_ids and written[-1] not in self._stop_ids:
             problem = f"{self._engine} ends replies at token {written[-1]}, which is no stop token here"
             raise EngineUnusable(f"{problem}: {_SAME_MODEL}, with the same generation_config.json.")
         if not (stopped and marked == markers and rest[-1:] == [fence] and len(rest) <= _BUDGET + 1):
-            raise EngineUnusable(f"{self._engine} ignores a grammar's token rules: {mend}.")
+            raise EngineUnusable(f"{self._engine} ignores a grammar's token rules: {fix}.")
 
-    async def _ignores_salt(self, profile: Profile, mend: str) -> bool:
+    async def _ignores_salt(self, profile: Profile, fix: str) -> bool:
         """The engine has just read the question. Under a new salt it must reuse none of that work."""
-        steps = await self._generate(profile, None, 1, mend, salt=secrets.token_hex())
+        steps = await self._generate(profile, None, 1, fix, salt=secrets.token_hex())
         return any(step.cached_tokens for step in steps)
 
     def _tag(self, markers: list[int], fence: int) -> str:
@@ -125,23 +125,23 @@ class Probe:
         return json.dumps({"type": "structural_tag", "format": {"type": "grammar", "grammar": grammar}})
 
     async def _generate(
-        self, profile: Profile, tag: str | None, limit: int, mend: str, salt: str | None = None
+        self, profile: Profile, tag: str | None, limit: int, fix: str, salt: str | None = None
     ) -> list[Step]:
         """The engine's answer to the question."""
-        wire, prompt = self._wire, self._vocabulary.encode(QUESTION)
+        api, prompt = self._api, self._vocabulary.encode(QUESTION)
         job = Job(prompt, limit, self._stop_ids, Sampling(temperature=0), cache_salt=salt)
-        follower = Follower(job, wire, self._vocabulary)
-        steps = relay(self._client, wire.generate_path, wire.request(job, tag, profile), follower)
+        follower = Follower(job, api, self._vocabulary)
+        steps = relay(self._client, api.generate_path, api.request(job, tag, profile), follower)
         try:
             return [step async for step in steps]
         except Rejected as fault:
             if fault.engine_status == 401:
                 raise
             if fault.engine_status in (403, 404, 405):
-                problem, mend = f"does not serve {wire.generate_path}", wire.route_mend
+                problem, fix = f"does not serve {api.generate_path}", api.route_fix
             else:
                 problem = f"cannot run a simple grammar ({fault.reason})"
-            raise EngineUnusable(f"{self._engine} {problem}: {mend}.") from fault
+            raise EngineUnusable(f"{self._engine} {problem}: {fix}.") from fault
         except (Malformed, Truncated) as fault:
             problem = f"{self._engine} failed a simple request ({fault})"
             raise EngineUnusable(f"{problem}: {_SAME_MODEL}, and see the engine's log.") from fault

@@ -8,9 +8,9 @@ import orjson
 
 from turnrail.chat import EngineFault, Logprobs
 from turnrail.runtime.engines.base import Job, Step
+from turnrail.runtime.engines.remote.api import EngineApi, Update
 from turnrail.runtime.engines.remote.client import Client
 from turnrail.runtime.engines.remote.faults import Disconnected, Disobeyed, Malformed, Truncated, reported
-from turnrail.runtime.engines.remote.wire import Update, Wire
 from turnrail.runtime.workers import GENERATING
 from turnrail.vocabulary import Vocabulary
 
@@ -18,9 +18,9 @@ from turnrail.vocabulary import Vocabulary
 class Follower:
     """Gathers events into steps. A reply has stopped when our matcher says so, whatever the engine says."""
 
-    def __init__(self, job: Job, wire: Wire, vocabulary: Vocabulary) -> None:
+    def __init__(self, job: Job, api: EngineApi, vocabulary: Vocabulary) -> None:
         self._job = job
-        self._wire = wire
+        self._api = api
         self._vocabulary = vocabulary
         self._size = len(vocabulary)
         self._matcher = job.constraint.matcher() if job.constraint else None
@@ -40,7 +40,7 @@ class Follower:
                 event = orjson.loads(data)
                 if event.get("error"):
                     raise reported(200, event)
-                yield from self._take(self._wire.update(event, self._seen, alternatives))
+                yield from self._take(self._api.update(event, self._seen, alternatives))
             except (AttributeError, LookupError, TypeError, ValueError) as error:
                 if data.strip() != b"[DONE]":
                     raise Malformed(f"cannot read the event {bytes(data[:200].strip())!r}") from error
@@ -109,10 +109,10 @@ async def relay(client: Client, path: str, body: object, follower: Follower) -> 
                 if follower.finish:
                     # The last step waits for the usage, and for the end that frees the connection for reuse.
                     if not finished:
-                        stream.allow(client.patience.trailer)
+                        stream.allow(client.timeouts.trailer)
                 elif follower.pending:
                     yield follower.step()
-                    stream.allow(client.patience.next_token)
+                    stream.allow(client.timeouts.next_token)
             if not follower.finish:
                 raise Disconnected
         except Truncated:

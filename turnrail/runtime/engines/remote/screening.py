@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from turnrail.chat import Refusal, Sampling
 from turnrail.runtime.engines.base import Job
-from turnrail.runtime.engines.remote.wire import Profile
+from turnrail.runtime.engines.remote.api import Profile
 
 # Beyond the outer bounds here, logits overflow and the engine samples from NaN.
 _RANGES = {

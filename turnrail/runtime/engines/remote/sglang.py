@@ -13,9 +13,7 @@ import orjson
 
 from turnrail.chat import Logprobs
 from turnrail.runtime.engines.base import EngineUnusable, Job
-from turnrail.runtime.engines.remote.client import Client
-from turnrail.runtime.engines.remote.faults import Aborted, Malformed, reported
-from turnrail.runtime.engines.remote.wire import (
+from turnrail.runtime.engines.remote.api import (
     Profile,
     Update,
     ask_if_served,
@@ -24,6 +22,8 @@ from turnrail.runtime.engines.remote.wire import (
     require_version,
     salting,
 )
+from turnrail.runtime.engines.remote.client import Client
+from turnrail.runtime.engines.remote.faults import Aborted, Malformed, reported
 
 logger = logging.getLogger(__name__)
 
@@ -36,8 +36,8 @@ class Sglang:
     title = "SGLang"
     generate_path = "/generate"
     health_path = "/ready"  # Its /health generates a token.
-    route_mend = "point --engine-url at the server itself or at SGLang's own router"
-    grammar_mend = "start it with --grammar-backend xgrammar, and with xgrammar 0.2.9 or later"
+    route_fix = "point --engine-url at the server itself or at SGLang's own router"
+    grammar_fix = "start it with --grammar-backend xgrammar, and with xgrammar 0.2.9 or later"
 
     async def describe(self, client: Client, listing: Mapping[str, Any]) -> Profile:
         about = await ask_if_served(client, "/server_info") or {}
@@ -50,7 +50,7 @@ class Sglang:
             raise EngineUnusable("SGLang enforces no grammar: start it without --skip-tokenizer-init.")
         if about.get("grammar_backend") not in (None, "xgrammar"):
             raise EngineUnusable(
-                f"SGLang's grammar backend is {about['grammar_backend']}: {self.grammar_mend}."
+                f"SGLang's grammar backend is {about['grammar_backend']}: {self.grammar_fix}."
             )
         if about.get("incremental_streaming_output") is False:
             logger.warning(

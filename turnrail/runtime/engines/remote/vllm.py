@@ -11,9 +11,7 @@ from typing import Any
 
 from turnrail.chat import Logprobs
 from turnrail.runtime.engines.base import Job
-from turnrail.runtime.engines.remote.client import Client
-from turnrail.runtime.engines.remote.faults import Aborted
-from turnrail.runtime.engines.remote.wire import (
+from turnrail.runtime.engines.remote.api import (
     Profile,
     Update,
     ask_if_served,
@@ -22,6 +20,8 @@ from turnrail.runtime.engines.remote.wire import (
     require_version,
     salting,
 )
+from turnrail.runtime.engines.remote.client import Client
+from turnrail.runtime.engines.remote.faults import Aborted
 
 
 class Vllm:
@@ -29,8 +29,8 @@ class Vllm:
     title = "vLLM"
     generate_path = "/inference/v1/generate"
     health_path = "/health"
-    route_mend = "start it with --enable-scale-out"
-    grammar_mend = (
+    route_fix = "start it with --enable-scale-out"
+    grammar_fix = (
         """start it with --structured-outputs-config '{"backend":"xgrammar","enable_in_reasoning":true}'"""
         ", without --tokens-only or --skip-tokenizer-init, and with xgrammar 0.2.9 or later"
     )

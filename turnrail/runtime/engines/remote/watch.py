@@ -8,10 +8,10 @@ import aiohttp
 
 from turnrail.chat import EngineFault
 from turnrail.runtime.engines.base import EngineUnusable
+from turnrail.runtime.engines.remote.api import Profile
 from turnrail.runtime.engines.remote.client import Client
 from turnrail.runtime.engines.remote.faults import Busy, Rejected, Transient, Unavailable
 from turnrail.runtime.engines.remote.probe import Probe
-from turnrail.runtime.engines.remote.wire import Profile
 
 logger = logging.getLogger(__name__)
 
@@ -40,7 +40,7 @@ class Watch:
             if isinstance(self._problem, EngineUnusable):
                 raise self._problem
             if not self.ready:
-                await asyncio.sleep(self._client.patience.heartbeat)
+                await asyncio.sleep(self._client.timeouts.heartbeat)
         self._beating = self._beating or asyncio.create_task(self._beat())
 
     async def close(self) -> None:
@@ -53,11 +53,11 @@ class Watch:
     async def trusted(self) -> Profile:
         """The profile of an engine that is ready. One that was away gets another look first."""
         if not self.ready and self._beating:
-            await asyncio.wait([self._look_soon()], timeout=self._client.patience.answer)
+            await asyncio.wait([self._look_soon()], timeout=self._client.timeouts.answer)
         if self.ready and self.profile:
             return self.profile
         if isinstance(self._problem, EngineUnusable):
-            raise Unavailable("it failed its checks, and the server's log says how to mend it")
+            raise Unavailable("it failed its checks, and the server's log says how to fix it")
         raise Unavailable("it is down or still loading")
 
     def doubt(self) -> None:
@@ -68,7 +68,7 @@ class Watch:
 
     async def _beat(self) -> None:
         while True:
-            await asyncio.sleep(self._client.patience.heartbeat)
+            await asyncio.sleep(self._client.timeouts.heartbeat)
             await asyncio.wait([self._look_soon()])
 
     def _look_soon(self) -> asyncio.Task[None]:

@@ -7,7 +7,7 @@ from turnrail.grammar.demand import Budgets, Demand, Retry, Start, in_time
 from turnrail.grammar.ebnf import EMPTY, Fragment, Rules, either, literal, sequence
 from turnrail.grammar.fragments import answer_fragment, arguments_fragment
 from turnrail.grammar.prose import Prose
-from turnrail.grammar.style import Style
+from turnrail.grammar.target import GrammarTarget
 from turnrail.grammar.tree import NOTHING, Leaf, Named, Node, maybe, one_of, then, up_to
 from turnrail.lazy import cached_property
 from turnrail.parsers.description import HOLES, Calls, Channel, padding
@@ -15,17 +15,17 @@ from turnrail.parsers.description import HOLES, Calls, Channel, padding
 _CALL_INDEX = "[0-9] [0-9]? [0-9]? [0-9]?"
 
 
-def argument_rules(style: Style, demand: Demand) -> dict[str, Fragment]:
-    return {name: arguments_fragment(schema, style) for name, schema in in_time(demand.tools.items())}
+def argument_rules(target: GrammarTarget, demand: Demand) -> dict[str, Fragment]:
+    return {name: arguments_fragment(schema, target) for name, schema in in_time(demand.tools.items())}
 
 
-class TurnBuilder:
-    def __init__(self, style: Style, demand: Demand, budgets: Budgets, *, continued: bool) -> None:
+class Topology:
+    def __init__(self, target: GrammarTarget, demand: Demand, budgets: Budgets, *, continued: bool) -> None:
         self.rules = Rules()
-        self.arguments = argument_rules(style, demand)
-        self.answer = answer_fragment(demand.answer, style) if demand.answer else None
-        self._style = style
-        self._format = style.syntax.format
+        self.arguments = argument_rules(target, demand)
+        self.answer = answer_fragment(demand.answer, target) if demand.answer else None
+        self._target = target
+        self._format = target.syntax.format
         self._calls = self._format.calls if demand.tools else None
         self._demand = demand
         self._budgets = budgets
@@ -142,7 +142,7 @@ class TurnBuilder:
         named = either(
             sequence(prose.bare_name(name), self._after_name(name, rests)) for name in self.arguments
         )
-        call = Leaf("call", self.rules.add("call", sequence(named, self._style.marker(calls.tail))))
+        call = Leaf("call", self.rules.add("call", sequence(named, self._target.marker(calls.tail))))
         rest = Named("bare", then(call, self._after_call(calls, 1), calls.close))
         return then(Leaf("start" if first else "break", prose.bare_opening(first=first)), rest)
 
@@ -157,12 +157,12 @@ class TurnBuilder:
             rests[lead].append(rest)
         paths = [
             sequence(
-                self._style.marker(lead),
+                self._target.marker(lead),
                 either(sequence(literal(name), self._after_name(name, heads)) for name in self.arguments),
             )
             for lead, heads in rests.items()
         ]
-        return Leaf("call", self.rules.add("call", sequence(either(paths), self._style.marker(calls.tail))))
+        return Leaf("call", self.rules.add("call", sequence(either(paths), self._target.marker(calls.tail))))
 
     def _after_name(self, name: str, rests: list[str]) -> str:
         """One tool's call, from past its name to the end of its arguments."""
@@ -173,7 +173,7 @@ class TurnBuilder:
     def _filled(self, head: str) -> str:
         parts = enumerate(HOLES.split(head))
         return sequence(
-            *(_CALL_INDEX if position % 2 else self._style.marker(part) for position, part in parts)
+            *(_CALL_INDEX if position % 2 else self._target.marker(part) for position, part in parts)
         )
 
     @cached_property
@@ -183,15 +183,15 @@ class TurnBuilder:
 
     def _prose(self, follower: str, *, in_response: bool) -> Prose:
         """Free text ahead of the marker `follower`. It takes in that marker's padding."""
-        style, calls = self._style, self._format.calls
-        forbidden = style.forbidden
-        text_opener = calls and calls.open and not style.syntax.has_control(calls.open)
+        target, calls = self._target, self._format.calls
+        forbidden = target.forbidden
+        text_opener = calls and calls.open and not target.syntax.has_control(calls.open)
         if calls and text_opener and self._demand.declared and in_response:
             forbidden += (padding(calls.open)[1],)
-        starts_as_text = follower and isinstance(style.syntax.pieces(follower)[0], str)
-        by_token = not (style.shielded or starts_as_text or forbidden != style.forbidden)
+        starts_as_text = follower and isinstance(target.syntax.pieces(follower)[0], str)
+        by_token = not (target.shielded or starts_as_text or forbidden != target.forbidden)
         return Prose(
-            style, self.rules, forbidden, self._demand.tools if in_response else (), by_token=by_token
+            target, self.rules, forbidden, self._demand.tools if in_response else (), by_token=by_token
         )
 
     def _text(self, label: str, prose: Prose, budget: int | None, *, visible: bool = False) -> Node:

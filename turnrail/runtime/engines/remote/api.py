@@ -38,15 +38,15 @@ class Update(NamedTuple):
     cached_tokens: int | None = None
 
 
-class Wire(Protocol):
+class EngineApi(Protocol):
     kind: str
     """As `--engine` takes it."""
     title: str
     generate_path: str
     health_path: str
-    route_mend: str
+    route_fix: str
     """What to do if it does not serve `generate_path`."""
-    grammar_mend: str
+    grammar_fix: str
     """What to do if it refuses or ignores a grammar."""
 
     async def describe(self, client: Client, listing: Mapping[str, Any]) -> Profile:

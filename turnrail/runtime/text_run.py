@@ -24,7 +24,7 @@ from turnrail.runtime.stops import StopStrings
 from turnrail.vocabulary import Vocabulary
 
 
-class TextTurn:
+class TextRun:
     compile_seconds = None
 
     def __init__(

@@ -6,12 +6,12 @@
 The line break is not on the wire.
 """
 
-from turnrail.parsers.description import Calls, Channel, Format
+from turnrail.parsers.description import Calls, Channel, ReplyFormat
 
 _ADDRESSES = (" to=functions.{name}<|channel|>commentary", "<|channel|>commentary to=functions.{name}")
 _CONTENT_TYPES = (" json", " <|constrain|>json", "<|constrain|>json")
 
-HARMONY = Format(
+HARMONY = ReplyFormat(
     controls=("<|start|>", "<|channel|>", "<|constrain|>", "<|message|>", "<|end|>"),
     stops=("<|return|>", "<|call|>"),
     turn="<|start|>assistant",

@@ -24,7 +24,7 @@ _CONTROL_PREFIXES = ("<|", "<｜")
 _FEW = 3
 
 
-class Style:
+class GrammarTarget:
     """One lives as long as its server and is compared by identity, so it is a cheap cache key."""
 
     def __init__(self, syntax: Syntax, caps: Caps, *, shielded: bool) -> None:

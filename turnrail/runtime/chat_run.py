@@ -12,11 +12,11 @@ from turnrail.runtime.closing import CLOSED, NOT_CLOSED, find_closing
 from turnrail.runtime.compiler import Compiler
 from turnrail.runtime.engines.base import Engine, Job, Step
 from turnrail.runtime.prepare import Prepared, reseeded
-from turnrail.runtime.reply import Reply
+from turnrail.runtime.reply import CheckedReply
 from turnrail.runtime.workers import GENERATING
 
 
-class Turn:
+class ChatRun:
     def __init__(
         self,
         prepared: Prepared,
@@ -43,7 +43,7 @@ class Turn:
         )
         self._engine = engine
         self._compiler = compiler
-        self._replies: dict[int, Reply] = {}
+        self._replies: dict[int, CheckedReply] = {}
 
     def generated(self, choice: int) -> Sequence[int]:
         """The ids of a choice so far, even if it failed."""
@@ -52,7 +52,7 @@ class Turn:
     async def events(self, choice: int = 0) -> AsyncGenerator[Event, None]:
         """One choice's reply. Closing the generator cancels it."""
         prepared = self.prepared
-        reply = self._replies[choice] = Reply(prepared)
+        reply = self._replies[choice] = CheckedReply(prepared)
         job = replace(self.job, sampling=reseeded(prepared.sampling, choice))
         started, cached = False, 0
         while True:
@@ -83,7 +83,7 @@ class Turn:
             yield event
 
     @asynccontextmanager
-    async def _generating(self, job: Job, reply: Reply) -> AsyncIterator[AsyncIterator[Step]]:
+    async def _generating(self, job: Job, reply: CheckedReply) -> AsyncIterator[AsyncIterator[Step]]:
         try:
             async with aclosing(self._engine.generate(job)) as steps:
                 yield steps
@@ -93,9 +93,9 @@ class Turn:
                 reply.ids.append(fault.rejected_token)
             raise
 
-    def _resampling_job(self, reply: Reply, choice: int) -> Job:
+    def _resampling_job(self, reply: CheckedReply, choice: int) -> Job:
         prepared = self.prepared
-        blueprint = build(prepared.blueprint.style, reply.rewind(), prepared.demand, prepared.budgets)
+        blueprint = build(prepared.blueprint.target, reply.rewind(), prepared.demand, prepared.budgets)
         return replace(
             self.job,
             prompt_ids=[*prepared.prompt_ids, *reply.ids],
@@ -104,7 +104,7 @@ class Turn:
             constraint=constrain(self._compiler, prepared, blueprint),
         )
 
-    async def _close(self, reply: Reply, job: Job) -> None:
+    async def _close(self, reply: CheckedReply, job: Job) -> None:
         closing = await GENERATING.run(find_closing, self.prepared, job, reply.ids)
         if closing and (failure := await _absorb(reply, Step(closing, forced=[True] * len(closing)))):
             raise failure
@@ -117,7 +117,7 @@ def constrain(compiler: Compiler, prepared: Prepared, blueprint: Blueprint) -> C
     return replace(compiler.compile(blueprint.tag_text, param), written=prepared.written, param=param)
 
 
-async def _absorb(reply: Reply, step: Step) -> InvalidOutput | None:
+async def _absorb(reply: CheckedReply, step: Step) -> InvalidOutput | None:
     reply.warnings += step.warnings
     forced: Iterable[bool] = step.forced or repeat(False)
     logprobs: Iterable[Logprobs | None] = step.logprobs or repeat(None)

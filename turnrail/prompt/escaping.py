@@ -21,7 +21,7 @@ HERE = _ESCAPE + "\u2e0e"
 MARKS = (_LITERAL, _BREAK, HERE)
 
 
-class Shield:
+class Escaper:
     def __init__(self, vocabulary: Vocabulary) -> None:
         self._controls = vocabulary.controls
         self._initials = sorted({spelling[0] for spelling in self._controls} - {_ESCAPE})
