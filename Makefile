@@ -22,7 +22,7 @@ test-slow: $(VENV)/.dev
 	$(BIN)/pytest -m slow
 
 test-engines: $(VENV)/.dev
-	tests/engines/run.sh $(abspath $(BIN)/python)
+	tests/runtime/engines/contract/run.sh $(abspath $(BIN)/python)
 
 bench: $(VENV)/.dev
 	$(BIN)/python -m benchmarks $(ARGS)

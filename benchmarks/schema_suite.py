@@ -12,7 +12,7 @@ from collections import Counter
 from itertools import islice, permutations, product
 from pathlib import Path
 
-from tests.schemas.grammars import answer
+from tests.grammar.schema.grammars import answer
 from turnrail.chat import Refusal
 
 DRAFTS = {

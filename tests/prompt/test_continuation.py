@@ -1,7 +1,7 @@
 import pytest
 
-from tests.prompt.rig import ALL, REASONING, assistant, call, render, result, text, tool, user
 from tests.support import folders
+from tests.support.prompts import ALL, REASONING, assistant, call, render, result, text, tool, user
 from turnrail.chat import Refusal
 from turnrail.parsers.parser import ReplyParser
 

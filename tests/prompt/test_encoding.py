@@ -6,8 +6,8 @@ from threading import Event
 
 import pytest
 
-from tests.prompt.rig import WITH_TOOLS, assistant, call, render, result, tool, user
 from tests.support import folders
+from tests.support.prompts import WITH_TOOLS, assistant, call, render, result, tool, user
 from turnrail.model.folder import Folder
 from turnrail.model.loading import describe_model
 from turnrail.prompt import Oversized

@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.prompt.rig import (
+from tests.support import folders
+from tests.support.prompts import (
     ALL,
     PLAIN,
     WITH_TOOLS,
@@ -19,7 +20,6 @@ from tests.prompt.rig import (
     tool,
     user,
 )
-from tests.support import folders
 from tests.support.public import DATA, read_lines
 from turnrail.prompt.escaping import MARKS
 

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 import pytest
 
-from tests.prompt.rig import user
 from tests.support import folders
+from tests.support.prompts import user
 from tests.support.requests import chat
 from turnrail.cancellation import Cancelled, cancelled_by
 from turnrail.prompt import pieces

@@ -1,0 +1,171 @@
+"""Prompts against those that the makers' own templates and encoders wrote."""
+
+import json
+import re
+from functools import cache
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.support import folders, prompts, vocabularies
+from tests.support.public import DATA, PUBLIC, needs_public, read_lines
+from turnrail.chat import Refusal
+from turnrail.prompt.encoder import Block
+from turnrail.protocols.chat.decode import decode_chat
+from turnrail.vocabulary import spelling_pattern
+
+PROMPTS = DATA / "prompts"
+FAMILIES = [name for name in folders.FORMATS if (PROMPTS / f"{name}.jsonl").exists()]
+
+IN_CALL_ORDER = (
+    "kimi_k2",
+    "kimi_k2_5",
+    "qwen3",
+    "qwen3_5",
+    "qwen3_6",
+    "qwen3_8",
+    "glm4_7",
+    "glm5_2",
+    "inkling",
+)
+"""A deliberate difference: these templates keep results in order of arrival, and we use call order."""
+
+makers_tokenizer = cache(vocabularies.makers_tokenizer)
+
+
+def vectors(family):
+    return {vector["name"]: vector for vector in read_lines(PROMPTS / f"{family}.jsonl")}
+
+
+def request_of(vector):
+    options = vector["options"]
+    switch = {"thinking": options["thinking"]} if "thinking" in options else {}
+    body = {
+        key: options[key] for key in ("reasoning_effort", "tool_choice", "response_format") if key in options
+    }
+    body |= {"messages": vector["messages"], "tools": vector["tools"]}
+    return decode_chat(body | {"chat_template_kwargs": switch | options.get("template_kwargs", {})})
+
+
+def render(model, vector):
+    opened = bool(vector["options"].get("continue"))
+    return model.chat.renderer.render(request_of(vector), continue_by_default=opened, token_limit=1 << 20)
+
+
+def undated(prompt):
+    return re.sub(r"Current date: [\d-]+", "Current date: 2026-01-15", prompt)
+
+
+def with_results_unquoted(prompt):
+    """gpt-oss's template quotes a result as JSON. We follow OpenAI's library, which does not."""
+    result = r"(?<=to=assistant<\|channel\|>commentary<\|message\|>).*?(?=<\|end\|>)"
+    return re.sub(result, lambda quoted: json.loads(quoted[0]), prompt)
+
+
+def makers_ids(family, prompt):
+    source = makers_tokenizer(folders.vocabulary_name(family))
+    special = {
+        source.decode_bytes([n]).decode(): n for n in map(source.encode_special, source.special_tokens())
+    }
+    pieces = enumerate(spelling_pattern(special).split(prompt))
+    return [
+        token
+        for n, piece in pieces
+        for token in ([special[piece]] if n % 2 else source.encode_ordinary(piece))
+    ]
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_text_and_ids_are_the_makers(family):
+    model, references = folders.model(family), vectors(family)
+    for name, vector in references.items():
+        if name == "results_out_of_order" and family in IN_CALL_ORDER:
+            expected = references["parallel_calls"]["prompt"]
+        else:
+            expected = vector["prompt"]
+        if family == "gpt_oss":
+            expected = with_results_unquoted(expected)
+        ids = render(model, vector).token_ids
+        written = model.vocabulary.decode(ids)
+        if vocabularies.TABLES[folders.vocabulary_name(family)].nfc:
+            expected = expected.replace("e\u0301", "é")
+        assert undated(written) == expected, name
+        if "ids" in vector:
+            assert ids == vector["ids"], name
+        # The reference makes a control token of a marker that the user typed. OLMoE's ids are a stand-in's.
+        elif family not in ("kimi_k3", "olmoe") and name != "marker_text_in_user":
+            assert ids == makers_ids(family, written), name
+
+
+@given(st.text(st.characters(codec="utf-8") | st.sampled_from("  \n\r\t'sAa1.潮")))
+def test_kimis_text_is_cut_as_its_maker_cuts_it(text):
+    assert folders.model("kimi_k2").vocabulary.encode(text) == makers_tokenizer("kimi_k2").encode_ordinary(
+        text
+    )
+
+
+@pytest.mark.parametrize("vector", vectors("kimi_k3").values(), ids=lambda vector: vector["name"])
+def test_k3_segments_are_the_makers(vector):
+    model = folders.model("kimi_k3")
+    renderer = model.chat.renderer
+    conversation = renderer.conversation(request_of(vector), bool(vector["options"].get("continue")), [])
+    # The image placeholder is flagged as a control, but is no token.
+    ids = model.vocabulary.controls
+    expected = [ids.get(text, text) if is_control else text for text, is_control in vector["segments"]]
+    pieces = renderer.writer.write(conversation)
+    assert [
+        s for piece in pieces for s in (piece.segments() if isinstance(piece, Block) else [piece])
+    ] == expected
+
+
+@pytest.mark.parametrize(
+    ("family", "template", "bos"),
+    [("llama3_1", "llama3_1", "<|begin_of_text|>"), ("gemma4", "gemma4_v10", "<bos>")],
+)
+def test_an_unrecognised_template_writes_plain_chat_as_its_maker_does(tmp_path, family, template, bos):
+    model = prompts.tiny_model(tmp_path, (folders.TEMPLATES / f"{template}.jinja").read_text(), bos_token=bos)
+    assert model.chat.name == "template"
+    plain = [
+        vector
+        for vector in vectors(family).values()
+        if not vector["tools"] and (family == "llama3_1" or not vector["options"].get("thinking"))
+    ]
+    assert len(plain) >= 3
+    for vector in plain:
+        assert model.vocabulary.decode(render(model, vector).token_ids) == vector["prompt"], vector["name"]
+
+
+REFUSED = {
+    ("kimi_k3", "orphan_tool_result"): "answers no call",
+    ("olmoe", None): "cannot express tools",
+    ("llama3_1", None): "cannot express tools",
+}
+
+
+@pytest.mark.parametrize(
+    "vector", read_lines(PROMPTS / "refused.jsonl"), ids=lambda vector: f"{vector['family']}-{vector['name']}"
+)
+def test_what_a_maker_rejects_or_mangles_is_refused_or_kept_whole(vector):
+    family = vector["family"]
+    model = folders.model(family if family in folders.FORMATS else "template")
+    if reason := REFUSED.get((family, vector["name"])) or REFUSED.get((family, None)):
+        with pytest.raises(Refusal, match=reason):
+            render(model, vector)
+        return
+    written = model.vocabulary.decode(render(model, vector).token_ids).replace('\\"', '"')
+    for message in vector["messages"]:
+        assert (message["content"] or "") in written
+        for call in message.get("tool_calls", ()):
+            assert call["function"]["arguments"] in written
+
+
+@needs_public
+@pytest.mark.parametrize(("file", "count"), [("cases.jsonl", 44), ("cases.partial.jsonl", 8)])
+def test_k3_counts_as_moonshot_does(file, count):
+    renderer = folders.model("kimi_k3").chat.renderer
+    cases = read_lines(PUBLIC / "kimi-verifier" / file)
+    assert len(cases) == count
+    for case in cases:
+        prompt = renderer.render(decode_chat(case["request"]), continue_by_default=False, token_limit=1 << 20)
+        assert len(prompt.token_ids) - prompt.uncounted == case["expected_prompt_tokens"], case["id"]
