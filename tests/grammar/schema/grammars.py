@@ -8,7 +8,7 @@ import xgrammar
 
 from tests.support.oracle import oracle_for
 from turnrail.chat import Answer, Caps, Tool
-from turnrail.formats import KIMI_K3
+from turnrail.formats.kimi_k3 import KIMI_K3
 from turnrail.grammar.fragments import answer_fragment, arguments_fragment
 from turnrail.grammar.matcher import Constraint, tokenizer_info
 from turnrail.grammar.target import GrammarTarget

@@ -6,7 +6,7 @@ import pytest
 
 from tests.grammar.schema.grammars import STRING, answer, arguments, record
 from turnrail.chat import Refusal, TextGrammar
-from turnrail.formats import KIMI_K3
+from turnrail.formats.kimi_k3 import KIMI_K3
 from turnrail.grammar.scalars import context_free
 from turnrail.grammar.schema import limits
 

@@ -2,7 +2,7 @@ import pytest
 
 from tests.grammar.schema.grammars import INTEGER, STRING, answer, arguments, record, target_of
 from turnrail.chat import Answer, Refusal, TextGrammar, Tool
-from turnrail.formats import KIMI_K3
+from turnrail.formats.kimi_k3 import KIMI_K3
 from turnrail.grammar.fragments import answer_fragment
 from turnrail.grammar.schema import limits
 from turnrail.grammar.values import answer_schema, tool_schema

@@ -2,7 +2,7 @@ import pytest
 
 from tests.grammar.schema.grammars import INTEGER, NULL, STRING, assert_exact, record, target_of
 from turnrail.chat import Tool
-from turnrail.formats import KIMI_K3
+from turnrail.formats.kimi_k3 import KIMI_K3
 from turnrail.grammar.fragments import arguments_fragment
 from turnrail.grammar.values import tool_schema
 

@@ -2,7 +2,7 @@ import pytest
 
 from tests.grammar.schema.grammars import INTEGER, STRING, answer, assert_exact, record, target_of
 from turnrail.chat import Caps
-from turnrail.formats import KIMI_K3
+from turnrail.formats.kimi_k3 import KIMI_K3
 
 
 def test_enums_meet_their_siblings():

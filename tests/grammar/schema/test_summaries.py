@@ -2,7 +2,7 @@ import copy
 
 from tests.grammar.schema.grammars import INTEGER, STRING, record, target_of
 from turnrail.chat import Answer, Tool
-from turnrail.formats import KIMI_K3
+from turnrail.formats.kimi_k3 import KIMI_K3
 from turnrail.grammar.fragments import arguments_fragment
 from turnrail.grammar.schema.summary import MAX_LENGTH
 from turnrail.grammar.values import answer_schema, tool_schema
