@@ -13,8 +13,7 @@ from turnrail.chat import Answer, Refusal, TextGrammar, Tool
 from turnrail.grammar.scalars import BadPattern, StringLimits, string_fragment
 from turnrail.grammar.schema import limits
 from turnrail.grammar.schema.document import Document
-from turnrail.grammar.schema.forms import Members, Value
-from turnrail.grammar.schema.keyed import kinds
+from turnrail.grammar.schema.forms import Members, Value, kinds
 from turnrail.grammar.schema.keywords import TEXT_GRAMMAR
 from turnrail.grammar.schema.limits import BadSchema
 from turnrail.grammar.schema.nodes import Node, both

@@ -9,11 +9,16 @@ from hypothesis import strategies as st
 
 from tests.grammar.schema.grammars import answer, arguments, is_valid
 from tests.support.schemas import schemas, small_values, tangled_schemas
-from turnrail import formats
 from turnrail.chat import ArgumentsDelta, Refusal
+from turnrail.formats.deepseek import DEEPSEEK_V4
+from turnrail.formats.glm import GLM
+from turnrail.formats.inkling import INKLING
+from turnrail.formats.kimi_k3 import KIMI_K3
+from turnrail.formats.qwen import QWEN3_5
 from turnrail.parsers.description import padding
 from turnrail.parsers.parser import ReplyParser
 
+FORMATS = {"KIMI_K3": KIMI_K3, "QWEN3_5": QWEN3_5, "GLM": GLM, "DEEPSEEK_V4": DEEPSEEK_V4, "INKLING": INKLING}
 SEEDS = st.integers(0, 2**32)
 VALUES = st.lists(small_values(), min_size=8, max_size=8)
 
@@ -63,11 +68,11 @@ def parsed_arguments(grammar, tokens):
 
 
 @pytest.mark.parametrize("shielded", [True, False], ids=["shielded", "portable"])
-@pytest.mark.parametrize("name", ["KIMI_K3", "QWEN3_5", "GLM", "DEEPSEEK_V4", "INKLING"])
+@pytest.mark.parametrize("name", FORMATS)
 @examples(20)
 @given(schema=schemas(), seed=SEEDS)
 def test_exact_arguments_are_valid_once_parsed(name, shielded, schema, seed):
-    grammar, rng = arguments(schema, getattr(formats, name), shielded=shielded), random.Random(seed)
+    grammar, rng = arguments(schema, FORMATS[name], shielded=shielded), random.Random(seed)
     for _ in range(3):
         if (tokens := grammar.sample(rng)) is not None:
             text = parsed_arguments(grammar, tokens)

@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 
 from turnrail.grammar.scalars import StringLimits
 from turnrail.grammar.schema.nodes import Term
-from turnrail.grammar.schema.shapes import Constants, Number, Text, lower_of
+from turnrail.grammar.schema.shapes import Constants, Number, Scalar, Text, lower_of
+from turnrail.parsers.description import Kind
 
 
 @dataclass(eq=False, slots=True)
@@ -52,6 +53,23 @@ class Members:
 
 
 Form = Constants | Text | Number | Items | Members
+
+
+def scalar_kind(value: Scalar) -> Kind:
+    if value is None:
+        return "null"
+    if isinstance(value, bool):
+        return "boolean"
+    return "string" if isinstance(value, str) else "number"
+
+
+def kinds(form: Form) -> set[Kind]:
+    """The JSON types of a form's values. Only constants can have more than one."""
+    if isinstance(form, Constants):
+        return set(map(scalar_kind, form.values.values()))
+    if isinstance(form, Text | Number):
+        return {"string" if isinstance(form, Text) else "number"}
+    return {"array" if isinstance(form, Items) else "object"}
 
 
 def prune(values: list[Value], root: Value) -> None:
