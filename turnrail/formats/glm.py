@@ -6,7 +6,10 @@
 The line break is not on the wire.
 """
 
+from turnrail.formats.known import KnownFormat, Signs
 from turnrail.parsers.description import Calls, Channel, Keyed, ReplyFormat
+from turnrail.prompt.reasoning import Reasoning
+from turnrail.prompt.template import Jinja
 
 GLM = ReplyFormat(
     controls=(
@@ -31,4 +34,20 @@ GLM = ReplyFormat(
         separator="<tool_call>",
         bare=("",),
     ),
+)
+
+
+_PHRASES = ("[gMASK]<sop>", "<tool_call>{function-name}<arg_key>")
+_WITH_EFFORT = (*_PHRASES, "Reasoning Effort")
+
+FORMATS = (
+    KnownFormat(
+        "glm5_3",
+        Signs(template=_WITH_EFFORT, without=("enable_thinking",)),
+        Jinja(),
+        GLM,
+        Reasoning(("low", "high", "max"), optional=False),
+    ),
+    KnownFormat("glm5_2", Signs(template=_WITH_EFFORT), Jinja(), GLM, Reasoning(("high", "max"))),
+    KnownFormat("glm4_7", Signs(template=_PHRASES), Jinja(), GLM, Reasoning()),
 )

@@ -6,7 +6,10 @@
 <|content_model_end_sampling|>
 """
 
+from turnrail.formats.known import KnownFormat, Signs
 from turnrail.parsers.description import Calls, Channel, ReplyFormat
+from turnrail.prompt.reasoning import Reasoning
+from turnrail.prompt.template import Jinja
 
 INKLING = ReplyFormat(
     controls=(
@@ -27,5 +30,16 @@ INKLING = ReplyFormat(
         tail="}<|end_message|>",
         separator="<|message_model|>",
         sorted_keys=True,
+    ),
+)
+
+
+FORMATS = (
+    KnownFormat(
+        "inkling",
+        Signs(template=("<|content_model_end_sampling|>", "<|content_invoke_tool_json|>")),
+        Jinja(blocks=True, off_effort="none"),
+        INKLING,
+        Reasoning(("minimal", "low", "medium", "high", "max")),
     ),
 )

@@ -17,7 +17,10 @@ Limit: a raw value cannot hold a line that starts with `</parameter>`, nor what 
 
 from dataclasses import replace
 
+from turnrail.formats.known import KnownFormat, Signs
 from turnrail.parsers.description import Calls, Channel, Keyed, LooseTail, ReplyFormat
+from turnrail.prompt.reasoning import Reasoning
+from turnrail.prompt.template import Jinja
 
 QWEN3 = ReplyFormat(
     controls=("<|im_start|>", "<think>", "</think>", "<tool_call>", "</tool_call>"),
@@ -50,4 +53,60 @@ QWEN3_5 = replace(
         separator="\n<tool_call>\n",
         bare=("",),
     ),
+)
+
+
+_JSON_CALLS = ("<|im_start|>", "You may call one or more functions", "<args-json-object>")
+_TAGGED_CALLS = ("<|im_start|>", "<function=example_function_name>")
+_VERSION_3_5 = (*_TAGGED_CALLS, "<think>", "last_query_index")
+
+_WRITER_3_5 = Jinja(
+    one_system=True,
+    # A later system message is written as Qwen3 writes it. A user turn would erase a tool loop's reasoning.
+    edits=(
+        (
+            "raise_exception('System message must be at the beginning.')",
+            r"'<|im_start|>system\n' + content + '<|im_end|>\n'",
+        ),
+    ),
+)
+
+
+def _without_reasoning(reply: ReplyFormat) -> ReplyFormat:
+    return replace(reply, think=None, controls=tuple(c for c in reply.controls if "think>" not in c))
+
+
+FORMATS = (
+    KnownFormat(
+        "qwen3_8",
+        Signs(template=(*_VERSION_3_5, "reasoning_effort")),
+        _WRITER_3_5,
+        QWEN3_5,
+        Reasoning(("low", "medium", "xhigh")),
+    ),
+    KnownFormat(
+        "qwen3_6", Signs(template=(*_VERSION_3_5, "preserve_thinking")), _WRITER_3_5, QWEN3_5, Reasoning()
+    ),
+    KnownFormat("qwen3_5", Signs(template=_VERSION_3_5), _WRITER_3_5, QWEN3_5, Reasoning()),
+    KnownFormat(
+        "qwen3_coder",
+        Signs(template=_TAGGED_CALLS, without=("<think>",)),
+        Jinja(),
+        _without_reasoning(QWEN3_5),
+    ),
+    KnownFormat(
+        "qwen3",
+        Signs(template=(*_JSON_CALLS, "enable_thinking")),
+        Jinja(raw_arguments=True),
+        QWEN3,
+        Reasoning(),
+    ),
+    KnownFormat(
+        "qwen3_thinking",
+        Signs(template=(*_JSON_CALLS, r"<|im_start|>assistant\n<think>\n")),
+        Jinja(raw_arguments=True),
+        QWEN3,
+        Reasoning(optional=False),
+    ),
+    KnownFormat("qwen_instruct", Signs(template=_JSON_CALLS), Jinja(), _without_reasoning(QWEN3)),
 )

@@ -5,7 +5,11 @@ import pytest
 
 from tests.grammar.schema.grammars import INTEGER, STRING, arguments, record
 from turnrail.chat import Refusal, TextGrammar
-from turnrail.formats import DEEPSEEK_V4, GLM, INKLING, KIMI_K3, QWEN3, QWEN3_5
+from turnrail.formats.deepseek import DEEPSEEK_V4
+from turnrail.formats.glm import GLM
+from turnrail.formats.inkling import INKLING
+from turnrail.formats.kimi_k3 import KIMI_K3
+from turnrail.formats.qwen import QWEN3, QWEN3_5
 from turnrail.grammar.schema.keyed import MAX_FREE_KEY
 from turnrail.grammar.schema.limits import ANY_ORDER
 

@@ -6,10 +6,15 @@ from dataclasses import replace
 from typing import Any
 
 from turnrail.chat import Message, Refusal
+from turnrail.formats.known import Signs
 from turnrail.prompt.conversation import Conversation, Source, Traits, Unwritable, joined, with_answer_note
 from turnrail.prompt.sandbox import TemplateFailed
 from turnrail.prompt.template import Jinja, TemplateWriter
 from turnrail.vocabulary import Segment
+
+CHAT_JSON = "chat_json"
+TEMPLATES = {"olmoe": Signs("olmoe"), "template": Signs()}
+"""The names under which `PlainTemplateWriter` serves a model. The last fits any."""
 
 _ROLES = ("system", "user", "assistant")
 _MARKER = re.compile(r"<\|[^<>]*?\|>")
