@@ -4,6 +4,8 @@ import json
 import re
 import subprocess
 import sys
+from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -20,9 +22,13 @@ from tests.support.prompts import (
     tiny_model,
     user,
 )
+from tests.support.requests import PING, calls_of, chat, named, run
 from turnrail.chat import Refusal, Sampling
 from turnrail.formats import catalog
-from turnrail.model.loading import ModelUnusable, load_model
+from turnrail.model.folder import Folder
+from turnrail.model.loading import ModelUnusable, describe_model, load_model
+from turnrail.runtime.engines.noise import NoiseEngine
+from turnrail.runtime.service import Service
 
 KIMI_CHAT = {
     **{role: [f"<|im_{role}|>{role}<|im_middle|>", "<|im_end|>"] for role in ("system", "user", "assistant")},
@@ -226,3 +232,22 @@ def test_loading_imports_no_tensor_library():
         subprocess.run([sys.executable, "-c", script, folders.folder("template")], check=False).returncode
         == 0
     )
+
+
+def test_the_family_in_the_manual_needs_only_to_be_listed(monkeypatch):
+    page = (Path(__file__).parents[2] / "docs" / "adding-a-format.md").read_text(encoding="utf-8")
+    module = {}
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], module)
+    monkeypatch.setattr(catalog, "WITH_TOOLS", {known.name: known for known in module["FORMATS"]})
+    files = replace(Folder.read(folders.folder("qwen3")), config={"model_type": "example"})
+    model = describe_model("example", files, folders.model("qwen3").vocabulary)
+    assert model.chat.name == "example"
+    reply = run(Service(model, NoiseEngine(model.vocabulary)), chat(tools=[PING], tool_choice=named("ping")))
+    assert calls_of(reply) == [("ping", {})]
+
+
+def test_a_bad_description_is_refused_at_load(monkeypatch):
+    known = catalog.WITH_TOOLS["smollm2"]
+    monkeypatch.setitem(catalog.WITH_TOOLS, "smollm2", replace(known, reply=replace(known.reply, end="END")))
+    with pytest.raises(ModelUnusable, match="end: it must hold a control token"):
+        load_model(folders.folder("smollm2"), "smollm2")

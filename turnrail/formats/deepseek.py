@@ -15,8 +15,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from turnrail.chat import Call, Message
+from turnrail.codecs.keyed import Keyed
 from turnrail.formats.known import KnownFormat, Signs
-from turnrail.parsers.description import KINDS, Calls, Channel, Keyed, ReplyFormat
+from turnrail.parsers.description import KINDS, Calls, Channel, ReplyFormat
 from turnrail.prompt.conversation import (
     Conversation,
     Source,
@@ -41,7 +42,7 @@ DEEPSEEK_V4 = ReplyFormat(
         open="\n\n<｜DSML｜tool_calls>",
         first="\n",
         heads=('<｜DSML｜invoke name="{name}">\n',),
-        keyed=Keyed(
+        arguments=Keyed(
             head='<｜DSML｜parameter name="{key}" string="{type}">',
             tail="</｜DSML｜parameter>\n",
             type_marks=tuple((kind, "true" if kind == "string" else "false") for kind in KINDS),

@@ -6,8 +6,9 @@
 The line break is not on the wire.
 """
 
+from turnrail.codecs.keyed import Keyed
 from turnrail.formats.known import KnownFormat, Signs
-from turnrail.parsers.description import Calls, Channel, Keyed, ReplyFormat
+from turnrail.parsers.description import Calls, Channel, ReplyFormat
 from turnrail.prompt.reasoning import Reasoning
 from turnrail.prompt.template import Jinja
 
@@ -29,7 +30,7 @@ GLM = ReplyFormat(
     calls=Calls(
         open="<tool_call>",
         heads=("{name}",),
-        keyed=Keyed(head="<arg_key>{key}</arg_key><arg_value>", tail="</arg_value>"),
+        arguments=Keyed(head="<arg_key>{key}</arg_key><arg_value>", tail="</arg_value>"),
         tail="</tool_call>",
         separator="<tool_call>",
         bare=("",),

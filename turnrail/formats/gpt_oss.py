@@ -14,6 +14,7 @@ from dataclasses import replace
 from typing import Any
 
 from turnrail.chat import Call, Message
+from turnrail.codecs.json_object import JsonObject
 from turnrail.formats.known import KnownFormat, Signs
 from turnrail.parsers.description import Calls, Channel, ReplyFormat
 from turnrail.prompt.conversation import Conversation, last_answer, orphan, paired, spaced_json
@@ -35,6 +36,7 @@ HARMONY = ReplyFormat(
     calls=Calls(
         open="",
         heads=tuple(f"{address}{kind}<|message|>" for address in _ADDRESSES for kind in _CONTENT_TYPES),
+        arguments=JsonObject(),
         tail="",
         separator=None,
         after_response=False,

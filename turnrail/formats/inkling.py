@@ -6,6 +6,7 @@
 <|content_model_end_sampling|>
 """
 
+from turnrail.codecs.json_object import JsonObject
 from turnrail.formats.known import KnownFormat, Signs
 from turnrail.parsers.description import Calls, Channel, ReplyFormat
 from turnrail.prompt.reasoning import Reasoning
@@ -27,6 +28,7 @@ INKLING = ReplyFormat(
     calls=Calls(
         open="",
         heads=('{name}<|content_invoke_tool_json|>{"name":"{name}","args":',),
+        arguments=JsonObject(),
         tail="}<|end_message|>",
         separator="<|message_model|>",
         sorted_keys=True,

@@ -14,6 +14,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from turnrail.chat import Call, Message
+from turnrail.codecs.json_object import JsonObject
 from turnrail.formats.known import KnownFormat, Signs
 from turnrail.parsers.description import Calls, Channel, ReplyFormat
 from turnrail.prompt import typescript
@@ -46,6 +47,7 @@ KIMI_K2 = ReplyFormat(
     calls=Calls(
         open="<|tool_calls_section_begin|>",
         heads=("<|tool_call_begin|>functions.{name}:{index}<|tool_call_argument_begin|>",),
+        arguments=JsonObject(),
         tail="<|tool_call_end|>",
         close="<|tool_calls_section_end|>",
         sorted_keys=True,

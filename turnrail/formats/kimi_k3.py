@@ -16,8 +16,9 @@ import re
 from collections.abc import Iterator, Sequence
 
 from turnrail.chat import Answer, Call, Message, Tool
+from turnrail.codecs.keyed import Keyed
 from turnrail.formats.known import KnownFormat, Signs
-from turnrail.parsers.description import KINDS, Calls, Channel, Keyed, ReplyFormat
+from turnrail.parsers.description import KINDS, Calls, Channel, ReplyFormat
 from turnrail.prompt.conversation import (
     Conversation,
     Source,
@@ -41,7 +42,7 @@ KIMI_K3 = ReplyFormat(
     calls=Calls(
         open="<|open|>tools<|sep|>",
         heads=('<|open|>call tool="{name}" index="{index}"<|sep|>',),
-        keyed=Keyed(
+        arguments=Keyed(
             head='<|open|>argument key="{key}" type="{type}"<|sep|>',
             tail="<|close|>argument<|sep|>",
             type_marks=tuple((kind, kind) for kind in KINDS),

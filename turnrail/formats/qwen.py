@@ -17,8 +17,11 @@ Limit: a raw value cannot hold a line that starts with `</parameter>`, nor what 
 
 from dataclasses import replace
 
+from turnrail.codecs.json_object import JsonObject
+from turnrail.codecs.keyed import Keyed
+from turnrail.codecs.raw_values import LooseTail
 from turnrail.formats.known import KnownFormat, Signs
-from turnrail.parsers.description import Calls, Channel, Keyed, LooseTail, ReplyFormat
+from turnrail.parsers.description import Calls, Channel, ReplyFormat
 from turnrail.prompt.reasoning import Reasoning
 from turnrail.prompt.template import Jinja
 
@@ -31,6 +34,7 @@ QWEN3 = ReplyFormat(
         open="\n<tool_call>",
         first="\n",
         heads=('{"name": "{name}", "arguments": ',),
+        arguments=JsonObject(),
         tail="}\n</tool_call>",
         separator="\n<tool_call>\n",
         bare=("",),
@@ -43,7 +47,7 @@ QWEN3_5 = replace(
         open="\n\n<tool_call>",
         first="\n",
         heads=("<function={name}>\n",),
-        keyed=Keyed(
+        arguments=Keyed(
             head="<parameter={key}>\n",
             tail="\n</parameter>\n",
             python_scalars=True,

@@ -12,6 +12,7 @@ from dataclasses import replace
 from itertools import groupby
 
 from turnrail.chat import Call, Message
+from turnrail.codecs.json_object import JsonObject
 from turnrail.formats.known import KnownFormat, Signs
 from turnrail.parsers.description import Calls, ReplyFormat
 from turnrail.prompt.conversation import Conversation, arguments_of, paired, spaced_json, with_system_note
@@ -23,6 +24,7 @@ SMOLLM2 = ReplyFormat(
         open="<tool_call>",
         first="[",
         heads=('{"name": "{name}", "arguments": ',),
+        arguments=JsonObject(),
         tail="}",
         separator=", ",
         close="]</tool_call>",

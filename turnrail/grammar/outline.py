@@ -1,5 +1,6 @@
 """A grammar on one screen: the turn's shape, then what its calls and its answer hold."""
 
+from turnrail.grammar.codec import Codec
 from turnrail.grammar.demand import Demand
 from turnrail.grammar.tree import Choice, Leaf, Marker, Named, Node, Repeat, Sequence
 from turnrail.parsers.description import Calls
@@ -24,11 +25,9 @@ def outline(root: Node, demand: Demand, calls: Calls | None, loose: frozenset[st
         heads = " | ".join(map(_quoted, calls.heads[:2])) + (" | ..." if len(calls.heads) > 2 else "")
         head = heads if len(calls.heads) == 1 else f"({heads})"
         lines += ["call:", f"  {head} arguments {_quoted(calls.tail) if calls.tail else ''}".rstrip()]
-        keyed = calls.keyed
+        layout = calls.arguments.layout if isinstance(calls.arguments, Codec) else None
         lines.append(
-            f"arguments, each as {_quoted(keyed.head)} value {_quoted(keyed.tail)}:"
-            if keyed
-            else "arguments:"
+            f"arguments, each as {' value '.join(map(_quoted, layout))}:" if layout else "arguments:"
         )
         tools = list(demand.tools.items())
         lines += [noted(name, f"  {name} {schema.outline()}") for name, schema in tools[:_TOOLS_SHOWN]]

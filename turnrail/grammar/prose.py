@@ -11,17 +11,19 @@ else, and the body resumes after it:
 """
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from functools import lru_cache
 from itertools import count
 
 from turnrail.grammar import texts
+from turnrail.grammar.demand import Demand
 from turnrail.grammar.ebnf import EMPTY, Rules, digest, either, literal, optional, sequence
 from turnrail.grammar.scalars.characters import Chars
 from turnrail.grammar.scalars.spelling import ebnf_class
 from turnrail.grammar.target import GrammarTarget
 from turnrail.lazy import cached_property
 from turnrail.parsers.description import NAME_CHARACTERS, SENTENCE_ENDS
+from turnrail.parsers.markers import Place, text_markers
 from turnrail.vocabulary import Vocabulary
 
 _NAME = Chars.of(NAME_CHARACTERS)
@@ -33,31 +35,36 @@ _MOST_PREFIXES = 96
 
 
 class Prose:
-    """Text that holds no `forbidden` word, and no line that starts with a bare call to one of `names`.
+    """The free text at one place. It spells no marker that is live there, and no bare call to one of `names`.
 
-    With `by_token` it is any tokens but control tokens. That lets the portable grammar quote a marker, but no
-    token can then run on into what follows the text. It also calls for care: where xgrammar 0.2.9 takes a
-    token of several bytes both by id and as text, it loses track of the rules that begin after the id. So all
-    that runs beside such a body is written in ids too, or starts with a token that the body excludes.
+    `follower` is the marker that comes after it. The text takes in the newlines that pad that marker.
+
+    Where it can, the portable grammar writes text *by token*: as any tokens but control tokens. The text may
+    then quote a marker, but no token can run on into what follows it. This calls for care: where xgrammar
+    0.2.9 takes a token of several bytes both by id and as text, it loses track of the rules that begin after
+    the id. So all that runs beside such text is written in ids too, or starts with a token that it excludes.
     """
 
     def __init__(
-        self,
-        target: GrammarTarget,
-        rules: Rules,
-        forbidden: tuple[str, ...],
-        names: Collection[str],
-        *,
-        by_token: bool,
+        self, target: GrammarTarget, rules: Rules, place: Place, demand: Demand, follower: str
     ) -> None:
-        calls = target.syntax.format.calls
+        syntax = target.syntax
+        live = text_markers(syntax, place, tools=demand.declared)
+        forbidden = target.forbidden + tuple(marker.text for marker in live)
+        live_at_start = []
+        if place is Place.RESPONSE and not syntax.format.response.open:
+            live_at_start = text_markers(syntax, Place.BETWEEN_CHANNELS, tools=demand.declared)
+        self._not_first = tuple(marker.text_pattern for marker in live_at_start if marker not in live)
+        runs_into_text = follower and not syntax.starts_with_control(follower)
+        self._by_token = not (target.shielded or runs_into_text or live or self._not_first)
+        names = demand.tools if place is Place.RESPONSE else {}
+        calls = syntax.format.calls
         self._target = target
-        self._vocabulary = target.syntax.vocabulary
+        self._vocabulary = syntax.vocabulary
         self._rules = rules
         self._forbidden = forbidden
         self._on_line = texts.stems(forbidden)
         self._names = names
-        self._by_token = by_token
         self._bare_heads = calls.bare_heads if calls and names else []
         # A head that ends with the name is known by the control token after it, which no text can hold.
         self._heads = [(lead, rest) for lead, rest in self._bare_heads if rest]
@@ -107,7 +114,9 @@ class Prose:
     def _body(self, visible: bool) -> str:
         if not self._by_token:
             forbidden = self._forbidden + (self._stops if visible else ())
-            return texts.lines(self._rules, forbidden, starts=self._leads, visible=visible)
+            return texts.lines(
+                self._rules, forbidden, starts=self._leads, visible=visible, unless_first=self._not_first
+            )
         starts = _starting_tokens(self._vocabulary, self._leads)
         rest = self._target.any_tokens(self._rules, starts)
         if not visible:

@@ -1,5 +1,6 @@
 """The one topology, `think? response? calls?`, under a demand. Methods are named for places in the turn."""
 
+import re
 from collections import defaultdict
 
 from turnrail.chat import Refusal
@@ -11,12 +12,24 @@ from turnrail.grammar.target import GrammarTarget
 from turnrail.grammar.tree import NOTHING, Leaf, Named, Node, maybe, one_of, then, up_to
 from turnrail.lazy import cached_property
 from turnrail.parsers.description import HOLES, Calls, Channel, padding
+from turnrail.parsers.markers import Place, text_markers
 
+_MAY_BEGIN_JSON = re.compile(r'(\[[\[\s]*)?[{"\d\]tfn-]|\[[\[\s]*$')
 _CALL_INDEX = "[0-9] [0-9]? [0-9]? [0-9]?"
 
 
 def argument_rules(target: GrammarTarget, demand: Demand) -> dict[str, Fragment]:
     return {name: arguments_fragment(schema, target) for name, schema in in_time(demand.tools.items())}
+
+
+def _refuse_ambiguous_answer(target: GrammarTarget, *, tools: bool) -> None:
+    """A schema's rules cannot avoid a marker at the start of the answer, as free text can."""
+    if target.syntax.format.response.open:
+        return
+    for marker in text_markers(target.syntax, Place.BETWEEN_CHANNELS, tools=tools):
+        if _MAY_BEGIN_JSON.match(marker.text):
+            message = f"This format cannot tell a JSON answer from its marker {marker.text!r}"
+            raise Refusal(message, "tools" if tools else "response_format", code="unsupported_field")
 
 
 class Topology:
@@ -30,6 +43,8 @@ class Topology:
         self._demand = demand
         self._budgets = budgets
         self._continued = continued
+        if demand.answer and not demand.required:
+            _refuse_ambiguous_answer(target, tools=bool(demand.tools))
 
     def turn(self, start: Start) -> Node:
         return then(self._from(start), maybe(self._format.end))
@@ -38,6 +53,8 @@ class Topology:
         think = self._format.think
         if isinstance(start, Retry):
             return self._at_value(start)
+        if start == "response" and not (self._continued or self._format.response.open):
+            return self._at_channel()
         if start == "response":
             return self._in_response(may_end=self._continued) or self._refuse_call_after_text()
         if think is None or (start == "none" and self._budgets.think is None):
@@ -47,10 +64,11 @@ class Topology:
     def _in_think(self, think: Channel, *, opened: bool) -> Node:
         opener = "" if opened else padding(think.open)[1]
         _, close, after = padding(think.close)
-        # Free text takes in the newlines after the marker. JSON does not.
-        closer = then(close, up_to(after, "\n") if self.answer else NOTHING, self._format.between)
+        # Free text takes in the newlines after the marker. An answer does not, nor does a call.
+        no_text_follows = self.answer or (self._calls and not self._calls.after_response)
+        closer = then(close, up_to(after, "\n") if no_text_follows else NOTHING, self._format.between)
         budget, response = self._budgets.think, self._format.response
-        prose = self._prose(close, in_response=False)
+        prose = Prose(self._target, self.rules, Place.THINK, self._demand, close)
         reasoning = self._text("reasoning", prose, budget)
         slips = []
         if think.may_stay_open and response.open:
@@ -71,10 +89,11 @@ class Topology:
     def _at_channel(self) -> Node:
         """Where the response or the calls may open."""
         response, opener = self._in_response(may_end=False), self._format.response.open
-        if not opener:
-            return response or NOTHING
         paths = [then(opener, response)] if response else []
-        return one_of([*paths, self._tools] if self._calls else paths)
+        # A response without an opener may be empty, and then its own rules lead to the calls.
+        if self._calls and (opener or not self._calls.after_response):
+            paths.append(self._tools)
+        return one_of(paths)
 
     def _in_response(self, *, may_end: bool) -> Node | None:
         """None if a response would end the turn without the call that is required.
@@ -95,7 +114,8 @@ class Topology:
 
     def _in_text(self, calls: Calls | None, *, may_end: bool) -> Node:
         close = self._format.response.close
-        prose = self._prose(close or (padding(calls.open)[1] if calls else ""), in_response=True)
+        follower = close or (padding(calls.open)[1] if calls else "")
+        prose = Prose(self._target, self.rules, Place.RESPONSE, self._demand, follower)
         text = self._text("text", prose, None, visible=not may_end) if not self._demand.required else NOTHING
         if calls is None:
             return then(text, close)
@@ -180,19 +200,6 @@ class Topology:
     def _answer(self) -> Node:
         assert self.answer, "asked for only where the request has an answer schema"
         return Leaf("answer", self._use(self.answer))
-
-    def _prose(self, follower: str, *, in_response: bool) -> Prose:
-        """Free text ahead of the marker `follower`. It takes in that marker's padding."""
-        target, calls = self._target, self._format.calls
-        forbidden = target.forbidden
-        text_opener = calls and calls.open and not target.syntax.has_control(calls.open)
-        if calls and text_opener and self._demand.declared and in_response:
-            forbidden += (padding(calls.open)[1],)
-        starts_as_text = follower and isinstance(target.syntax.pieces(follower)[0], str)
-        by_token = not (target.shielded or starts_as_text or forbidden != target.forbidden)
-        return Prose(
-            target, self.rules, forbidden, self._demand.tools if in_response else (), by_token=by_token
-        )
 
     def _text(self, label: str, prose: Prose, budget: int | None, *, visible: bool = False) -> Node:
         if budget == 0:

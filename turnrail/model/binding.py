@@ -7,12 +7,13 @@ from turnrail.formats import catalog, plain
 from turnrail.model.folder import Folder, ModelUnusable, read_object
 from turnrail.parsers.description import ReplyFormat
 from turnrail.parsers.syntax import MissingMarker, Syntax
+from turnrail.parsers.validation import BadDescription, validate
 from turnrail.prompt import Renderer
 from turnrail.prompt.conversation import Source, Unwritable
 from turnrail.prompt.encoder import Encoder
 from turnrail.vocabulary import Vocabulary
 
-DOES_NOT_FIT = (Unwritable, MissingMarker, ModelUnusable)
+DOES_NOT_FIT = (Unwritable, MissingMarker, BadDescription, ModelUnusable)
 """What `Binder` raises when a format does not fit the model. The message says why."""
 
 
@@ -62,6 +63,7 @@ class Binder:
     def bind(self, name: str) -> BoundFormat:
         if known := catalog.WITH_TOOLS.get(name):
             syntax = Syntax(known.reply, self._vocabulary, self._end_ids)
+            validate(syntax)
             renderer = Renderer(known.writer(self._source), Encoder(self._vocabulary), known.reasoning)
             return BoundFormat(name, syntax, renderer, known.card_sampling)
         writer = (

@@ -8,14 +8,19 @@ import codecs
 import re
 from collections.abc import Iterable
 
+import regex
+
+from turnrail.parsers.description import HOLES, MAX_HOLE
 from turnrail.parsers.syntax import Syntax
 
-CONTROL = "\ud800-\udfff"
-"""The range of controls, for a character class."""
+FIRST_CONTROL, LAST_CONTROL = "\ud800", "\udfff"
 STOP = "\udffe"
+"""Any stop token."""
 _UNUSED = "\udfff"
+"""Any control token that the format's markers do not use."""
 
-_CONTROLS = re.compile(f"[{CONTROL}]")
+_RANGE = f"{FIRST_CONTROL}-{LAST_CONTROL}"
+_CONTROLS = re.compile(f"[{_RANGE}]")
 
 
 def has_control(text: str) -> bool:
@@ -36,6 +41,17 @@ class Alphabet:
     def spell(self, marker: str) -> str:
         pieces = self._syntax.pieces(marker)
         return "".join(piece if isinstance(piece, str) else self.letters[piece] for piece in pieces)
+
+    def pattern(self, marker: str, hole: str | None = None) -> str:
+        """A regular expression for a marker, with a named group for each hole."""
+        parts = HOLES.split(marker)
+        pattern = regex.escape(self.spell(parts[0]))
+        for name, text_after in zip(parts[1::2], parts[2::2], strict=True):
+            shortest = 0 if name == "key" else 1
+            filling = hole or f"[^{_RANGE}]{{{shortest},{MAX_HOLE}}}?"
+            pattern += f"(?P<{name}>{filling}){regex.escape(self.spell(text_after))}"
+        # A head that ends in a hole runs to the next control token.
+        return pattern if parts[-1] else f"{pattern}(?=[{_RANGE}])"
 
     def decoder(self) -> "Decoder":
         return Decoder(self._syntax, self.letters)

@@ -2,18 +2,31 @@
 
 import secrets
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import lru_cache
 from typing import Literal
 
 import regex
 
 from turnrail.chat import ArgumentsDelta, CallEnd, CallStart, Event, Mode, ReasoningDelta, TextDelta
-from turnrail.parsers.alphabet import STOP, has_control, without_controls
-from turnrail.parsers.arguments import ArgumentTypes, JsonScanner, KeyedValue, member_start
+from turnrail.parsers.alphabet import STOP, Alphabet, has_control
+from turnrail.parsers.arguments import ArgumentTypes, OpenCall, Waiting
 from turnrail.parsers.bare import BareCalls
-from turnrail.parsers.markers import MarkerSet, Sign, markers_of
+from turnrail.parsers.markers import LiveMarker, Meaning, Place, live_markers
+from turnrail.parsers.scanner import Patterns, Scanner
 from turnrail.parsers.syntax import Syntax
 
-Place = Literal["think", "response", "calls", "markup"]
+_alphabet_of = lru_cache(maxsize=64)(Alphabet)
+
+
+@lru_cache(maxsize=64)
+def _patterns_of(syntax: Syntax, *, tools: bool) -> dict[Place, Patterns[LiveMarker]]:
+    def entry(marker: LiveMarker) -> tuple[str, LiveMarker]:
+        padding = f"\n{{0,{marker.newlines_before}}}" if marker.newlines_before else ""
+        return padding + _alphabet_of(syntax).pattern(marker.text, marker.hole), marker
+
+    stop = STOP, LiveMarker(Meaning.PASS, STOP)
+    table = live_markers(syntax, tools=tools)
+    return {place: Patterns([*map(entry, markers), stop]) for place, markers in table.items()}
 
 
 class ReplyParser:
@@ -31,37 +44,31 @@ class ReplyParser:
         tools: Mapping[str, ArgumentTypes] | None = None,
         json_answer: bool = False,
     ) -> None:
-        self.strays = 0
-        """Control tokens that were part of no marker, and were left out. The grammar allows none."""
         self._format = syntax.format
+        self._alphabet = _alphabet_of(syntax)
         self._tools = tools or {}
         self._json_answer = json_answer
         self._events: list[Event] = []
         self._state: Callable[[], bool] = self._between
-        self._buffer = ""
+        self._scanner = Scanner()
         self._padding = 0
-        self._thought = False
+        self._has_thought = False
         self._reasoning: list[str] = []
         self._bare: BareCalls | None = None
         self._in_calls = False
         self._calls = 0
-        self._members = 0
-        self._closing = ""
-        self._types: ArgumentTypes | None = None
-        self._scanner = JsonScanner()
-        self._value: KeyedValue
-        self._value_ends: MarkerSet
-        self._later_ends: MarkerSet
+        self._call_reader: Waiting[bool]
         self._last_token = 0
         self._past_value_start = ""
 
-        self._markers = markers_of(syntax, False)
+        # The prompt may end in the caller's own text, where the spelling of a call is no call.
+        self._look_for(_patterns_of(syntax, tools=False))
         self.mode = self._read_prompt(syntax, prompt_ids)
-        self._markers = markers_of(syntax, bool(self._tools))
+        self._look_for(_patterns_of(syntax, tools=bool(self._tools)))
         calls = self._format.calls
         if calls and calls.bare and self._tools and not json_answer:
             self._bare = BareCalls(calls, self._tools)
-        self._decoder = self._markers.alphabet.decoder()
+        self._decoder = self._alphabet.decoder()
 
     def feed(self, token_ids: Iterable[int]) -> list[Event]:
         for token in token_ids:
@@ -71,12 +78,16 @@ class ReplyParser:
         return events
 
     @property
-    def place(self) -> Place:
+    def strays(self) -> int:
+        return self._scanner.strays
+
+    @property
+    def place(self) -> Literal["think", "response", "calls", "markup"]:
         """The channel that the last token ended in."""
         if self._state == self._think:
-            return "markup" if has_control(self._buffer) else "think"
+            return "markup" if has_control(self._scanner.unread) else "think"
         if self._state == self._response:
-            return "markup" if has_control(self._buffer) else "response"
+            return "markup" if has_control(self._scanner.unread) else "response"
         return "calls" if self._in_calls else "markup"
 
     @property
@@ -84,19 +95,25 @@ class ReplyParser:
         """If the last token began a call's arguments or the response, how many of its bytes lie in them."""
         return self._decoder.byte_length(self._past_value_start, self._last_token)
 
+    def _look_for(self, patterns: dict[Place, Patterns[LiveMarker]]) -> None:
+        self._between_channels = patterns[Place.BETWEEN_CHANNELS]
+        self._between_calls = patterns[Place.BETWEEN_CALLS]
+        self._in_think = patterns[Place.THINK]
+        self._in_response = patterns[Place.ANSWER if self._json_answer else Place.RESPONSE]
+
     def _read_prompt(self, syntax: Syntax, prompt_ids: Sequence[int]) -> Mode:
         self._read(self._last_turn(syntax, prompt_ids))
-        self._events, self._buffer, self._padding, self.strays = [], "", 0, 0
+        self._events, self._scanner, self._padding = [], Scanner(), 0
         self._reasoning.clear()
         if self._state == self._think:
             return "think"
-        undecided = self._format.response.open or (self._format.think and not self._thought)
+        undecided = self._format.response.open or (self._format.think and not self._has_thought)
         return "none" if self._state == self._between and undecided else "response"
 
     def _last_turn(self, syntax: Syntax, prompt_ids: Sequence[int]) -> str:
         if not self._format.turn:
             return ""
-        alphabet = self._markers.alphabet
+        alphabet = self._alphabet
         opener, first = alphabet.spell(self._format.turn), syntax.pieces(self._format.turn)[0]
         for start in reversed(range(len(prompt_ids))):
             # Every token gives at least a character, so this slice covers the opener.
@@ -107,126 +124,92 @@ class ReplyParser:
         return ""
 
     def _read(self, text: str) -> None:
-        self._buffer += text
-        while self._buffer:
-            if self._padding and self._buffer[0] == "\n":
-                self._buffer = self._buffer[1:]
+        scanner = self._scanner
+        scanner.unread += text
+        while scanner.unread:
+            if self._padding and scanner.unread[0] == "\n":
+                scanner.skip(1)
                 self._padding -= 1
                 continue
             self._padding = 0
             if not self._state():
                 return
 
-    # Each state reads the buffer, and says whether to go on or to wait for another token.
+    # Each state reads some of the text, and says whether to go on or to wait for another token.
 
     def _between(self) -> bool:
-        markers = self._markers.among_calls if self._in_calls else self._markers.between
-        found = markers.match(self._buffer)
+        markers = self._between_calls if self._in_calls else self._between_channels
+        found = markers.match(self._scanner.unread)
         if found and found.partial:
             return False
         if found:
             self._follow(markers, found)
-        elif has_control(self._buffer[0]):
-            self.strays += 1
-            self._buffer = self._buffer[1:]
-        elif self._format.response.open:
-            self._emit(TextDelta, self._buffer[0])
-            self._buffer = self._buffer[1:]
+        elif self._format.response.open or has_control(self._scanner.unread[0]):
+            # No grammar admits this character here. Text is passed on, and a control token is counted.
+            self._emit(TextDelta, self._scanner.take(1))
         else:
             self._enter(self._response)
         return True
 
     def _think(self) -> bool:
-        markers = self._markers.in_think
-        text, found = self._take_until(markers)
+        text, found = self._scanner.take_until(self._in_think)
         self._emit(ReasoningDelta, text)
         self._reasoning.append(text)
         if found:
-            self._follow(markers, found)
+            self._follow(self._in_think, found)
         return found is not None
 
     def _response(self) -> bool:
-        self._past_value_start = self._buffer
-        # A JSON answer may quote a call's opener, and no call can follow it anyway.
-        markers = self._markers.in_answer if self._json_answer else self._markers.in_response
-        if self._bare and (head := self._bare.find(self._buffer)):
-            marker = markers.search(self._buffer)
+        scanner, markers = self._scanner, self._in_response
+        self._past_value_start = scanner.unread
+        if self._bare and (head := self._bare.find(scanner.unread)):
+            marker = markers.search(scanner.unread)
             if marker is None or marker.start() >= head.start:
-                self._pass_text(self._take(head.start))
+                self._pass_text(scanner.take(head.start))
                 if head.name:
-                    self._buffer = self._buffer[head.end - head.start :]
+                    scanner.skip(head.end - head.start)
                     self._start_call(head.name)
                 return head.name is not None
-        text, found = self._take_until(markers)
+        text, found = scanner.take_until(markers)
         self._pass_text(text)
         if found:
             self._follow(markers, found)
         return found is not None
 
-    def _json_arguments(self) -> bool:
-        end = self._scanner.end_in(self._buffer)
-        self._emit_arguments(self._buffer[:end])
-        self._buffer = "" if end is None else self._buffer[end:]
-        if end is not None:
-            self._state = self._in_call
-            if not (self._format.calls and self._format.calls.tail):
-                self._end_call()
-        return True
-
-    def _in_call(self) -> bool:
-        markers = self._markers.in_call
-        found = markers.match(self._buffer)
-        if found is None:
-            self._state = self._between  # The call is broken, and gets no end.
-        elif found.partial:
-            return False
-        else:
-            self._buffer = self._buffer[found.end() :]
-            match markers.meaning(found)[0]:
-                case Sign.MEMBER:
-                    self._start_member(found)
-                case Sign.WHOLE:
-                    self._start_json()
-                case Sign.TAIL:
-                    self._end_call()
-        return True
-
-    def _keyed_value(self) -> bool:
-        text, found = self._take_until(self._value_ends)
-        if text:
-            self._value_ends = self._later_ends
-            self._emit_arguments(self._value.add(text))
-        if found and found[0] == STOP:
+    def _call(self) -> bool:
+        try:
+            next(self._call_reader)
+        except StopIteration as finished:
+            if finished.value:  # A call that broke off gets no end.
+                self._events.append(CallEnd(self._calls - 1))
             self._state = self._between
-        elif found:
-            self._emit_arguments(self._value.close())
-            self._buffer = self._buffer[len(found[0]) :]
-            self._state = self._in_call
-        return found is not None
+            return True
+        return False
 
     # Changes of state.
 
-    def _follow(self, markers: MarkerSet, found: regex.Match[str]) -> None:
-        """Pass the marker that the buffer starts with."""
-        sign, self._padding = markers.meaning(found)
-        self._buffer = self._buffer[len(found[0]) :]
+    def _follow(self, markers: Patterns[LiveMarker], found: regex.Match[str]) -> None:
+        """Pass the marker that the unread text starts with."""
+        marker = markers.meaning(found)
+        self._scanner.skip(len(found[0]))
+        self._padding = marker.newlines_after
         self._state = self._between
-        match sign:
-            case Sign.THINK:
+        match marker.meaning:
+            case Meaning.OPEN_THINK:
                 self._enter(self._think)
-            case Sign.THOUGHT:
-                self._thought = True
-            case Sign.RESPONSE:
+            case Meaning.CLOSE_THINK:
+                self._has_thought = True
+            case Meaning.OPEN_RESPONSE:
                 self._enter(self._response)
-            case Sign.ANSWERED:
+            case Meaning.CLOSE_THINK_AS_RESPONSE:
                 # What passed for reasoning was the response. A stream cannot take it back, so it is repeated.
                 self._emit(TextDelta, "".join(self._reasoning))
-            case Sign.CALLS:
+            case Meaning.OPEN_CALLS:
                 self._in_calls = True
-            case Sign.CALLED:
+            case Meaning.CLOSE_CALLS:
                 # A model that declined to call may go on to answer.
                 self._in_calls = self._calls > 0
-            case Sign.HEAD:
+            case Meaning.START_CALL:
                 self._start_call(found["name"])
 
     def _enter(self, channel: Callable[[], bool]) -> None:
@@ -235,45 +218,16 @@ class ReplyParser:
             self._bare.restart()
 
     def _start_call(self, name: str) -> None:
+        calls = self._format.calls
+        assert calls, "only a format with calls has heads"
         self._events.append(CallStart(self._calls, f"call_{secrets.token_hex(12)}", name))
         self._calls += 1
-        self._in_calls = True
-        self._types = self._tools.get(name)
-        self._past_value_start = self._buffer
-        if self._format.calls and self._format.calls.keyed:
-            self._members, self._closing, self._state = 0, "{}", self._in_call
-        else:
-            self._start_json()
-
-    def _start_json(self) -> None:
-        self._scanner, self._closing, self._state = JsonScanner(), "", self._json_arguments
-
-    def _start_member(self, head: regex.Match[str]) -> None:
-        codec = self._format.calls and self._format.calls.keyed
-        assert codec, "only a keyed format has member heads"
-        key = codec.unescape(head["key"])
-        self._value_ends = self._markers.in_value(key, at_start=True)
-        self._later_ends = self._markers.in_value(key, at_start=False)
-        self._emit_arguments(member_start(key, first=not self._members))
-        self._value = KeyedValue(codec, key, head.groupdict().get("type"), self._types)
-        self._members, self._closing, self._state = self._members + 1, "}", self._keyed_value
-
-    def _end_call(self) -> None:
-        self._emit_arguments(self._closing)
-        self._events.append(CallEnd(self._calls - 1))
-        self._state = self._between
-
-    def _take_until(self, markers: MarkerSet) -> tuple[str, regex.Match[str] | None]:
-        """Take the text ahead of anything that may be a marker, and give the marker if it is whole."""
-        found = markers.search(self._buffer)
-        text = self._take(found.start() if found else len(self._buffer))
-        return text, None if found is None or found.partial else found
-
-    def _take(self, length: int) -> str:
-        text, self._buffer = self._buffer[:length], self._buffer[length:]
-        plain = without_controls(text)
-        self.strays += len(text) - len(plain)
-        return plain
+        self._past_value_start = self._scanner.unread
+        call = OpenCall(
+            self._scanner, self._alphabet, calls.tail, self._tools.get(name), self._emit_arguments
+        )
+        self._call_reader = calls.arguments.read(call)
+        self._state, self._in_calls = self._call, True
 
     def _pass_text(self, text: str) -> None:
         self._emit(TextDelta, text)

@@ -35,13 +35,14 @@ class Syntax:
     def has_control(self, marker: str) -> bool:
         return self._spellings.search(marker) is not None
 
+    def starts_with_control(self, marker: str) -> bool:
+        return self._spellings.match(marker) is not None
+
     def key_spellings(self, key: str) -> list[tuple[int, ...]]:
         """The ids from a key's first letter to past its end: as an argument, and as a member of JSON."""
-        encode, keyed = self.vocabulary.encode, self.format.calls and self.format.calls.keyed
-        in_json = tuple(encode(json.dumps(key, ensure_ascii=False)[1:] + ":"))
-        if not keyed:
-            return [in_json]
-        return [(*encode(keyed.escape(key)), *self.vocabulary.encode_markup(keyed.key_end)), in_json]
+        calls = self.format.calls
+        in_json = tuple(self.vocabulary.encode(json.dumps(key, ensure_ascii=False)[1:] + ":"))
+        return [*(calls.arguments.key_spellings(key, self.vocabulary) if calls else ()), in_json]
 
     @cached_property
     def closers(self) -> tuple[tuple[int, ...], ...]:
@@ -50,7 +51,5 @@ class Syntax:
         # The response's closer may end reasoning too, but only as a slip.
         markers = [format.end, padding((format.think or Channel()).close)[1], format.response.close]
         if calls:
-            keyed = calls.keyed
-            within = [keyed.tail, keyed.key_end] if keyed else []
-            markers += [calls.close, calls.tail, *within, padding(calls.open)[1]]
+            markers += [calls.close, calls.tail, *calls.arguments.closers, padding(calls.open)[1]]
         return tuple(tuple(self.vocabulary.encode_markup(marker)) for marker in markers if marker)

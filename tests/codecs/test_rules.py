@@ -5,12 +5,12 @@ import pytest
 
 from tests.grammar.schema.grammars import INTEGER, STRING, arguments, record
 from turnrail.chat import Refusal, TextGrammar
+from turnrail.codecs.keyed import MAX_FREE_KEY, Keyed
 from turnrail.formats.deepseek import DEEPSEEK_V4
 from turnrail.formats.glm import GLM
 from turnrail.formats.inkling import INKLING
 from turnrail.formats.kimi_k3 import KIMI_K3
 from turnrail.formats.qwen import QWEN3, QWEN3_5
-from turnrail.grammar.schema.keyed import MAX_FREE_KEY
 from turnrail.grammar.schema.limits import ANY_ORDER
 
 KEYED = {"kimi_k3": KIMI_K3, "qwen3_5": QWEN3_5, "glm": GLM, "deepseek_v4": DEEPSEEK_V4}
@@ -23,7 +23,7 @@ def every(formats):
 
 
 def member(format, key, kind, text):
-    codec = format.calls.keyed
+    codec = format.calls.arguments
     head = codec.head.replace("{type}", dict(codec.type_marks).get(kind, "")).replace(
         "{key}", codec.escape(key)
     )
@@ -32,7 +32,7 @@ def member(format, key, kind, text):
 
 def written(format, pairs):
     pairs = list(pairs.items() if isinstance(pairs, dict) else pairs)
-    if format.calls.keyed is None:
+    if not isinstance(format.calls.arguments, Keyed):
         return "{" + ", ".join(f"{json.dumps(key)}: {json.dumps(value)}" for key, value in pairs) + "}"
     return "".join(
         member(format, key, KINDS[type(value)], value if isinstance(value, str) else json.dumps(value))

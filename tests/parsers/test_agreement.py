@@ -1,0 +1,272 @@
+"""The parser reads what the grammar admits as the grammar meant it, also under shapes that no family has."""
+
+import json
+import random
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+import pytest
+import xgrammar
+
+from tests.support.oracle import oracle_for
+from tests.support.requests import PING, answering, calls_of, chat, function, record
+from turnrail.chat import Caps, Refusal, fold
+from turnrail.codecs.json_object import JsonObject
+from turnrail.codecs.keyed import Keyed
+from turnrail.formats import catalog
+from turnrail.formats.glm import GLM
+from turnrail.formats.qwen import QWEN3
+from turnrail.grammar.blueprint import build
+from turnrail.grammar.codec import Codec
+from turnrail.grammar.demand import Budgets, read_demand
+from turnrail.grammar.ebnf import literal, sequence
+from turnrail.grammar.matcher import Constraint, tokenizer_info
+from turnrail.grammar.target import GrammarTarget
+from turnrail.parsers.description import Calls, Channel, ReplyFormat
+from turnrail.parsers.parser import ReplyParser
+from turnrail.parsers.syntax import Syntax
+from turnrail.parsers.validation import BadDescription, validate
+from turnrail.vocabulary import Vocabulary
+
+LLAMA = ReplyFormat(
+    stops=("<|eot_id|>",),
+    calls=Calls(
+        open="",
+        heads=('{"name": "{name}", "parameters": ',),
+        arguments=JsonObject(),
+        tail="}",
+        separator=None,
+        after_response=False,
+    ),
+)
+TEXT_THINK = replace(QWEN3, controls=("<|im_start|>", "<tool_call>", "</tool_call>"))
+ALL_TEXT = replace(QWEN3, controls=("<|im_start|>",))
+THINKING_LLAMA = replace(
+    LLAMA, controls=ALL_TEXT.controls, turn=QWEN3.turn, think=Channel("<think>", "</think>\n")
+)
+
+TIDE = function("tide", record(days={"type": "integer"}))
+INTEGER = answering({"type": "integer"})
+# Whole markers as ordinary tokens, so that a random walk often tries to write them.
+LURES = [
+    "<think>",
+    "</think>",
+    "<tool_call>",
+    "\n",
+    '{"name": "',
+    "nope",
+    "tide",
+    '", "parameters": ',
+    "{}",
+    "}",
+]
+
+
+def syntax_of(format):
+    spellings = [*format.controls, *format.stops]
+    ordinary = [
+        *(bytes([byte]) for byte in range(256)),
+        *(lure.encode() for lure in LURES if lure not in spellings),
+    ]
+    controls = {spelling: len(ordinary) + number for number, spelling in enumerate(spellings)}
+    tokens = ordinary + [spelling.encode() for spelling in spellings]
+    return Syntax(format, Vocabulary(tokens, controls, lambda text: list(text.encode())))
+
+
+@cache
+def target_of(format, shielded):
+    syntax = syntax_of(format)
+    validate(syntax)
+    return GrammarTarget(syntax, Caps(), shielded=shielded)
+
+
+class Generation:
+    """The grammar and the parser of one request, with thinking on where the format has it."""
+
+    def __init__(self, format, shielded, cue="", **fields):
+        target = target_of(format, shielded)
+        self.syntax, self.vocabulary = target.syntax, target.syntax.vocabulary
+        self.demand = read_demand(chat(**fields), target.caps)
+        self.prompt = self.vocabulary.encode_markup(format.turn + cue)
+        blueprint = build(target, self.parser().mode, self.demand, Budgets(think=64, preamble=16))
+        info = tokenizer_info(self.vocabulary, self.syntax.stop_ids, shielded=shielded)
+        compiled = xgrammar.GrammarCompiler(info, max_threads=1).compile_structural_tag(blueprint.tag_text)
+        self.constraint = Constraint(blueprint.tag_text, compiled, len(self.vocabulary))
+
+    def parser(self):
+        return ReplyParser(
+            self.syntax, self.prompt, tools=self.demand.tools, json_answer=bool(self.demand.answer)
+        )
+
+    def ids(self, markup):
+        return [*self.vocabulary.encode_markup(markup), self.syntax.stop_ids[0]]
+
+    def admits(self, markup):
+        return all(map(self.constraint.matcher().accept, self.ids(markup)))
+
+    def read(self, markup):
+        assert self.admits(markup)
+        return fold(self.parser().feed(self.ids(markup)))
+
+    def walk(self, rng):
+        """Random ids to a stop token, or None if they run on."""
+        matcher, ids = self.constraint.matcher(), []
+        while not matcher.terminated and len(ids) < 150:
+            allowed = np.flatnonzero(matcher.allowed()).tolist()
+            lures = [token for token in allowed if token > 255]
+            ids.append(rng.choice(lures if lures and rng.random() < 0.9 else allowed))
+            assert matcher.accept(ids[-1])
+        return ids if matcher.terminated else None
+
+
+both_grammars = pytest.mark.parametrize("shielded", [True, False], ids=["shielded", "portable"])
+
+
+@both_grammars
+def test_an_undeclared_call_without_an_opener_does_not_pass_as_text(shielded):
+    generation = Generation(LLAMA, shielded, tools=[TIDE])
+    assert not generation.admits('{"name": "nope", "parameters": {"z": 1}}')
+    assert not generation.admits('{"name": "tide", "parameters": {"z": 1}}')
+    assert calls_of(generation.read('{"name": "tide", "parameters": {"days": 2}}')) == [("tide", {"days": 2})]
+
+
+@both_grammars
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"name": "Ann"}',
+        '{"name": "Ann", "age": "9", "parameters": 1}',
+        'Send {"name": "nope", "parameters": {}}',
+    ],
+)
+def test_text_that_only_looks_like_such_a_call_is_kept(shielded, text):
+    reply = Generation(LLAMA, shielded, tools=[TIDE]).read(text)
+    assert (reply.text, reply.calls) == (text, [])
+
+
+@both_grammars
+def test_a_call_without_an_opener_can_be_required(shielded):
+    generation = Generation(LLAMA, shielded, tools=[PING], tool_choice="required")
+    assert calls_of(generation.read('{"name": "ping", "parameters": {}}')) == [("ping", {})]
+    assert not generation.admits("Aye.")
+
+
+def test_an_answer_that_could_be_read_as_a_call_is_refused():
+    with pytest.raises(Refusal, match="cannot tell a JSON answer") as refused:
+        Generation(LLAMA, True, tools=[TIDE], response_format=INTEGER)
+    assert refused.value.param == "tools"
+    assert Generation(LLAMA, True, response_format=INTEGER).read("1").text == "1"
+
+
+@both_grammars
+def test_a_closer_that_is_ordinary_text_does_not_turn_prose_into_the_answer(shielded):
+    generation = Generation(TEXT_THINK, shielded, "<think>\n", response_format=INTEGER)
+    assert not generation.admits("hm</think>prose</think>1")
+    reply = generation.read("hm\n</think>\n\n1")
+    assert (reply.reasoning, reply.text) == ("hm", "1")
+
+
+@both_grammars
+def test_a_response_cannot_begin_with_reasoning_that_is_ordinary_text(shielded):
+    generation = Generation(TEXT_THINK, shielded, "<think>\n\n</think>\n\n")
+    assert not generation.admits("<think>hm")
+    assert generation.read("Write <think> first.").text == "Write <think> first."
+
+
+@both_grammars
+@pytest.mark.parametrize("format", [LLAMA, THINKING_LLAMA, TEXT_THINK, ALL_TEXT], ids=["a", "b", "c", "d"])
+@pytest.mark.parametrize(
+    "fields",
+    [{"tools": [TIDE]}, {"tools": [TIDE], "tool_choice": "required"}, {"response_format": INTEGER}],
+    ids=["auto", "required", "answer"],
+)
+def test_every_walk_that_ends_is_read_as_a_valid_reply(format, shielded, fields):
+    generation, rng = Generation(format, shielded, **fields), random.Random(0)
+    walks = [ids for _ in range(40) if (ids := generation.walk(rng))]
+    assert len(walks) >= 20
+    for ids in walks:
+        parser, said = generation.parser(), generation.vocabulary.decode(ids)
+        reply = fold(parser.feed(ids))
+        assert not parser.strays, said
+        assert reply.calls or not generation.demand.required, said
+        for call in reply.calls:
+            assert call.complete and call.name == "tide", said
+            assert oracle_for(TIDE["function"]["parameters"]).is_valid(json.loads(call.arguments)), said
+        if generation.demand.answer:
+            assert type(json.loads(reply.text)) is int, said
+
+
+@dataclass(frozen=True)
+class OneInteger(Codec):
+    """A whole codec: `(days=2)`."""
+
+    opener = "("
+
+    def rules(self, json, schema):
+        pairs = [pair for form in schema.signatures for pair in form.declared.items()]
+        return [sequence(literal(f"({key}="), json.value(value), literal(")")) for key, value in pairs]
+
+    def read(self, call):
+        found = yield from call.expect("({key}={type})")
+        if found:
+            call.emit(json.dumps({found[1]["key"]: int(found[1]["type"])}))
+        return found and (yield from call.expect(call.tail))
+
+
+def test_a_new_syntax_of_arguments_is_one_class():
+    calls = Calls(open="<tool_call>", heads=("[{name} ",), arguments=OneInteger(), tail="]")
+    generation = Generation(replace(LLAMA, calls=calls), True, tools=[TIDE], tool_choice="required")
+    assert calls_of(generation.read("<tool_call>[tide (days=2)]")) == [("tide", {"days": 2})]
+    assert not generation.admits("<tool_call>[tide (days=two)]")
+
+
+def with_calls(format, **fields):
+    return replace(format, calls=replace(format.calls, **fields))
+
+
+def with_keyed(**fields):
+    return with_calls(GLM, arguments=Keyed(**{"head": "<arg_key>{key}=", "tail": "</arg_value>", **fields}))
+
+
+@pytest.mark.parametrize(
+    ("field", "format"),
+    [
+        ("controls", replace(QWEN3, controls=(*QWEN3.controls, "<|im_end|>"))),
+        ("turn", replace(QWEN3, turn="")),
+        ("turn", replace(QWEN3, turn="assistant<|im_start|>")),
+        ("think", replace(QWEN3, think=Channel("", "</think>"))),
+        ("think", replace(QWEN3, think=Channel("<think>", "```"))),
+        ("think", replace(QWEN3, think=Channel("<think>", "Done.\nAnswer:"))),
+        ("response.open", replace(QWEN3, response=Channel("\n"))),
+        ("response.close", replace(QWEN3, response=Channel("<answer>", "</answer>"))),
+        ("end", replace(QWEN3, end="END")),
+        ("calls.heads", with_calls(QWEN3, heads=())),
+        ("calls.heads", with_calls(QWEN3, heads=("call:",))),
+        ("calls.heads", with_calls(QWEN3, heads=("{index}:{name} ",))),
+        ("calls.heads", with_calls(QWEN3, heads=("{name}_args ",))),
+        ("calls.heads", with_calls(QWEN3, heads=("{name}{index} ",))),
+        ("calls.heads", with_calls(QWEN3, heads=("{name}",))),
+        ("calls.open", with_calls(QWEN3, open="\n")),
+        ("calls.open", with_calls(QWEN3, open="[[[")),
+        ("calls.open", with_calls(LLAMA, bare=("",))),
+        ("calls.open", replace(THINKING_LLAMA, think=QWEN3.think)),
+        ("calls.after_response", with_calls(LLAMA, after_response=True)),
+        ("calls.arguments.head", with_keyed(head="<arg_key>{key}")),
+        ("calls.arguments.head", with_keyed(head="<arg_key>{key} {type}=")),
+        (
+            "calls.arguments.type_marks",
+            with_keyed(head="<arg_key>{key} {type}=", type_marks=(("null", "n"),)),
+        ),
+        ("calls.arguments.tail", with_keyed(tail="")),
+        ("calls.arguments.other_tails", with_keyed(other_tails=(";",))),
+    ],
+)
+def test_a_bad_description_is_refused_by_its_field(field, format):
+    with pytest.raises(BadDescription, match=f"^{field}: "):
+        validate(syntax_of(format))
+
+
+def test_no_family_has_a_bad_description():
+    for known in catalog.WITH_TOOLS.values():
+        assert validate(syntax_of(known.reply)) is None

@@ -1,0 +1,66 @@
+"""Refusing a description under which the parser and the grammar could read one reply differently."""
+
+from collections.abc import Iterator
+
+from turnrail.parsers.description import HOLES, NAME_CHARACTERS, Calls
+from turnrail.parsers.markers import Place, text_markers
+from turnrail.parsers.syntax import Syntax
+
+
+class BadDescription(ValueError):
+    """The message starts with the field at fault."""
+
+
+def validate(syntax: Syntax) -> None:
+    for problem in _problems(syntax):
+        raise BadDescription(problem)
+
+
+def _problems(syntax: Syntax) -> Iterator[str]:
+    format = syntax.format
+    if both := set(format.controls) & set(format.stops):
+        yield f"controls: {both.pop()} is a stop token, so no marker can hold it"
+    if (format.think or format.response.open or format.turn) and not syntax.starts_with_control(format.turn):
+        yield "turn: it must start with a control token, so that the prompt's last turn can be found"
+    if format.think and not (format.think.open.strip() and format.think.close.strip()):
+        yield "think: reasoning needs both an opener and a closer"
+    if format.response.open.isspace():
+        yield "response.open: whitespace alone is no marker"
+    for field, marker in ("response.close", format.response.close), ("end", format.end):
+        if marker and not syntax.has_control(marker):
+            yield f"{field}: it must hold a control token, or a string in a JSON answer could spell it"
+    if format.calls:
+        yield from (f"calls.{problem}" for problem in _call_problems(syntax, format.calls))
+    for field, place in ("think", Place.THINK), ("calls.open", Place.RESPONSE):
+        words = [marker.text for marker in text_markers(syntax, place, tools=True)]
+        for word in words:
+            # Text that ends in one backtick, then a closer of three, would be closed a character early.
+            if "\n" in word or any(
+                other.startswith(word[cut:]) for cut in range(1, len(word)) for other in words
+            ):
+                yield f"{field}: {word!r} is ordinary text, so it must be one line that overlaps no marker"
+
+
+def _call_problems(syntax: Syntax, calls: Calls) -> Iterator[str]:
+    format = syntax.format
+    if not calls.heads:
+        yield "heads: a call needs at least one head"
+    for head in calls.heads:
+        parts = HOLES.split(head)
+        holes, texts_after = parts[1::2], parts[2::2]
+        if holes[:1] != ["name"] or not set(holes) <= {"name", "index"}:
+            yield f"heads: {head!r} must have {{name}} as its first hole, and no other but {{index}}"
+        if "" in texts_after[:-1] or any(text.startswith(tuple(NAME_CHARACTERS)) for text in texts_after):
+            yield f"heads: in {head!r}, nothing shows where a hole ends"
+        if not parts[-1] and not all(map(syntax.starts_with_control, (calls.arguments.opener, calls.tail))):
+            yield f"heads: {head!r} ends in a hole, so the arguments and tail must start with a control token"
+    if calls.open.isspace():
+        yield "open: whitespace alone is no marker"
+    if not calls.open and calls.after_response and not format.response.close:
+        yield "after_response: without `open` or `response.close`, nothing shows where the response ends"
+    if not calls.open and (calls.bare or calls.first or calls.may_be_empty):
+        yield "open: `first`, `bare` and `may_be_empty` all need it"
+    if not calls.open and format.think and format.think.may_stay_open:
+        yield "open: reasoning that may stay open needs it"
+    if problem := calls.arguments.problem(syntax):
+        yield f"arguments.{problem}"
