@@ -25,8 +25,8 @@ _SLOW_SECONDS = 0.0002
 class MaskingBudget:
     """Only the calling thread's processor time counts, so a loaded machine ends no generation.
 
-    Reading the processor's clock takes as long as a quick call does. So it is read only for a while after the
-    cheap wall clock has seen a slow call: the slower the call, the longer the while.
+    Reading the processor's clock takes as long as a quick call does. So the cheap wall clock watches for a
+    slow call, and only the next calls are charged. The slower that call was, the more of them are.
     """
 
     def __init__(self, param: str | None) -> None:

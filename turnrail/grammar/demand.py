@@ -15,13 +15,13 @@ TOOLS_SECONDS = 5.0
 _Item = TypeVar("_Item")
 
 _ANSWER_ROOM = (512, 8192)
-"""The least and the most that reasoning leaves for what follows it, limit permitting."""
+"""Reasoning leaves a quarter of the limit for what follows, within these bounds in tokens."""
 
 
 @dataclass(frozen=True)
 class Demand:
     tools: Mapping[str, Schema] = field(default_factory=dict)
-    """Those that may be called."""
+    """The tools that may be called."""
     declared: bool = False
     """Whether the prompt tells the model of any tool."""
     required: bool = False
@@ -43,6 +43,7 @@ class Budgets:
     think: int | None
     """None where the model may not reason."""
     preamble: int
+    """Tokens of text ahead of a required call."""
 
 
 @dataclass(frozen=True)

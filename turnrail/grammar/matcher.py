@@ -50,9 +50,8 @@ class Matcher:
         return words
 
     def allowed(self) -> NDArray[np.bool_]:
-        return np.unpackbits(self.bitmask().view(np.uint8), count=self._size, bitorder="little").view(
-            np.bool_
-        )
+        bits = np.unpackbits(self.bitmask().view(np.uint8), count=self._size, bitorder="little")
+        return bits.view(np.bool_)
 
     def accept(self, token: int) -> bool:
         """Advance by one token, or stay and return False."""
@@ -73,7 +72,8 @@ class Matcher:
 
     def rollback(self, steps: int) -> None:
         self._matcher.rollback(steps)
-        self.terminated = self.terminated and not steps
+        if steps:
+            self.terminated = False
 
     @property
     def complete(self) -> bool:

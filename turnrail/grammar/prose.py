@@ -31,7 +31,7 @@ _NEWLINE = literal("\n")
 _FENCE_LANGUAGES = ("", "json", "jsonl", "xml", "html", "text")
 """A code block in one of these may begin by quoting a call."""
 _MOST_PREFIXES = 96
-"""Telling other names from those of the tools takes a choice for each prefix. Later letters are ignored."""
+"""Each prefix of a tool's name costs a rule. Past this many, names are told apart by their start alone."""
 
 
 class Prose:
@@ -132,18 +132,19 @@ class Prose:
 
     @cached_property
     def _name(self) -> str:
-        """Of the rule for the whole text, which refers to itself."""
+        """The name of the rule for the whole text, which refers to itself."""
         return f"prose_{digest(repr((self._forbidden, self._by_token, list(self._names))))}"
 
     @cached_property
     def _aside(self) -> str:
-        """All that follows the body, from where it stops."""
+        """All that follows the body: a guarded line, or a call quoted in a code block, then more text."""
         leads = either(map(literal, self._leads))
         fence = either(self._beside_body(f"```{language}\n") for language in _FENCE_LANGUAGES)
         quoted = sequence(fence, leads, self._rest_of_line, self._onward)
         return self._rules.add("aside", f"{self._begun()} | {quoted}")
 
     def _begun(self) -> str:
+        """What follows a body that stopped because a head may have begun."""
         if not self._by_token:
             return sequence(_NEWLINE, self._guarded)
         # The body stops at any token that may begin a head, and resumes with the first that departs from it.
@@ -160,7 +161,7 @@ class Prose:
         ways, name = [], f"[{re.escape(NAME_CHARACTERS)}]+"
         for lead, rest in self._heads:
             on_line = rest.removesuffix("\n")
-            head = name + re.escape(on_line) + ".*" * (on_line == rest)
+            head = name + re.escape(on_line) + ("" if rest.endswith("\n") else ".*")
             unlike = texts.one_line(self._rules, self._on_line, unless=head)
             unknown = sequence(self._other_name(), literal(on_line), self._rest_of_line)
             ways.append(sequence(literal(lead), either([unlike, unknown])))
@@ -173,9 +174,10 @@ class Prose:
     @cached_property
     def _onward(self) -> str:
         # A token may hold several newlines, and a body of tokens cannot start within one.
-        return optional(sequence(_NEWLINE + "+" * self._by_token, self._name))
+        return optional(sequence(f"{_NEWLINE}+" if self._by_token else _NEWLINE, self._name))
 
     def _other_name(self) -> str:
+        """A name that is no tool's: a prefix of one, then the end or a letter that no tool has there."""
         prefixes = {""}
         for length in count(1):
             longer = {name[:length] for name in self._names if len(name) >= length}

@@ -22,10 +22,11 @@ SHIELD = b"\xff\x00"
 # One short prefix rules out hundreds of control tokens, and is rare in real text.
 _CONTROL_PREFIXES = ("<|", "<｜")
 _FEW = 3
+"""A prefix is forbidden whole if more than this many groups of control tokens start with it."""
 
 
 class GrammarTarget:
-    """One lives as long as its server and is compared by identity, so it is a cheap cache key."""
+    """A target lives as long as its server and is compared by identity, so it is a cheap cache key."""
 
     def __init__(self, syntax: Syntax, caps: Caps, *, shielded: bool) -> None:
         self.syntax = syntax
@@ -36,15 +37,14 @@ class GrammarTarget:
 
     @cached_property
     def forbidden(self) -> tuple[str, ...]:
-        """What text must not spell, lest a control token pass for it. Stop tokens never do."""
+        """The words that text must avoid, or a stock engine could write a control token in their place."""
         if self.shielded:
             return ()
+        # xgrammar never takes a stop token as text.
         controls = self.syntax.vocabulary.controls
         spellings = [spelling for spelling, token in controls.items() if token not in self.syntax.stop_ids]
-        families = groupby(
-            sorted(spellings), lambda text: text[:3] if text[:2] in _CONTROL_PREFIXES else text
-        )
-        stems = [shared_start(family) for _, family in families]
+        groups = groupby(sorted(spellings), lambda text: text[:3] if text[:2] in _CONTROL_PREFIXES else text)
+        stems = [shared_start(group) for _, group in groups]
         counts = Counter(stem[:2] for stem in stems)
         common = tuple(prefix for prefix in _CONTROL_PREFIXES if counts[prefix] > _FEW)
         return tuple(sorted({stem[:2] if stem.startswith(common) else stem for stem in stems}))
@@ -67,5 +67,5 @@ class GrammarTarget:
         return f"ExcludeToken({', '.join(map(str, sorted(self.syntax.vocabulary.control_ids.union(but))))})"
 
     def any_tokens(self, rules: Rules, but: tuple[int, ...] = ()) -> str:
-        """Any number of them. It may break UTF-8, and ends only where a token does."""
+        """Any number of such tokens. They may break UTF-8, and can end only where a token does."""
         return rules.add("tokens", self.any_token(but) + "*")

@@ -1,4 +1,8 @@
-"""The one topology, `think? response? calls?`, under a demand. Methods are named for places in the turn."""
+"""The order of a turn, which all formats share: `think? response? calls?`, narrowed by the request's demand.
+
+Each method gives the rest of the turn from the place that it is named for. With Qwen3's markers, a prompt
+that ends in reasoning, and a required call, `turn` gives: reasoning, `</think>`, a short text, calls.
+"""
 
 import re
 from collections import defaultdict
@@ -11,7 +15,7 @@ from turnrail.grammar.prose import Prose
 from turnrail.grammar.target import GrammarTarget
 from turnrail.grammar.tree import NOTHING, Leaf, Named, Node, maybe, one_of, then, up_to
 from turnrail.lazy import cached_property
-from turnrail.parsers.description import HOLES, Calls, Channel, padding
+from turnrail.parsers.description import Calls, Channel, padding
 from turnrail.parsers.markers import Place, text_markers
 
 _MAY_BEGIN_JSON = re.compile(r'(\[[\[\s]*)?[{"\d\]tfn-]|\[[\[\s]*$')
@@ -24,8 +28,6 @@ def argument_rules(target: GrammarTarget, demand: Demand) -> dict[str, Fragment]
 
 def _refuse_ambiguous_answer(target: GrammarTarget, *, tools: bool) -> None:
     """A schema's rules cannot avoid a marker at the start of the answer, as free text can."""
-    if target.syntax.format.response.open:
-        return
     for marker in text_markers(target.syntax, Place.BETWEEN_CHANNELS, tools=tools):
         if _MAY_BEGIN_JSON.match(marker.text):
             message = f"This format cannot tell a JSON answer from its marker {marker.text!r}"
@@ -43,7 +45,7 @@ class Topology:
         self._demand = demand
         self._budgets = budgets
         self._continued = continued
-        if demand.answer and not demand.required:
+        if demand.answer and not demand.required and not self._format.response.open:
             _refuse_ambiguous_answer(target, tools=bool(demand.tools))
 
     def turn(self, start: Start) -> Node:
@@ -53,11 +55,9 @@ class Topology:
         think = self._format.think
         if isinstance(start, Retry):
             return self._at_value(start)
-        if start == "response" and not (self._continued or self._format.response.open):
-            return self._at_channel()
-        if start == "response":
+        if start == "response" and (self._continued or self._format.response.open):
             return self._in_response(may_end=self._continued) or self._refuse_call_after_text()
-        if think is None or (start == "none" and self._budgets.think is None):
+        if think is None or start == "response" or (start == "none" and self._budgets.think is None):
             return self._at_channel()
         return self._in_think(think, opened=start == "think")
 
@@ -120,7 +120,7 @@ class Topology:
         if calls is None:
             return then(text, close)
         ways, paths = [then(self._format.between, self._tools)], []
-        # Where no text may come first, the mask leads to the opener, and forcing that saves a pass.
+        # If no text may come first, the opener is the only way on. It is then forced, which saves a pass.
         if calls.bare and not (self._demand.required and self._budgets.preamble == 0):
             ways.append(self._bare_calls(calls, prose, first=False))
             paths.append(self._bare_calls(calls, prose, first=True))
@@ -191,10 +191,8 @@ class Topology:
         return self.rules.add("tool", body)
 
     def _filled(self, head: str) -> str:
-        parts = enumerate(HOLES.split(head))
-        return sequence(
-            *(_CALL_INDEX if position % 2 else self._target.marker(part) for position, part in parts)
-        )
+        """The rest of a head, whose only holes are for the call's index."""
+        return f" {_CALL_INDEX} ".join(map(self._target.marker, head.split("{index}")))
 
     @cached_property
     def _answer(self) -> Node:
@@ -204,7 +202,7 @@ class Topology:
     def _text(self, label: str, prose: Prose, budget: int | None, *, visible: bool = False) -> Node:
         if budget == 0:
             return Leaf(f"{label}(none)", EMPTY)
-        return self._within(label + "+" * visible, prose.text(visible=visible), budget)
+        return self._within(f"{label}+" if visible else label, prose.text(visible=visible), budget)
 
     def _within(self, label: str, text: str, budget: int | None) -> Node:
         if budget is None:

@@ -14,14 +14,14 @@ _START = "\n\n"
 @dataclass(frozen=True, slots=True)
 class BareHead:
     start: int
-    """With the newlines that would have padded the opener."""
+    """Includes the newlines that would have padded the opener."""
     end: int
     name: str | None
     """None while the text may yet turn out to be something else."""
 
 
 class BareCalls:
-    """It must be told of all the text that the parser passes, since a call counts only after some."""
+    """A bare call counts only at the start of a paragraph, so `passed` must see all of the response."""
 
     def __init__(self, calls: Calls, names: Collection[str]) -> None:
         self._heads = calls.bare_heads

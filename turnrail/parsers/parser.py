@@ -102,6 +102,7 @@ class ReplyParser:
         self._in_response = patterns[Place.ANSWER if self._json_answer else Place.RESPONSE]
 
     def _read_prompt(self, syntax: Syntax, prompt_ids: Sequence[int]) -> Mode:
+        """Follow the prompt's last turn, keep the state that it leads to, and drop its events."""
         self._read(self._last_turn(syntax, prompt_ids))
         self._events, self._scanner, self._padding = [], Scanner(), 0
         self._reasoning.clear()

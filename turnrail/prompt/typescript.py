@@ -1,4 +1,4 @@
-"""Tool declarations as the TypeScript namespace that Kimi K2.5 reads.
+"""Tool declarations as a TypeScript namespace, in the notation of Moonshot's converter.
 
     // Tide height at a harbour.
     type get_tide = (_: {
@@ -6,7 +6,7 @@
       unit?: "m" | "ft"
     }) => any;
 
-The text is that of Moonshot's converter. Where that one raises (`oneOf`, `const`, a reference outside
+Where the converter raises (`oneOf`, `const`, a reference outside
 `$defs`), this one writes the nearest type. What the converter leaves out, such as `multipleOf` or the fields
 of an object that may be null, is added, since the grammar holds the model to it.
 """
@@ -17,8 +17,8 @@ from typing import Any
 from turnrail.prompt.conversation import spaced_json
 from turnrail.prompt.keywords import listed, members, properties, required, stated, unlisted
 
-_STEP = "  "
-_HOMES = ("$defs", "definitions")
+_INDENT = "  "
+_DEFINITION_KEYWORDS = ("$defs", "definitions")
 _LIMITS = {
     "string": ("maxLength", "minLength", "pattern"),
     "number": ("maximum", "minimum"),
@@ -44,7 +44,7 @@ class _Function:
         argument = self._object(parameters, "")
         lines = []
         if self._recursive:
-            fields = self._fields(parameters, sorted(properties(parameters)), _STEP)
+            fields = self._fields(parameters, sorted(properties(parameters)), _INDENT)
             lines.append(f"interface parameters {_braced(fields, '')}")
             argument = "parameters"
         definitions = dict(self._definitions)
@@ -99,9 +99,9 @@ class _Function:
         return "any"
 
     def _object(self, schema: Mapping[str, Any], indent: str) -> str:
-        for home in _HOMES:
+        for home in _DEFINITION_KEYWORDS:
             self._definitions |= sorted(members(schema.get(home)).items())
-        inner, needed = indent + _STEP, required(schema)
+        inner, needed = indent + _INDENT, required(schema)
         keys = sorted(properties(schema), key=lambda key: (key not in needed, key))
         fields = self._fields(schema, keys, inner)
         if (others := schema.get("additionalProperties")) is not None:
@@ -123,7 +123,7 @@ class _Function:
         return fields
 
     def _array(self, items: Any, indent: str) -> str:
-        inner = indent + _STEP
+        inner = indent + _INDENT
         if comments := _comments(items, inner):
             return f"Array<\n{comments}{inner}{self._type(items, inner)}\n{indent}>"
         return f"Array<{self._type(items, indent)}>"
@@ -174,7 +174,7 @@ def _unshown(schema: Any) -> dict[str, Any]:
 
 def _unshown_in_object(keywords: dict[str, Any]) -> dict[str, Any]:
     """An object's text gives its definitions, and the type of its other keys."""
-    rest = {keyword: value for keyword, value in keywords.items() if keyword not in _HOMES}
+    rest = {keyword: value for keyword, value in keywords.items() if keyword not in _DEFINITION_KEYWORDS}
     if others := _unshown(rest.pop("additionalProperties", None)):
         rest["additionalProperties"] = others
     return rest
@@ -193,7 +193,7 @@ def _reduce_choices(keywords: dict[str, Any], combinator: str) -> None:
 
 def _is_printed(reference: str, definitions: Mapping[str, Any]) -> bool:
     home, _, name = reference.rpartition("/")
-    return home.rpartition("/")[2] in _HOMES and name in definitions
+    return home.rpartition("/")[2] in _DEFINITION_KEYWORDS and name in definitions
 
 
 def _description(holder: Mapping[str, Any], indent: str) -> str:
