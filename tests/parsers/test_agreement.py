@@ -175,7 +175,11 @@ def test_a_response_cannot_begin_with_reasoning_that_is_ordinary_text(shielded):
 
 
 @both_grammars
-@pytest.mark.parametrize("format", [LLAMA, THINKING_LLAMA, TEXT_THINK, ALL_TEXT], ids=["a", "b", "c", "d"])
+@pytest.mark.parametrize(
+    "format",
+    [LLAMA, THINKING_LLAMA, TEXT_THINK, ALL_TEXT],
+    ids=["llama", "thinking_llama", "text_think", "all_text"],
+)
 @pytest.mark.parametrize(
     "fields",
     [{"tools": [TIDE]}, {"tools": [TIDE], "tool_choice": "required"}, {"response_format": INTEGER}],

@@ -31,7 +31,7 @@ def _problems(syntax: Syntax) -> Iterator[str]:
             yield f"{field}: it must hold a control token, or a string in a JSON answer could spell it"
     if format.calls:
         yield from (f"calls.{problem}" for problem in _call_problems(syntax, format.calls))
-    for field, place in ("think", Place.THINK), ("calls.open", Place.RESPONSE):
+    for field, place in ("calls.open", Place.RESPONSE), ("think", Place.THINK):
         words = [marker.text for marker in text_markers(syntax, place, tools=True)]
         for word in words:
             # Text that ends in one backtick, then a closer of three, would be closed a character early.
