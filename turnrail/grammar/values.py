@@ -17,10 +17,11 @@ from turnrail.grammar.schema.forms import Members, Value, kinds
 from turnrail.grammar.schema.keywords import TEXT_GRAMMAR
 from turnrail.grammar.schema.limits import BadSchema
 from turnrail.grammar.schema.nodes import Node, both
+from turnrail.grammar.schema.operations import holds
 from turnrail.grammar.schema.plan import Plan, make_plan
-from turnrail.grammar.schema.reader import PLAIN, read
-from turnrail.grammar.schema.shapes import Text, holds
-from turnrail.grammar.schema.summary import outline
+from turnrail.grammar.schema.reader import OF_TYPE, read
+from turnrail.grammar.schema.shapes import Text
+from turnrail.grammar.schema.summary import summarise
 from turnrail.grammar.schema.validator import Violation, check_arguments, check_value, parsed
 from turnrail.lazy import cached_property
 from turnrail.parsers.description import Kind
@@ -56,7 +57,7 @@ class Schema:
         return tuple(key for form in wide for key in form.declared if key in form.required)
 
     def outline(self) -> str:
-        return outline(self.plan.root)
+        return summarise(self.plan.root)
 
     def violation(self, text: str) -> Violation | None:
         """Why a JSON text is not a valid value, if it is not.
@@ -169,7 +170,7 @@ def _schema(source: bytes, is_tool: bool, grammar: TextGrammar | None) -> Schema
 def _plan(document: Any, is_tool: bool, grammar: TextGrammar | None) -> Plan:
     term, foreign = read(document)
     if is_tool:
-        term = both(term, () if term and term[0].get("type") == ["object"] else (PLAIN["object"],))
+        term = both(term, () if term and term[0].get("type") == ["object"] else (OF_TYPE["object"],))
     if grammar:
         string_fragment(StringLimits(grammar=grammar), quoted=True, forbidden=())  # It raises if it is bad.
         term += (Node(properties={"input": Node({TEXT_GRAMMAR: grammar})}),)

@@ -12,19 +12,8 @@ from itertools import product
 from turnrail.grammar.schema import limits
 from turnrail.grammar.schema.keywords import enum_shapes, typed_shapes
 from turnrail.grammar.schema.nodes import ANYTHING, NOTHING, Node, Term, both, term_of
-from turnrail.grammar.schema.shapes import (
-    EVERYTHING,
-    Array,
-    Constants,
-    Object,
-    Others,
-    Shape,
-    Union,
-    covering,
-    intersect,
-    loosened,
-    size,
-)
+from turnrail.grammar.schema.operations import covering, intersect, loosened, size
+from turnrail.grammar.schema.shapes import EVERYTHING, Array, Constants, Object, OtherKeys, Shape, Union
 
 _APPLICATORS = frozenset(
     {"$ref", "allOf", "anyOf", "oneOf", "not", "if", "dependentSchemas", "enum", "const"}
@@ -37,48 +26,52 @@ class Algebra:
         self.certain = True
         """False once `unevaluated…` has been applied to a union that it cannot be applied to exactly."""
         self._unions: dict[Term, Union] = {(): EVERYTHING}
-        self._open: set[Term] = set()
+        self._expanding: set[Term] = set()
         self._met_constant_container = False
         self.work = work
 
     def union(self, term: Term) -> Union:
         if term not in self._unions:
-            self._open.add(term)
+            self._expanding.add(term)
             if len(term) == 1:
                 self._unions[term] = self._expand(term[0])
             else:
                 self._unions[term] = self._product(self.union((node,)) for node in term)
-            self._open.discard(term)
+            self._expanding.discard(term)
         return self._unions[term]
 
-    def meet(self, first: Shape, second: Shape) -> Shape | None:
+    def intersection(self, first: Shape, second: Shape) -> Shape | None:
         """The intersection, or None if it is empty as far as a look at the required children shows."""
         common = intersect(first, second)
         self.work.spend(1 + sum(map(size, (first, second))) // 8)
-        return common if common and self._may_hold(common) else None
+        return common if common and self._may_have_values(common) else None
 
-    def _may_hold(self, shape: Shape) -> bool:
+    def _may_have_values(self, shape: Shape) -> bool:
         if isinstance(shape, Object):
-            return all(self._may_be(shape.term_for(key)) for key in shape.required)
+            return all(self._may_be_met(shape.term_for(key)) for key in shape.required)
         if isinstance(shape, Array):
             return all(
-                self._may_be(shape.term_at(at)) for at in range(min(shape.least, len(shape.prefix) + 1))
+                self._may_be_met(shape.term_at(at)) for at in range(min(shape.least, len(shape.prefix) + 1))
             )
         return True
 
-    def _may_be(self, term: Term) -> bool:
+    def _may_be_met(self, term: Term) -> bool:
         if NOTHING in term:
             return False
         if len(term) < 2:
             return True
         # Recursive schemas would lead on for ever, so a child is looked into only so far.
-        if term not in self._unions and (self.work.exhausted or not self._can_open(term)):
+        if term not in self._unions and (self.work.exhausted or not self._can_look_into(term)):
             return True
         return bool(self.union(term))
 
-    def _can_open(self, term: Term) -> bool:
-        depth = sum(len(opened) > 1 for opened in self._open)
-        return depth < _LOOKAHEAD and len(self._open) < limits.MAX_DEPTH // 2 and term not in self._open
+    def _can_look_into(self, term: Term) -> bool:
+        depth = sum(len(each) > 1 for each in self._expanding)
+        return (
+            depth < _LOOKAHEAD
+            and len(self._expanding) < limits.MAX_DEPTH // 2
+            and term not in self._expanding
+        )
 
     def _expand(self, node: Node) -> Union:
         if node.keys().isdisjoint(_APPLICATORS):
@@ -92,7 +85,7 @@ class Algebra:
             self.certain &= all(sum(type(shape) is kind for shape in union) < 2 for kind in (Object, Array))
             # The members of a constant pass for evaluated, which they are not.
             self.certain &= not self._met_constant_container
-            return [self._close(shape, node) for shape in union]
+            return [self._apply_unevaluated(shape, node) for shape in union]
         return union
 
     def _factors(self, node: Node) -> Iterator[Union]:
@@ -101,13 +94,13 @@ class Algebra:
         place = keywords.index("properties") if "properties" in node else 0
         bases = [keyword for keyword in keywords[:place] if keyword in ("$ref", "allOf", "anyOf", "oneOf")]
         for keyword in bases:
-            yield from self._applied(node, keyword)
+            yield from self._factors_of(node, keyword)
         yield typed_shapes(node)
         for keyword in keywords:
             if keyword not in bases:
-                yield from self._applied(node, keyword)
+                yield from self._factors_of(node, keyword)
 
-    def _applied(self, node: Node, keyword: str) -> Iterator[Union]:
+    def _factors_of(self, node: Node, keyword: str) -> Iterator[Union]:
         value = node[keyword]
         match keyword:
             case "$ref":
@@ -115,14 +108,14 @@ class Algebra:
             case "allOf":
                 yield from map(self._of, value)
             case "anyOf":
-                yield self._gathered(shape for union in self._branches(value) for shape in union)
+                yield self._merged(shape for union in self._branches(value) for shape in union)
             case "oneOf":
                 yield self._exactly_one(value)
             case "not":
-                yield _unless(EVERYTHING, (value,))
+                yield _excluding(EVERYTHING, (value,))
             case "if":
                 then = self._product([self._of(value), self._of(node.get("then", ANYTHING))])
-                yield [*then, *_unless(self._of(node.get("else", ANYTHING)), (value,))]
+                yield [*then, *_excluding(self._of(node.get("else", ANYTHING)), (value,))]
             case "dependentSchemas":
                 yield from (self._dependency(key, dependent) for key, dependent in value.items())
             case "enum" | "const":
@@ -148,7 +141,7 @@ class Algebra:
         shapes = [shape for union in unions for shape in union]
         if all(_is_plain_constants(shape) for shape in shapes):
             # An enum with a title for each value can be long, and needs no negation.
-            merged = [shape for union in unions for shape in self._gathered(union)]
+            merged = [shape for union in unions for shape in self._merged(union)]
             pairs = [
                 pair for shape in merged if isinstance(shape, Constants) for pair in shape.values.items()
             ]
@@ -156,15 +149,15 @@ class Algebra:
             return enum_shapes([value for key, value in pairs if counts[key] == 1])
         negations = len(shapes) * len(branches) // 8
         if not self.work.affords(negations):
-            return [loosened(shape) for shape in self._gathered(shapes)]
+            return [loosened(shape) for shape in self._merged(shapes)]
         self.work.spend(negations)
-        return self._gathered(
+        return self._merged(
             shape
             for index, union in enumerate(unions)
-            for shape in _unless(union, (*branches[:index], *branches[index + 1 :]))
+            for shape in _excluding(union, (*branches[:index], *branches[index + 1 :]))
         )
 
-    def _gathered(self, shapes: Iterable[Shape]) -> Union:
+    def _merged(self, shapes: Iterable[Shape]) -> Union:
         """A union without repeats, and with its constants in one shape."""
         distinct = list(dict.fromkeys(shapes))
         if self.work.exhausted and len(distinct) > limits.ALTERNATIVES_BUDGET:
@@ -183,10 +176,10 @@ class Algebra:
                 union = factor
             elif factor is not EVERYTHING:
                 pairs = self._pairs(union, factor)
-                union = self._rough_pairs(union, factor) if pairs is None else pairs
+                union = self._loose_pairs(union, factor) if pairs is None else pairs
         return union
 
-    def _rough_pairs(self, left: Union, right: Union) -> Union:
+    def _loose_pairs(self, left: Union, right: Union) -> Union:
         """The intersection of one union with the outline of the other."""
         self.work.spend(sum(1 + size(shape) // 8 for shape in (*left, *right)))
         if self.work.exhausted:
@@ -203,11 +196,11 @@ class Algebra:
         for first, second in product(left, right):
             if self.work.exhausted or len(found) > room:
                 return None
-            if common := self.meet(first, second):
+            if common := self.intersection(first, second):
                 found.append(common)
         return found
 
-    def _close(self, shape: Shape, node: Node) -> Shape:
+    def _apply_unevaluated(self, shape: Shape, node: Node) -> Shape:
         if isinstance(shape, Array) and "unevaluatedItems" in node and shape.rest is None:
             matched = [contains.node for contains in shape.contains]
             rest = Node(anyOf=[node["unevaluatedItems"], *matched]) if matched else node["unevaluatedItems"]
@@ -217,11 +210,11 @@ class Algebra:
         if any(others.additional is not None for others in shape.others):
             return shape
         patterns = {pattern: ANYTHING for others in shape.others for pattern in others.patterns}
-        closing = Others(frozenset(shape.properties), patterns, node["unevaluatedProperties"])
-        return replace(shape, others=(*shape.others, closing))
+        unevaluated = OtherKeys(frozenset(shape.properties), patterns, node["unevaluatedProperties"])
+        return replace(shape, others=(*shape.others, unevaluated))
 
 
-def _unless(union: Union, nodes: Term) -> Union:
+def _excluding(union: Union, nodes: Term) -> Union:
     return [replace(shape, without=both(shape.without, nodes)) for shape in union]
 
 

@@ -118,30 +118,32 @@ def _pattern_properties(judge: Judge, patterns: Keywords, value: Any, keywords: 
 
 def _additional_properties(judge: Judge, child: Any, value: Any, keywords: Keywords) -> Errors:
     if isinstance(value, dict):
-        yield from _leftovers(judge, child, value, [key for key in value if not _names(keywords, key)])
+        yield from _apply_to_rest(
+            judge, child, value, [key for key in value if not _covers_key(keywords, key)]
+        )
 
 
 def _unevaluated_properties(judge: Judge, child: Any, value: Any, keywords: Keywords) -> Errors:
     if isinstance(value, dict):
-        applied = [part for _, part in _applied(judge, keywords, value)]
+        applied = [part for _, part in _passing_subschemas(judge, keywords, value)]
         if not any("additionalProperties" in part for part in applied) and not any(
             "unevaluatedProperties" in part for part in applied[1:]
         ):
-            keys = [key for key in value if not any(_names(part, key) for part in applied)]
-            yield from _leftovers(judge, child, value, keys)
+            keys = [key for key in value if not any(_covers_key(part, key) for part in applied)]
+            yield from _apply_to_rest(judge, child, value, keys)
 
 
 def _unevaluated_items(judge: Judge, child: Any, value: Any, keywords: Keywords) -> Errors:
     if isinstance(value, list):
-        applied = _applied(judge, keywords, value)
+        applied = _passing_subschemas(judge, keywords, value)
         if not any("unevaluatedItems" in part for _, part in applied[1:]):
             wanted = [(inner, part["contains"]) for inner, part in applied if "contains" in part]
-            places = range(max(_leading(part, len(value)) for _, part in applied), len(value))
+            places = range(max(_evaluated_prefix(part, len(value)) for _, part in applied), len(value))
             left = [at for at in places if not any(inner.passes(value[at], part) for inner, part in wanted)]
-            yield from _leftovers(judge, child, value, left)
+            yield from _apply_to_rest(judge, child, value, left)
 
 
-def _leading(keywords: Keywords, length: int) -> int:
+def _evaluated_prefix(keywords: Keywords, length: int) -> int:
     """How many of an array's first items a subschema evaluates."""
     if "items" not in keywords:
         return len(keywords.get("prefixItems", ()))
@@ -149,7 +151,7 @@ def _leading(keywords: Keywords, length: int) -> int:
     return len(keywords["items"]) if is_tuple else length
 
 
-def _leftovers(judge: Judge, child: Any, value: Any, places: Iterable[str | int]) -> Errors:
+def _apply_to_rest(judge: Judge, child: Any, value: Any, places: Iterable[str | int]) -> Errors:
     for place in places:
         if child is False:
             yield ValidationError(f"{place!r} is not allowed here")
@@ -157,12 +159,12 @@ def _leftovers(judge: Judge, child: Any, value: Any, places: Iterable[str | int]
             yield from judge.descend(value[place], child, path=place)
 
 
-def _names(keywords: Keywords, key: str) -> bool:
+def _covers_key(keywords: Keywords, key: str) -> bool:
     patterns = keywords.get("patternProperties", ())
     return key in keywords.get("properties", ()) or any(pattern_matches(pattern, key) for pattern in patterns)
 
 
-def _applied(judge: Judge, keywords: Keywords, value: Any) -> list[tuple[Judge, Keywords]]:
+def _passing_subschemas(judge: Judge, keywords: Keywords, value: Any) -> list[tuple[Judge, Keywords]]:
     """A subschema, and those within it that evaluate the same value and hold."""
     applied = [(judge, keywords)]
     seen = set()
@@ -175,7 +177,7 @@ def _applied(judge: Judge, keywords: Keywords, value: Any) -> list[tuple[Judge, 
         reached = [(outer, child) for child in inner]
         reached += [outer.follow(part[keyword]) for keyword in REFERENCES if keyword in part]
         for there, child in reached:
-            key = id(child), there.outermost
+            key = id(child), there.scope
             if isinstance(child, dict) and key not in seen and there.passes(value, child):
                 seen.add(key)
                 applied.append(there.enter(child, value))

@@ -12,46 +12,35 @@ from turnrail.grammar.scalars import NumberLimits, StringLimits
 from turnrail.grammar.schema import limits
 from turnrail.grammar.schema.algebra import Algebra
 from turnrail.grammar.schema.nodes import NOTHING, Node, Term, both, term_of
-from turnrail.grammar.schema.shapes import (
-    Array,
-    Constants,
-    Contains,
-    Number,
-    Object,
-    Shape,
-    Text,
-    Union,
-    holds,
-    loosened,
-    verdict,
-)
+from turnrail.grammar.schema.operations import holds, loosened, verdict
+from turnrail.grammar.schema.shapes import Array, Constants, Contains, Number, Object, Shape, Text, Union
 
 _MAX_NESTING = 12
 
 
 class Difference:
-    def __init__(self, algebra: Algebra, *, closing: bool) -> None:
-        self._closing = closing
+    def __init__(self, algebra: Algebra, *, close_objects: bool) -> None:
+        self._close_objects = close_objects
         self._algebra = algebra
         self._work = algebra.work
-        self._settled: dict[Term, Union] = {}
+        self._shapes: dict[Term, Union] = {}
         self._negations: dict[Term, Node] = {}
         self._nesting = 0
 
-    def settle(self, term: Term) -> Union:
+    def shapes(self, term: Term) -> Union:
         """The shapes of a term, none of which has a `without`."""
-        if term not in self._settled:
+        if term not in self._shapes:
             union = self._algebra.union(term)
-            self._settled[term] = [piece for shape in union for piece in self._settle(shape)]
-        return self._settled[term]
+            self._shapes[term] = [piece for shape in union for piece in self._apply_without(shape)]
+        return self._shapes[term]
 
     def negation(self, term: Term) -> Node:
         if term not in self._negations:
             self._negations[term] = Node({"not": term[0] if len(term) == 1 else Node(allOf=list(term))})
         return self._negations[term]
 
-    def _settle(self, shape: Shape) -> Union:
-        if isinstance(shape, Object) and not self._closing:
+    def _apply_without(self, shape: Shape) -> Union:
+        if isinstance(shape, Object) and not self._close_objects:
             shape = replace(shape, listed=False)
         if not shape.without:
             return [shape]
@@ -73,20 +62,20 @@ class Difference:
     def _subtract(self, shape: Shape, other: Shape) -> Union:
         if self._work.exhausted:
             return [loosened(shape)]
-        common = self._algebra.meet(shape, other)
+        common = self._algebra.intersection(shape, other)
         if common is None:
             return [shape]
         if other.loose:
             return [loosened(shape)]
-        if isinstance(shape, Object) and isinstance(other, Object) and not shape.takes_others:
+        if isinstance(shape, Object) and isinstance(other, Object) and not shape.takes_other_keys:
             keys = set(shape.keys)
             for key in other.required:
                 if key not in keys:  # It would never be written anyway.
                     return [replace(shape, properties={**shape.properties, key: (NOTHING,)})]
         pieces = list(self._outside(shape, other))
         for node in other.without:
-            excused = (self._algebra.meet(shape, part) for part in self._algebra.union(term_of(node)))
-            pieces += [piece for part in excused if part for piece in self._settle(part)]
+            excused = (self._algebra.intersection(shape, part) for part in self._algebra.union(term_of(node)))
+            pieces += [piece for part in excused if part for piece in self._apply_without(part)]
         return pieces
 
     def _outside(self, shape: Shape, other: Shape) -> Union:
@@ -96,34 +85,34 @@ class Difference:
         if isinstance(shape, Object) and isinstance(other, Object):
             return self._outside_object(shape, other)
         if isinstance(shape, Array) and isinstance(other, Array):
-            escapes = self._array_escapes(shape, other)
+            outside = self._arrays_outside(shape, other)
         elif isinstance(shape, Text):
-            escapes = _text_escapes(shape.limits, other)
+            outside = _texts_outside(shape.limits, other)
         elif isinstance(shape, Number):
-            escapes = _number_escapes(shape.limits, other)
-        pieces = self._met(shape, escapes)
+            outside = _numbers_outside(shape.limits, other)
+        pieces = self._within(shape, outside)
         return [loosened(shape)] if not shape.loose and any(piece.loose for piece in pieces) else pieces
 
-    def _met(self, shape: Shape, escapes: Iterator[Shape]) -> list[Shape]:
+    def _within(self, shape: Shape, outside: Iterator[Shape]) -> list[Shape]:
         self._work.spend(1)
-        return [piece for escape in escapes if (piece := self._algebra.meet(shape, escape))]
+        return [piece for part in outside if (piece := self._algebra.intersection(shape, part))]
 
-    def _can_break(self, own: Term, demanded: Term) -> bool:
+    def _can_fail(self, own: Term, demanded: Term) -> bool:
         """Whether a value of one term can fail another."""
         if set(demanded) <= set(own) or NOTHING in own:
             return False
-        return bool(self.settle(both(own, (self.negation(demanded),))))
+        return bool(self.shapes(both(own, (self.negation(demanded),))))
 
-    def _array_escapes(self, shape: Array, other: Array) -> Iterator[Shape]:
+    def _arrays_outside(self, shape: Array, other: Array) -> Iterator[Shape]:
         if other.least:
             yield Array(most=other.least - 1)
         if other.most is not None:
             yield Array(least=other.most + 1)
         width = max(len(shape.prefix), len(other.prefix))
         for index in range(width):
-            if self._can_break(shape.term_at(index), other.term_at(index)):
+            if self._can_fail(shape.term_at(index), other.term_at(index)):
                 yield Array(((),) * index + ((self.negation(other.term_at(index)),),), least=index + 1)
-        if other.rest and self._can_break(shape.rest or (), other.rest):
+        if other.rest and self._can_fail(shape.rest or (), other.rest):
             yield Array(least=width + 1, contains=(Contains(self.negation(other.rest)),), loose=width > 0)
         for contains in other.contains:
             if contains.least:
@@ -135,18 +124,18 @@ class Difference:
 
     def _outside_object(self, shape: Object, other: Object) -> Union:
         declared = shape.keys
-        pieces = self._met(shape, self._presence_escapes(shape, other))
-        pieces += self._met(shape, self._value_escapes(shape, other, declared))
-        if shape.takes_others or not pieces:
+        pieces = self._within(shape, self._outside_by_keys(shape, other))
+        pieces += self._within(shape, self._outside_by_values(shape, other, declared))
+        if shape.takes_other_keys or not pieces:
             # A key that the shape does not list is the last resort.
             undeclared = [key for key in other.properties if key not in shape.properties]
-            pieces += self._met(shape, self._value_escapes(shape, other, undeclared))
+            pieces += self._within(shape, self._outside_by_values(shape, other, undeclared))
         unstated = set(other.others) - set(shape.others) or set(other.names) - set(shape.names)
-        if unstated and (shape.takes_others or not pieces):
+        if unstated and (shape.takes_other_keys or not pieces):
             return pieces if pieces and other.required else [loosened(shape)]
         return pieces
 
-    def _presence_escapes(self, shape: Object, other: Object) -> Iterator[Shape]:
+    def _outside_by_keys(self, shape: Object, other: Object) -> Iterator[Shape]:
         missing = [key for key in other.required if key not in shape.required]
         for index, key in enumerate(missing):
             yield Object({key: (NOTHING,)}, tuple(missing[:index]))
@@ -155,15 +144,15 @@ class Difference:
         if other.most is not None:
             yield Object(least=other.most + 1)
 
-    def _value_escapes(self, shape: Object, other: Object, keys: list[str]) -> Iterator[Shape]:
+    def _outside_by_values(self, shape: Object, other: Object, keys: list[str]) -> Iterator[Shape]:
         self._work.spend(len(keys))
         for key in keys:
             demanded = other.term_for(key)
-            if self._can_break(shape.term_for(key), demanded):
+            if self._can_fail(shape.term_for(key), demanded):
                 yield Object({key: () if NOTHING in demanded else (self.negation(demanded),)}, (key,))
 
 
-def _text_escapes(own: StringLimits, other: Shape) -> Iterator[Shape]:
+def _texts_outside(own: StringLimits, other: Shape) -> Iterator[Shape]:
     if isinstance(other, Constants):
         yield Text(
             StringLimits(excluded=tuple(text for text in other.values.values() if isinstance(text, str)))
@@ -179,7 +168,7 @@ def _text_escapes(own: StringLimits, other: Shape) -> Iterator[Shape]:
             yield Text(loose=True)
 
 
-def _number_escapes(own: NumberLimits, other: Shape) -> Iterator[Shape]:
+def _numbers_outside(own: NumberLimits, other: Shape) -> Iterator[Shape]:
     if isinstance(other, Constants):
         points = sorted(
             value

@@ -15,7 +15,7 @@ from referencing import Anchor, Registry, Resource, Specification
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import specification_with
 
-from turnrail.grammar.schema.drafts import Draft, draft_of
+from turnrail.grammar.schema.spec_drafts import Draft, draft_of
 from turnrail.lazy import cached_property
 
 STOCK: dict[Draft, Any] = {
@@ -44,19 +44,19 @@ _SCHEMAS_BY_NAME = (
 )
 
 
-def _vocabulary(draft: Draft) -> frozenset[str]:
+def _keywords_of(draft: Draft) -> frozenset[str]:
     names = STOCK[draft].VALIDATORS
     return frozenset(
         [*names, *_IN_EVERY_DRAFT, *(more for name in names for more in _COMPANIONS.get(name, ()))]
     )
 
 
-_EVERY_KEYWORD = frozenset().union(*map(_vocabulary, Draft))
-_VOCABULARIES = {draft: _vocabulary(draft) for draft in Draft} | {Draft.UNDECLARED: _EVERY_KEYWORD}
+_EVERY_KEYWORD = frozenset().union(*map(_keywords_of, Draft))
+_KEYWORDS_OF_DRAFT = {draft: _keywords_of(draft) for draft in Draft} | {Draft.UNDECLARED: _EVERY_KEYWORD}
 
 Keywords = dict[str, Any]
 
-Outermost = tuple[tuple[str, str], ...]
+DynamicScope = tuple[tuple[str, str], ...]
 """Dynamic anchors by name, each with the first resource that had it on the way to a subschema."""
 
 
@@ -92,32 +92,32 @@ class Document:
             self._subschemas[id(schema)] = _subschema(schema, draft_of(schema, enclosing))
         return self._subschemas[id(schema)]
 
-    def follow(self, reference: Reference, outermost: Outermost) -> tuple[Any, Draft, Outermost]:
+    def follow(self, reference: Reference, scope: DynamicScope) -> tuple[Any, Draft, DynamicScope]:
         """The target of a reference, its draft, and the dynamic anchors in force there."""
         address = reference.holder[reference.keyword]
         if not isinstance(address, str):  # One of the grammar's nodes, which hold their targets.
-            return address, Draft.UNDECLARED, outermost
+            return address, Draft.UNDECLARED, scope
         catalogue = self._catalogue
         base, _ = catalogue.home(reference.holder)
         uri, fragment = (base, address[1:]) if address[:1] == "#" else urldefrag(urljoin(base, address))
         if reference.keyword != "$ref" and (name := unquote(fragment)) in catalogue.dynamic.get(uri, ()):
-            uri = dict(self.entered(reference.holder, outermost)).get(name, uri)
+            uri = dict(self.entered(reference.holder, scope)).get(name, uri)
         try:
             target = self._lookup(uri, fragment)
         except (Unresolvable, ValueError, TypeError):
             # Bundlers often leave an id on a subschema whose pointers still start from the top.
             target = self._lookup(catalogue.home(self.root)[0], fragment)
-        return target, catalogue.home(target)[1], self.entered(target, outermost)
+        return target, catalogue.home(target)[1], self.entered(target, scope)
 
-    def entered(self, schema: Any, outermost: Outermost) -> Outermost:
+    def entered(self, schema: Any, scope: DynamicScope) -> DynamicScope:
         """The dynamic anchors in force, once the resource that holds a subschema has been entered."""
         catalogue = self._catalogue
-        if not catalogue.rivals:
-            return outermost
+        if not catalogue.contested:
+            return scope
         found: dict[str, str] = {}
         for uri in catalogue.home(schema)[0], catalogue.home(self.root)[0]:
-            found |= dict.fromkeys(catalogue.dynamic.get(uri, set()) & catalogue.rivals, uri)
-        return tuple(sorted((found | dict(outermost)).items()))
+            found |= dict.fromkeys(catalogue.dynamic.get(uri, set()) & catalogue.contested, uri)
+        return tuple(sorted((found | dict(scope)).items()))
 
     def _lookup(self, uri: str, fragment: str) -> Any:
         if (uri, fragment) not in self._targets:
@@ -138,11 +138,9 @@ def _subschema(schema: Keywords, draft: Draft) -> Subschema:
     if "$ref" in written and draft.ignores_siblings_of_ref:
         written = {"$ref": written["$ref"]}
     written |= {keyword: Reference(keyword, schema) for keyword in REFERENCES if keyword in written}
-    _settle_forms(written, draft)
-    vocabulary = _VOCABULARIES[draft]
-    declared = (
-        written if written.keys() <= vocabulary else {k: v for k, v in written.items() if k in vocabulary}
-    )
+    _normalise(written, draft)
+    known = _KEYWORDS_OF_DRAFT[draft]
+    declared = written if written.keys() <= known else {k: v for k, v in written.items() if k in known}
     nullable = schema.get("nullable") is True
     if nullable and "type" in written:
         types = written["type"]
@@ -151,7 +149,7 @@ def _subschema(schema: Keywords, draft: Draft) -> Subschema:
     return Subschema(written, declared, draft, nullable and combines, draft.id_keyword in schema)
 
 
-def _settle_forms(keywords: Keywords, draft: Draft) -> None:
+def _normalise(keywords: Keywords, draft: Draft) -> None:
     """Give each keyword the one form that its function expects."""
     for name in ("properties", "patternProperties"):
         if keywords.get(name) == []:  # PHP writes an empty map so.
@@ -193,7 +191,7 @@ class _Catalogue:
                 uri = self._add(value, uri, draft)
             pending += [(child, uri, draft) for child in _children(value) if isinstance(child, dict | list)]
         counts = Counter(name for names in self.dynamic.values() for name in names)
-        self.rivals = {name for name, count in counts.items() if count > 1}
+        self.contested = {name for name, count in counts.items() if count > 1}
         """The dynamic anchors that more than one resource has."""
         self.registry = Registry[Any]().with_resources(map(self._resource, self._resources)).crawl()
 

@@ -85,7 +85,7 @@ def prune(values: list[Value], root: Value) -> None:
         value.forms = [_trimmed(form) for form in value.forms if _can_finish(form)]
 
 
-def choices(value: Value) -> Constants | None:
+def as_constants(value: Value) -> Constants | None:
     """All that a value can be, if that is a list of scalars."""
     constants = [form for form in value.forms if isinstance(form, Constants)]
     if len(constants) < len(value.forms):
@@ -104,7 +104,7 @@ def _longest(items: Items) -> int | None:
     most = items.most
     if items.counted and not items.counted.other.possible:
         most = lower_of(most, items.counted.most if items.counted.matching.possible else 0)
-    if items.unique and (finite := choices(items.rest)):
+    if items.unique and (finite := as_constants(items.rest)):
         most = lower_of(most, len(items.prefix) + len(finite.values))
     return most
 
@@ -146,7 +146,7 @@ def _trimmed(form: Form) -> Form:
     return form
 
 
-def culprit(value: Value) -> str:
+def impossible_path(value: Value) -> str:
     """The path of the innermost value that is demanded and impossible."""
     path, seen = "$", {value}
     while value.forms:

@@ -9,11 +9,11 @@ from itertools import accumulate
 from turnrail.grammar.ebnf import EMPTY, Fragment, Rules, either, literal, optional, sequence
 from turnrail.grammar.scalars import NumberLimits, StringLimits, number_fragment, string_fragment
 from turnrail.grammar.schema import limits
-from turnrail.grammar.schema.forms import Form, Items, Members, Value, choices
-from turnrail.grammar.schema.key_order import KeyOrders, Setting
-from turnrail.grammar.schema.orders import Layout, Tally, Walk, counting, laid_out
+from turnrail.grammar.schema.forms import Form, Items, Members, Value, as_constants
+from turnrail.grammar.schema.key_order import KeyOrderChooser, Setting
 from turnrail.grammar.schema.scalar_budget import ScalarBudget, Unaffordable
 from turnrail.grammar.schema.shapes import Constants, Number, Scalar, Text
+from turnrail.grammar.schema.step_graph import CountBounds, Layout, StepGraph, contains_graph, member_graph
 from turnrail.grammar.target import GrammarTarget
 
 _INLINE_DEPTH = 16
@@ -33,7 +33,7 @@ class JsonRules:
         self._stem = stem
         self._also_sorted = also_sorted
         self._setting: Setting = "call" if in_call else "answer"
-        self._orders = KeyOrders()
+        self._key_orders = KeyOrderChooser()
         self._expressions: dict[Value, str] = {}
         self._forms: dict[Form, str] = {}
         self._open: set[Value] = set()
@@ -90,7 +90,7 @@ class JsonRules:
 
     def constant(self, value: Scalar) -> str:
         if isinstance(value, str):
-            return self._string(value)
+            return self._literal_string(value)
         if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
             return either([literal(repr(value)), literal(str(int(value)))])
         return literal(json.dumps(value))
@@ -108,7 +108,7 @@ class JsonRules:
     def object(self, form: Members, setting: Setting) -> str:
         self.exact &= not form.loose
         members = {
-            key: f"{self._string(key, ':')} {self._space} {self.value(value)}"
+            key: f"{self._literal_string(key, ':')} {self._space} {self.value(value)}"
             for key, value in form.declared.items()
         }
         forbidden = self.target.forbidden
@@ -117,7 +117,7 @@ class JsonRules:
             for key, value in form.free
         ]
         walks = self.walks(form, members, free, setting, separator=self._comma)
-        inside = [found for walk, steps in walks if (found := walk.write(self.rules, steps, self._comma))]
+        inside = [found for graph, steps in walks if (found := graph.write(self.rules, steps, self._comma))]
         return self.rules.add("object", self._enclosed("{", inside, "}", empty=walks[0][0].may_be_empty))
 
     def walks(
@@ -129,10 +129,10 @@ class JsonRules:
         *,
         lead: str = EMPTY,
         separator: str = EMPTY,
-    ) -> list[tuple[Walk, list[str]]]:
+    ) -> list[tuple[StepGraph, list[str]]]:
         """The orders that an object's members may take, each with its steps. `lead` starts every member."""
-        order = self._orders.choose(form, list(members), setting, free=bool(free))
-        tally = self._tally(form, len(members), free=bool(free), pooled=bool(order.pooled))
+        order = self._key_orders.choose(form, list(members), setting, free=bool(free))
+        bounds = self._member_bounds(form, len(members), free=bool(free), pooled=bool(order.pooled))
         sequences = [order.ordered]
         if self._also_sorted and sorted(order.ordered) != order.ordered:
             sequences.append(sorted(order.ordered))
@@ -145,13 +145,13 @@ class JsonRules:
         rest = [*(single[key] for key in order.tracked), *self._pool_steps(pools, lead, separator)]
         rest += [sequence(lead, self.named(free))] if free else []
         chains = [[single[key] for key in keys] for keys in sequences]
-        if pools and order.ordered and not (order.tracked or free or tally.states > 1):
+        if pools and order.ordered and not (order.tracked or free or bounds.states > 1):
             # With nothing to track or count, the runs need no states of their own, which halves the rules.
             runs = dict(zip(order.pools(), rest[1::2], strict=True))
-            walk = laid_out(Layout(len(order.ordered)))
-            return [(walk, self._with_runs(chain, runs, separator)) for chain in chains]
-        walk = laid_out(order.layout(form.required, tally))
-        return [(walk, [*chain, *rest]) for chain in chains]
+            graph = member_graph(Layout(len(order.ordered)))
+            return [(graph, self._with_runs(chain, runs, separator)) for chain in chains]
+        graph = member_graph(order.layout(form.required, bounds))
+        return [(graph, [*chain, *rest]) for chain in chains]
 
     def _with_runs(self, chain: list[str], runs: dict[int, str], separator: str) -> list[str]:
         """Each member with the run that may come ahead of it, and the last with the one after it too."""
@@ -179,17 +179,19 @@ class JsonRules:
             yield one
             yield one if more == EMPTY else self.rules.add("run", sequence(one, more))
 
-    def _tally(self, form: Members, declared: int, *, free: bool, pooled: bool) -> Tally:
+    def _member_bounds(self, form: Members, declared: int, *, free: bool, pooled: bool) -> CountBounds:
         least = form.least if form.least > len(form.required) else 0
-        tally = Tally(least, form.most if form.most is not None and (free or form.most < declared) else None)
+        bounds = CountBounds(
+            least, form.most if form.most is not None and (free or form.most < declared) else None
+        )
         # A key that is written twice counts once.
         self.exact &= not ((free or pooled) and least > len(form.required) + 1)
-        if tally.states > 1 and not self._states.take(tally.states * (declared + 1)):
+        if bounds.states > 1 and not self._states.take(bounds.states * (declared + 1)):
             self.exact = False
-            return Tally(min(least, 1))
-        return tally
+            return CountBounds(min(least, 1))
+        return bounds
 
-    def _string(self, text: str, suffix: str = "") -> str:
+    def _literal_string(self, text: str, suffix: str = "") -> str:
         spellings = [_quote(text)] if text.isascii() else [_quote(text), json.dumps(text)]
         if any(map(self.target.forbids, spellings)):
             firsts = {banned[0] for banned in self.target.forbidden}
@@ -212,14 +214,14 @@ class JsonRules:
     def _array(self, form: Items) -> str:
         if form.most == 0:
             return self._enclosed("[", [], "]", empty=True)
-        inside = self._distinct(form) or self._counted(form)
+        inside = self._distinct_items(form) or self._counted_items(form)
         if inside is None:
             self.exact &= not form.counted and not (form.unique and form.most != 1)
-            inside = self._listed(form)
+            inside = self._listed_items(form)
         return self._enclosed("[", [inside], "]", empty=form.least == 0)
 
-    def _distinct(self, form: Items) -> str | None:
-        finite = choices(form.rest) if form.unique and form.rest and not form.prefix else None
+    def _distinct_items(self, form: Items) -> str | None:
+        finite = as_constants(form.rest) if form.unique and form.rest and not form.prefix else None
         if (
             finite is None
             or len(finite.values) > limits.ANY_ORDER
@@ -227,25 +229,30 @@ class JsonRules:
         ):
             return None
         self.exact &= not finite.loose and not form.counted
-        walk = laid_out(
-            Layout(tracked=((0, False),) * len(finite.values), tally=Tally(form.least, form.most))
+        graph = member_graph(
+            Layout(tracked=((0, False),) * len(finite.values), bounds=CountBounds(form.least, form.most))
         )
-        return walk.write(self.rules, [self.constant(value) for value in finite.values.values()], self._comma)
+        return graph.write(
+            self.rules, [self.constant(value) for value in finite.values.values()], self._comma
+        )
 
-    def _counted(self, form: Items) -> str | None:
+    def _counted_items(self, form: Items) -> str | None:
         if form.counted is None:
             return None
-        length, matches = Tally(form.least, form.most), Tally(form.counted.least, form.counted.most)
+        length, matches = (
+            CountBounds(form.least, form.most),
+            CountBounds(form.counted.least, form.counted.most),
+        )
         if not self._states.take(length.states * matches.states):
             return None
         self.exact &= not form.unique
         sides = form.counted.matching, form.counted.other
-        walk = counting(length, matches, (sides[0].possible, sides[1].possible))
-        return walk.write(
+        graph = contains_graph(length, matches, (sides[0].possible, sides[1].possible))
+        return graph.write(
             self.rules, [self.value(side) if side.possible else "" for side in sides], self._comma
         )
 
-    def _listed(self, form: Items) -> str:
+    def _listed_items(self, form: Items) -> str:
         """One item or more."""
         leading = [self.value(value) for value in form.prefix or filter(None, [form.rest])]
         tail = '""'

@@ -12,14 +12,14 @@ from typing import Any, NamedTuple
 from jsonschema import ValidationError
 
 from turnrail.grammar.scalars import Verdict
-from turnrail.grammar.schema.document import STOCK, Document, Keywords, Outermost, Reference
-from turnrail.grammar.schema.drafts import Draft
+from turnrail.grammar.schema.document import STOCK, Document, DynamicScope, Keywords, Reference
+from turnrail.grammar.schema.spec_drafts import Draft
 
 Errors = Iterator[ValidationError]
 
 
 @dataclass(slots=True)
-class Run:
+class Check:
     """One check of one value."""
 
     document: Document
@@ -30,14 +30,14 @@ class Run:
     """Whether there has been such a keyword."""
     met_doubt: bool = False
     """Whether validators have disagreed on a format, a pattern or a multiple."""
-    results: dict[tuple[int, int, Outermost, bool], bool] = field(default_factory=dict)
+    results: dict[tuple[int, int, DynamicScope, bool], bool] = field(default_factory=dict)
     """Whether a subschema holds for a piece of the value. With it, no branch is tried twice."""
 
 
 class Judge(NamedTuple):
-    run: Run
+    check: Check
     draft: Draft = Draft.UNDECLARED
-    outermost: Outermost = ()
+    scope: DynamicScope = ()
     lenient: bool = False
     """Whether what is in doubt passes. It does when asking if a value might match what it must not."""
 
@@ -50,7 +50,7 @@ class Judge(NamedTuple):
             return
         judge, keywords = self.enter(schema, instance)
         for keyword, argument in keywords.items():
-            function = self.run.functions.get(keyword)
+            function = self.check.functions.get(keyword)
             for error in function(judge, argument, instance, keywords) if function else ():
                 if not isinstance(error.validator, str):
                     error.validator = keyword
@@ -63,24 +63,24 @@ class Judge(NamedTuple):
 
     def enter(self, schema: Keywords, instance: Any) -> tuple["Judge", Keywords]:
         """The judge inside a subschema, and the keywords that apply there."""
-        run, judge = self.run, self
-        found = run.document.subschema(schema, self.draft)
+        check, judge = self.check, self
+        found = check.document.subschema(schema, self.draft)
         if found.draft is not self.draft:
             judge = judge._replace(draft=found.draft)
-        if found.has_id and schema is not run.document.root:
-            judge = judge._replace(outermost=run.document.entered(schema, self.outermost))
+        if found.has_id and schema is not check.document.root:
+            judge = judge._replace(scope=check.document.entered(schema, self.scope))
         if instance is None and found.takes_null:
             return judge, {}
-        run.met_foreign |= found.declared is not found.written
-        return judge, found.declared if run.declared_only else found.written
+        check.met_foreign |= found.declared is not found.written
+        return judge, found.declared if check.declared_only else found.written
 
     def follow(self, reference: Reference) -> tuple["Judge", Any]:
         """The target of a reference, and the judge there."""
-        target, draft, outermost = self.run.document.follow(reference, self.outermost)
-        return Judge(self.run, draft, outermost, self.lenient), target
+        target, draft, scope = self.check.document.follow(reference, self.scope)
+        return Judge(self.check, draft, scope, self.lenient), target
 
     def passes(self, instance: Any, schema: Any) -> bool:
-        results, key = self.run.results, (id(schema), id(instance), self.outermost, self.lenient)
+        results, key = self.check.results, (id(schema), id(instance), self.scope, self.lenient)
         if key not in results:
             results[key] = next(self.descend(instance, schema), None) is None
         return results[key]
@@ -88,12 +88,14 @@ class Judge(NamedTuple):
     def verdict(self, instance: Any, schema: Any) -> Verdict:
         """Whether a subschema holds, or None if that hangs on something in doubt."""
         passed = self.passes(instance, schema)
-        if self.run.met_doubt and passed != self._replace(lenient=not self.lenient).passes(instance, schema):
+        if self.check.met_doubt and passed != self._replace(lenient=not self.lenient).passes(
+            instance, schema
+        ):
             return None
         return passed
 
     def accepts(self, verdict: Verdict) -> bool:
-        self.run.met_doubt |= verdict is None
+        self.check.met_doubt |= verdict is None
         return self.lenient if verdict is None else verdict
 
     def accepts_count(self, verdicts: list[Verdict], least: int, most: int) -> bool:
@@ -105,7 +107,7 @@ class Judge(NamedTuple):
 
     def descend_once(self, instance: Any, schema: Any) -> Errors:
         """For a subschema that many paths may reach."""
-        results, key = self.run.results, (id(schema), id(instance), self.outermost, self.lenient)
+        results, key = self.check.results, (id(schema), id(instance), self.scope, self.lenient)
         if not results.get(key):
             error = next(self.descend(instance, schema), None)
             results[key] = error is None

@@ -19,7 +19,7 @@ from typing import Literal
 
 from turnrail.grammar.schema import limits
 from turnrail.grammar.schema.forms import Members
-from turnrail.grammar.schema.orders import Layout, Tally
+from turnrail.grammar.schema.step_graph import CountBounds, Layout
 
 Setting = Literal["answer", "arguments", "call", "block"]
 """Where an object stands: anywhere in an answer, as the arguments of a call, or inside them. A "block" is a
@@ -51,12 +51,12 @@ class KeyOrder:
             pools.setdefault(self.gates.get(key, 0), []).append(key)
         return pools
 
-    def layout(self, required: frozenset[str], tally: Tally) -> Layout:
+    def layout(self, required: frozenset[str], bounds: CountBounds) -> Layout:
         tracked = tuple((self.gates.get(key, 0), key in required) for key in self.tracked)
-        return Layout(len(self.ordered), tracked, tuple(self.pools()), self.free, tally)
+        return Layout(len(self.ordered), tracked, tuple(self.pools()), self.free, bounds)
 
 
-class KeyOrders:
+class KeyOrderChooser:
     """Gives each object of one schema the freest order that its budgets allow."""
 
     def __init__(self) -> None:
@@ -79,11 +79,11 @@ class KeyOrders:
                 if len(required) < limits.ANY_ORDER:
                     yield order([], required, optional), self._for_arguments
             # A key that only a condition requires is optional to the model, which may write it late.
-            firm = [key for key in required if key not in form.conditional]
-            owed = [key for key in required if key in form.conditional]
+            fixed = [key for key in required if key not in form.conditional]
+            conditional = [key for key in required if key in form.conditional]
             if setting != "block":
-                yield order(firm, owed + optional, []), self._for_tracking
-            yield order(firm, owed, optional), self._for_conditions
+                yield order(fixed, conditional + optional, []), self._for_tracking
+            yield order(fixed, conditional, optional), self._for_conditions
 
         for candidate, allowance in candidates():
             few = len(candidate.tracked) <= limits.ANY_ORDER
@@ -93,5 +93,5 @@ class KeyOrders:
 
 
 def _gates(keys: Sequence[str], ordered: list[str]) -> dict[str, int]:
-    firm = set(ordered)
-    return dict(zip(keys, accumulate(int(key in firm) for key in keys), strict=True))
+    fixed = set(ordered)
+    return dict(zip(keys, accumulate(int(key in fixed) for key in keys), strict=True))

@@ -5,7 +5,7 @@ from typing import Any
 
 from turnrail.grammar.scalars import NumberLimits, StringLimits
 from turnrail.grammar.schema.nodes import NOTHING, Node, term_of
-from turnrail.grammar.schema.shapes import Array, Constants, Contains, Number, Object, Others, Shape, Text
+from turnrail.grammar.schema.shapes import Array, Constants, Contains, Number, Object, OtherKeys, Shape, Text
 
 TEXT_GRAMMAR = "textGrammar"
 """Our own keyword, for the input of a free-text tool. The reader never takes it from a caller."""
@@ -29,7 +29,7 @@ def enum_shapes(values: list[Any]) -> list[Shape]:
             shapes.append(Array(tuple((Node(const=item),) for item in value), None, len(value), len(value)))
         elif isinstance(value, dict):
             properties = {key: (Node(const=item),) for key, item in value.items()}
-            closed = Others(frozenset(value), {}, NOTHING)
+            closed = OtherKeys(frozenset(value), {}, NOTHING)
             shapes.append(Object(properties, tuple(value), (closed,), listed=True))
     return shapes
 
@@ -73,7 +73,7 @@ def _object(node: Node) -> Object:
     return Object(
         properties=properties,
         required=tuple(node.get("required", ())),
-        others=(Others(frozenset(properties), patterns, additional),)
+        others=(OtherKeys(frozenset(properties), patterns, additional),)
         if patterns or additional is not None
         else (),
         names=term_of(node["propertyNames"]) if "propertyNames" in node else (),

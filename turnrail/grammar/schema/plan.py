@@ -9,25 +9,14 @@ from turnrail.grammar.scalars import StringLimits
 from turnrail.grammar.schema import limits
 from turnrail.grammar.schema.algebra import Algebra
 from turnrail.grammar.schema.difference import Difference
-from turnrail.grammar.schema.forms import Counted, Form, Items, Members, Value, culprit, prune
+from turnrail.grammar.schema.forms import Counted, Form, Items, Members, Value, impossible_path, prune
 from turnrail.grammar.schema.keywords import typed_shapes
 from turnrail.grammar.schema.limits import BadSchema
 from turnrail.grammar.schema.nodes import NOTHING, Node, Term, both, term_of
-from turnrail.grammar.schema.reader import PLAIN
+from turnrail.grammar.schema.operations import covering, holds, intersect, loosened, size
+from turnrail.grammar.schema.reader import OF_TYPE
 from turnrail.grammar.schema.scalar_budget import ScalarBudget, Unaffordable
-from turnrail.grammar.schema.shapes import (
-    Array,
-    Constants,
-    Object,
-    Shape,
-    Text,
-    Union,
-    covering,
-    holds,
-    intersect,
-    loosened,
-    size,
-)
+from turnrail.grammar.schema.shapes import Array, Constants, Object, Shape, Text, Union
 
 _OVERLAPPING_PATTERNS = 3
 
@@ -37,7 +26,7 @@ def _plain_value(node: Node) -> Value:
     return Value((node,), list(forms), possible=True, shared=True)
 
 
-_SHARED = {value.term: value for value in map(_plain_value, PLAIN.values()) if value.forms}
+_SHARED = {value.term: value for value in map(_plain_value, OF_TYPE.values()) if value.forms}
 
 
 @dataclass(frozen=True)
@@ -52,24 +41,24 @@ class Plan:
 
 def make_plan(term: Term) -> Plan:
     work = limits.Work()
-    plan = _Planner(work, closing=True).plan(term)
+    plan = _Planner(work, close_objects=True).plan(term)
     if not plan.root.possible:
         # Closing objects is our choice, and must not be why a schema is refused.
-        plan = _Planner(work, closing=False).plan(term)
+        plan = _Planner(work, close_objects=False).plan(term)
     if not plan.root.possible:
-        raise BadSchema(culprit(plan.root), "no value satisfies the schema")
+        raise BadSchema(impossible_path(plan.root), "no value satisfies the schema")
     return plan
 
 
 class _Planner:
-    def __init__(self, work: limits.Work, *, closing: bool) -> None:
+    def __init__(self, work: limits.Work, *, close_objects: bool) -> None:
         self._work = work
         self._scalars = ScalarBudget()
         self._algebra = Algebra(work)
-        self._difference = Difference(self._algebra, closing=closing)
+        self._difference = Difference(self._algebra, close_objects=close_objects)
         self._by_term = dict(_SHARED)
         self._values: list[Value] = []
-        self._firm: dict[Node, frozenset[str]] = {}
+        self._unconditional: dict[Node, frozenset[str]] = {}
 
     def plan(self, term: Term) -> Plan:
         root = self._value(term)
@@ -90,7 +79,7 @@ class _Planner:
         if self._work.exhausted and len(term) > 1:
             # There may be no end of combinations, but single nodes are few.
             return [loosened(shape) for shape in self._shapes(term[:1])]
-        union = self._difference.settle(term)
+        union = self._difference.shapes(term)
         if len(union) > 1 and not self._work.affords(sum(map(size, union))):
             return covering(union)
         return union
@@ -113,19 +102,21 @@ class _Planner:
     def _mark_conditional(self, value: Value) -> None:
         objects = [form for form in value.forms if isinstance(form, Members)]
         if len(objects) > 1:
-            firm = frozenset().union(*map(self._firmly_required, value.term))
+            unconditional = frozenset().union(*map(self._always_required, value.term))
             for form in objects:
-                form.conditional = form.required - firm
+                form.conditional = form.required - unconditional
 
-    def _firmly_required(self, node: Node) -> frozenset[str]:
+    def _always_required(self, node: Node) -> frozenset[str]:
         """The keys that a node requires whatever else is written, or as one of the objects of a union."""
-        if node not in self._firm:
+        if node not in self._unconditional:
             branches = [*node.get("anyOf", ()), *node.get("oneOf", ())]
             # A branch such as `{"required": ["email"]}` is no object of its own, but a condition.
             parts = [branch for branch in branches if "properties" in branch or "required" not in branch]
             parts += [*node.get("allOf", ()), *filter(None, [node.get("$ref")])]
-            self._firm[node] = frozenset(node.get("required", ())).union(*map(self._firmly_required, parts))
-        return self._firm[node]
+            self._unconditional[node] = frozenset(node.get("required", ())).union(
+                *map(self._always_required, parts)
+            )
+        return self._unconditional[node]
 
     def _items(self, shape: Array) -> Items:
         prefix = [self._value(term) for term in shape.prefix[: shape.most]]
@@ -147,30 +138,34 @@ class _Planner:
     def _members(self, shape: Object) -> Members:
         keys, loose = shape.keys, shape.loose
         texts = [StringLimits()]
-        opened = shape.takes_others or shape.least > sum(
+        is_open = shape.takes_other_keys or shape.least > sum(
             NOTHING not in shape.term_for(key) for key in keys if shape.least
         )
         if shape.names:
-            names = self._difference.settle(both((PLAIN["string"],), shape.names))
+            names = self._difference.shapes(both((OF_TYPE["string"],), shape.names))
             loose |= any(name.loose for name in names)
             texts = [name.limits for name in names if isinstance(name, Text)]
             spelled = [
                 str(key) for name in names if isinstance(name, Constants) for key in name.values.values()
             ]
-            if opened or shape.others:
+            if is_open or shape.others:
                 keys = list(dict.fromkeys(keys + spelled))
             keys = [key for key in keys if any(holds(name, key) for name in names)]
         declared = {key: self._value(shape.term_for(key)) for key in keys}
-        free = list(self._free(shape, texts, tuple(keys), opened=opened)) if opened or shape.others else []
+        free = (
+            list(self._free_keys(shape, texts, tuple(keys), is_open=is_open))
+            if is_open or shape.others
+            else []
+        )
         return Members(declared, frozenset(shape.required), free, shape.least, shape.most, loose)
 
-    def _free(
-        self, shape: Object, texts: list[StringLimits], keys: tuple[str, ...], *, opened: bool
+    def _free_keys(
+        self, shape: Object, texts: list[StringLimits], keys: tuple[str, ...], *, is_open: bool
     ) -> Iterator[tuple[StringLimits, Value]]:
         """Free keys, split by the patterns that they match."""
         patterns = list(dict.fromkeys(pattern for others in shape.others for pattern in others.patterns))
         overlap = len(patterns) if len(patterns) <= _OVERLAPPING_PATTERNS else 1
-        for count in range(0 if opened else 1, overlap + 1):
+        for count in range(0 if is_open else 1, overlap + 1):
             for matched in combinations(patterns, count):
                 term: Term = ()
                 for others in shape.others:

@@ -9,14 +9,14 @@ from typing import Any
 
 from turnrail.grammar.scalars import BadPattern, pattern_matches
 from turnrail.grammar.schema import limits
-from turnrail.grammar.schema.dialects import FOREIGN, NOT_MONOTONIC, modernise
-from turnrail.grammar.schema.drafts import Draft, draft_of
 from turnrail.grammar.schema.limits import BadSchema
+from turnrail.grammar.schema.modernise import FOREIGN, NOT_MONOTONIC, modernise
 from turnrail.grammar.schema.nodes import ANYTHING, NOTHING, Node, Term, both, term_of
 from turnrail.grammar.schema.references import References, Scope
+from turnrail.grammar.schema.spec_drafts import Draft, draft_of
 
 TYPES = ("string", "number", "integer", "boolean", "null", "object", "array")
-PLAIN = {name: Node(type=[name]) for name in TYPES}
+OF_TYPE = {name: Node(type=[name]) for name in TYPES}
 """Most subschemas say no more than this, so all schemas share these nodes and what is made of them."""
 
 _REFERENCES = ("$ref", "$dynamicRef", "$recursiveRef")
@@ -116,7 +116,7 @@ class _Reader:
             self._paths[node] = path
         if raw.get("nullable") is True:
             return _or_null(node)
-        return PLAIN[node["type"][0]] if len(node) == 1 and len(node.get("type", ())) == 1 else node
+        return OF_TYPE[node["type"][0]] if len(node) == 1 and len(node.get("type", ())) == 1 else node
 
     def _link(self, node: Node, raw: dict[str, Any], keyword: str, path: str) -> None:
         if "$ref" in node:
@@ -266,7 +266,7 @@ def _expect(raw: Any, kind: type, path: str, description: str) -> Any:
 
 def _or_null(node: Node) -> Node:
     if "$ref" in node or any(keyword in node for keyword in _COMBINATORS):
-        return Node(anyOf=[node, PLAIN["null"]])
+        return Node(anyOf=[node, OF_TYPE["null"]])
     if "type" in node:
         node["type"] = [*node["type"], "null"]
     return node

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import unquote, urldefrag, urljoin
 
-from turnrail.grammar.schema.drafts import Draft, draft_of
 from turnrail.grammar.schema.limits import BadSchema
+from turnrail.grammar.schema.spec_drafts import Draft, draft_of
 from turnrail.lazy import cached_property
 
 _DATA = frozenset({"const", "default", "enum", "example", "examples"})

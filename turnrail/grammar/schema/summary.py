@@ -9,12 +9,12 @@ MAX_LENGTH = 240
 _MAX_DEPTH = 4
 
 
-def outline(root: Value) -> str:
-    text = _Outliner().value(root, ())
+def summarise(root: Value) -> str:
+    text = _Summariser().value(root, ())
     return text if len(text) <= MAX_LENGTH else text[: MAX_LENGTH - 1] + "…"
 
 
-class _Outliner:
+class _Summariser:
     def __init__(self) -> None:
         self._forms_left = MAX_LENGTH
 

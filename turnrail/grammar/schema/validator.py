@@ -11,7 +11,7 @@ from turnrail.chat import TextGrammar
 from turnrail.grammar.scalars import BadPattern, grammar_matches
 from turnrail.grammar.schema.checks import FUNCTIONS, Numeral
 from turnrail.grammar.schema.document import Document
-from turnrail.grammar.schema.judge import Judge, Run
+from turnrail.grammar.schema.judge import Check, Judge
 from turnrail.grammar.schema.keywords import TEXT_GRAMMAR
 
 _MAX_MESSAGE = 300
@@ -41,10 +41,10 @@ def parsed(text: str, *, keys_may_repeat: bool) -> Any | Violation:
 
 def check_value(document: Document, value: Any) -> Violation | None:
     """A keyword from another draft than the declared one holds too, but can never excuse a value."""
-    run = Run(document, FUNCTIONS)
-    violation = _first_violation(run, value)
-    if violation is None and run.met_foreign:
-        return _first_violation(Run(document, FUNCTIONS, declared_only=True), value)
+    check = Check(document, FUNCTIONS)
+    violation = _first_violation(check, value)
+    if violation is None and check.met_foreign:
+        return _first_violation(Check(document, FUNCTIONS, declared_only=True), value)
     return violation
 
 
@@ -62,9 +62,9 @@ def check_arguments(value: Any, grammar: TextGrammar | None) -> Violation | None
     return Violation(TEXT_GRAMMAR, "$.input", _shortened(problem))
 
 
-def _first_violation(run: Run, value: Any) -> Violation | None:
+def _first_violation(check: Check, value: Any) -> Violation | None:
     try:
-        error = next(Judge(run).descend(value, run.document.root), None)
+        error = next(Judge(check).descend(value, check.document.root), None)
     except BadPattern as problem:
         return Violation("pattern", "$", _shortened(str(problem)))
     except Unresolvable as problem:

@@ -23,7 +23,7 @@ class Moves(Generic[_State]):
 
 
 @dataclass(frozen=True, eq=False)
-class Walk:
+class StepGraph:
     states: Sequence[Moves[int]]
     """The first is the start. From each the end can be reached."""
     templates: dict[bool, tuple[list[str], str]] = field(default_factory=dict)
@@ -45,7 +45,7 @@ class Walk:
         return stem + "a0"
 
 
-def _template(walk: Walk, *, separated: bool) -> tuple[list[str], str]:
+def _template(graph: StepGraph, *, separated: bool) -> tuple[list[str], str]:
     """Rule `aN` takes at least one step from state N. Rule `bN` is all that may follow on reaching it."""
     bodies: dict[str, str] = {}
     pending = ["a0"]
@@ -55,7 +55,7 @@ def _template(walk: Walk, *, separated: bool) -> tuple[list[str], str]:
         return "{s}" + label
 
     def after(number: int, *, inline: bool = True) -> str:
-        state = walk.states[number]
+        state = graph.states[number]
         if not state.steps:
             return ""
         if state.may_end:
@@ -68,7 +68,7 @@ def _template(walk: Walk, *, separated: bool) -> tuple[list[str], str]:
         return gap + rule(f"a{number}")
 
     def choices(number: int) -> str:
-        return " | ".join(f"{{{step}}}{after(target)}" for step, target in walk.states[number].steps)
+        return " | ".join(f"{{{step}}}{after(target)}" for step, target in graph.states[number].steps)
 
     for label in pending:
         if label not in bodies:
@@ -83,7 +83,7 @@ def _template(walk: Walk, *, separated: bool) -> tuple[list[str], str]:
 
 
 @dataclass(frozen=True)
-class Tally:
+class CountBounds:
     """Bounds on a count. Without an upper one, counting stops at the lower."""
 
     least: int = 0
@@ -115,7 +115,7 @@ class Layout:
     of all those writable by then, and a run of them."""
     free: int | None = None
     """The gate of the step that writes a made-up key, if there is one."""
-    tally: Tally = Tally()
+    bounds: CountBounds = CountBounds()
 
 
 class _Progress(NamedTuple):
@@ -129,13 +129,13 @@ class _Progress(NamedTuple):
     """A run never follows a run, or its bound would mean nothing."""
 
 
-def laid_out(layout: Layout) -> Walk:
-    small = layout.ordered <= _SMALL_OBJECT and layout.tally.states == 1
-    return _remembered(layout) if small else _laid_out(layout)
+def member_graph(layout: Layout) -> StepGraph:
+    small = layout.ordered <= _SMALL_OBJECT and layout.bounds.states == 1
+    return _cached_member_graph(layout) if small else _member_graph(layout)
 
 
-def _laid_out(layout: Layout) -> Walk:
-    ordered, tally = layout.ordered, layout.tally
+def _member_graph(layout: Layout) -> StepGraph:
+    ordered, bounds = layout.ordered, layout.bounds
     needed = sum(1 << bit for bit, (_, required) in enumerate(layout.tracked) if required)
     first_pool = ordered + len(layout.tracked)
     free_step = first_pool + 2 * len(layout.pools)
@@ -149,24 +149,24 @@ def _laid_out(layout: Layout) -> Walk:
                 yield ordered + bit, _Progress(place, taken | 1 << bit, members)
         if not state.after_run and (open_pools := bisect_right(layout.pools, place)):
             # The members of a run cannot be counted, so they come one by one while the count matters.
-            run = tally.most is None and members == state.members
+            run = bounds.most is None and members == state.members
             yield first_pool + 2 * (open_pools - 1) + run, _Progress(place, taken, members, run)
         if layout.free is not None and layout.free <= place:
             yield free_step, _Progress(place, taken, members)
 
     def moves(state: _Progress) -> Moves[_Progress]:
         complete = state.place == ordered and state.taken & needed == needed
-        members = tally.after(state.members)
+        members = bounds.after(state.members)
         onward = [] if members is None else list(steps(state, members))
-        return Moves(complete and state.members >= tally.least, onward)
+        return Moves(complete and state.members >= bounds.least, onward)
 
     return _explore(_Progress(), moves)
 
 
-_remembered = lru_cache(maxsize=512)(_laid_out)
+_cached_member_graph = lru_cache(maxsize=512)(_member_graph)
 
 
-def counting(length: Tally, matches: Tally, usable: tuple[bool, bool]) -> Walk:
+def contains_graph(length: CountBounds, matches: CountBounds, usable: tuple[bool, bool]) -> StepGraph:
     """Items, of which step 0 is counted as a match and step 1 is not."""
 
     def moves(state: tuple[int, int]) -> Moves[tuple[int, int]]:
@@ -184,7 +184,7 @@ def counting(length: Tally, matches: Tally, usable: tuple[bool, bool]) -> Walk:
     return _explore((0, 0), moves)
 
 
-def _explore(start: _State, moves: Callable[[_State], Moves[_State]]) -> Walk:
+def _explore(start: _State, moves: Callable[[_State], Moves[_State]]) -> StepGraph:
     """Number the states that `moves` reaches, and leave out the steps after which no end can be reached."""
     found = {start: moves(start)}
     sources: dict[_State, list[_State]] = {start: []}
@@ -202,7 +202,7 @@ def _explore(start: _State, moves: Callable[[_State], Moves[_State]]) -> Walk:
         can_end |= earlier
         pending += earlier
     numbers = {state: number for number, state in enumerate(order)}
-    return Walk(
+    return StepGraph(
         [
             Moves(each.may_end, [(step, numbers[target]) for step, target in each.steps if target in can_end])
             for each in found.values()

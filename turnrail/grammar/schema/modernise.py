@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from turnrail.grammar.schema.drafts import Draft
 from turnrail.grammar.schema.nodes import Node
+from turnrail.grammar.schema.spec_drafts import Draft
 
 _SPANS = {
     "const contains propertyNames": (Draft.V6, Draft.V2020),
