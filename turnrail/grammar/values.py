@@ -26,8 +26,6 @@ from turnrail.grammar.schema.validator import Violation, check_arguments, check_
 from turnrail.lazy import cached_property
 from turnrail.parsers.description import Kind
 
-__all__ = ["Schema", "Violation", "answer_schema", "tool_schema"]
-
 _CACHE_BYTES = 64 << 20
 _BYTES_PER_SOURCE_BYTE = 12
 _BYTES_PER_STEP = 250
@@ -43,7 +41,7 @@ class Schema:
         self.digest = blake2b(source + repr((is_tool, grammar)).encode(), digest_size=12).hexdigest()
         self.plan = _plan(json.loads(source), is_tool, grammar)
         self.size = _BYTES_PER_SOURCE_BYTE * len(source) + _BYTES_PER_STEP * self.plan.steps
-        """Roughly the memory that it holds."""
+        """An estimate of the bytes that the schema holds in memory, by which the cache weighs it."""
 
     @cached_property
     def keys(self) -> tuple[str, ...]:
@@ -52,7 +50,7 @@ class Schema:
 
     @cached_property
     def unforced_keys(self) -> tuple[str, ...]:
-        """Required keys that stand beside free ones or many optional ones, so that no mask leads to them."""
+        """Required keys beside free ones or many optional ones. The mask never narrows down to these."""
         wide = (form for form in self._objects if form.free or len(form.declared) > limits.ANY_ORDER)
         return tuple(key for form in wide for key in form.declared if key in form.required)
 
@@ -72,9 +70,7 @@ class Schema:
         return violation or check_value(self._document, value)
 
     def argument_kinds(self, key: str) -> frozenset[Kind]:
-        return frozenset(
-            kind for value in self._argument(key) for form in value.forms for kind in kinds(form)
-        )
+        return _kinds_of(self._argument(key))
 
     def admits_argument(self, key: str, value: Any) -> bool:
         """Whether a value could be this argument's. It guides the parser, and is not the final check."""
@@ -88,7 +84,7 @@ class Schema:
 
     @property
     def types_are_plain(self) -> bool:
-        """Whether a key alone says how its unmarked value is read, whichever signature it belongs to."""
+        """Whether all signatures agree on which keys hold strings, so a parser needs no type marks."""
         if len(self.signatures) == 1:
             return True
         free = [value for form in self.signatures for _, value in form.free]
@@ -96,6 +92,7 @@ class Schema:
         return all(_read_alike(values) for values in [free, *map(self._argument, keys)])
 
     def _argument(self, key: str) -> list[Value]:
+        """The values that a key may have, across all signatures."""
         values: list[Value] = []
         for form in self.signatures:
             if key in form.declared:
@@ -117,8 +114,12 @@ class Schema:
         return any(form.free for form in self._objects)
 
 
+def _kinds_of(values: list[Value]) -> frozenset[Kind]:
+    return frozenset(kind for value in values for form in value.forms for kind in kinds(form))
+
+
 def _read_alike(values: list[Value]) -> bool:
-    found = {kind for value in values for form in value.forms for kind in kinds(form)}
+    found = _kinds_of(values)
     return len(set(values)) < 2 or "string" not in found or len(found) == 1
 
 
@@ -169,10 +170,10 @@ def _schema(source: bytes, is_tool: bool, grammar: TextGrammar | None) -> Schema
 
 def _plan(document: Any, is_tool: bool, grammar: TextGrammar | None) -> Plan:
     term, foreign = read(document)
-    if is_tool:
-        term = both(term, () if term and term[0].get("type") == ["object"] else (OF_TYPE["object"],))
+    if is_tool and not (term and term[0].get("type") == ["object"]):
+        term = both(term, (OF_TYPE["object"],))
     if grammar:
-        string_fragment(StringLimits(grammar=grammar), quoted=True, forbidden=())  # It raises if it is bad.
+        string_fragment(StringLimits(grammar=grammar), quoted=True, forbidden=())  # Raises for a bad grammar.
         term += (Node(properties={"input": Node({TEXT_GRAMMAR: grammar})}),)
     try:
         return make_plan(term)
@@ -181,7 +182,6 @@ def _plan(document: Any, is_tool: bool, grammar: TextGrammar | None) -> Plan:
     except BadSchema as error:
         if not foreign:
             raise
-        problem = (
-            f"this draft has no {' or '.join(foreign)}, so the schema is also read without. Then, {error}"
-        )
+        keywords = " or ".join(foreign)
+        problem = f"this draft has no {keywords}, so the schema is also read without. Then, {error}"
         raise BadSchema("#/$schema", problem) from None

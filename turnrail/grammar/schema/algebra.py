@@ -1,7 +1,12 @@
 """Multiplying out `$ref`, `allOf`, `anyOf`, `oneOf`, `if` and dependencies into a union of shapes.
 
+    {"type": ["integer", "string"], "anyOf": [{"minimum": 5, "maxLength": 2}, {"const": 0}]}
+
+Each keyword gives a union, and their shapes are intersected in pairs. Three pairs have values in common, so
+the result is: the integers from 5 up, the constant 0, and the strings of at most 2 characters.
+
 Nothing is lost here: the union holds every valid value, and holds others only where a shape is loose or has
-a `without`. So if it is empty, no value is valid.
+a `without`, which `difference` takes out. So if the union is empty, no value is valid.
 """
 
 from collections import Counter
@@ -15,16 +20,15 @@ from turnrail.grammar.schema.nodes import ANYTHING, NOTHING, Node, Term, both, t
 from turnrail.grammar.schema.operations import covering, intersect, loosened, size
 from turnrail.grammar.schema.shapes import EVERYTHING, Array, Constants, Object, OtherKeys, Shape, Union
 
-_APPLICATORS = frozenset(
-    {"$ref", "allOf", "anyOf", "oneOf", "not", "if", "dependentSchemas", "enum", "const"}
-)
-_LOOKAHEAD = 3
+_COMBINING = {"$ref", "allOf", "anyOf", "oneOf", "not", "if", "dependentSchemas", "enum", "const"}
+_LOOKAHEAD = 3  # How many levels of required children are searched for a contradiction.
+_PARTS_PER_STEP = 8  # Copying this many properties or constants is charged as one step of work.
 
 
 class Algebra:
     def __init__(self, work: limits.Work) -> None:
         self.certain = True
-        """False once `unevaluated…` has been applied to a union that it cannot be applied to exactly."""
+        """False once `unevaluatedProperties` or `unevaluatedItems` could be applied only roughly."""
         self._unions: dict[Term, Union] = {(): EVERYTHING}
         self._expanding: set[Term] = set()
         self._met_constant_container = False
@@ -41,49 +45,46 @@ class Algebra:
         return self._unions[term]
 
     def intersection(self, first: Shape, second: Shape) -> Shape | None:
-        """The intersection, or None if it is empty as far as a look at the required children shows."""
+        """The values in both, or None if the shapes or their required children contradict each other."""
         common = intersect(first, second)
-        self.work.spend(1 + sum(map(size, (first, second))) // 8)
+        self.work.spend(1 + (size(first) + size(second)) // _PARTS_PER_STEP)
         return common if common and self._may_have_values(common) else None
 
     def _may_have_values(self, shape: Shape) -> bool:
         if isinstance(shape, Object):
             return all(self._may_be_met(shape.term_for(key)) for key in shape.required)
         if isinstance(shape, Array):
-            return all(
-                self._may_be_met(shape.term_at(at)) for at in range(min(shape.least, len(shape.prefix) + 1))
-            )
+            required = range(min(shape.least, len(shape.prefix) + 1))
+            return all(self._may_be_met(shape.term_at(index)) for index in required)
         return True
 
     def _may_be_met(self, term: Term) -> bool:
         if NOTHING in term:
             return False
-        if len(term) < 2:
+        if len(term) < 2:  # Only contradictions between nodes are looked for here. The plan finds the rest.
             return True
-        # Recursive schemas would lead on for ever, so a child is looked into only so far.
+        # A recursive schema would lead on for ever, so past some depth a child is assumed to be possible.
         if term not in self._unions and (self.work.exhausted or not self._can_look_into(term)):
             return True
         return bool(self.union(term))
 
     def _can_look_into(self, term: Term) -> bool:
-        depth = sum(len(each) > 1 for each in self._expanding)
-        return (
-            depth < _LOOKAHEAD
-            and len(self._expanding) < limits.MAX_DEPTH // 2
-            and term not in self._expanding
-        )
+        if term in self._expanding or len(self._expanding) >= limits.MAX_DEPTH // 2:
+            return False
+        return len([outer for outer in self._expanding if len(outer) > 1]) < _LOOKAHEAD
 
     def _expand(self, node: Node) -> Union:
-        if node.keys().isdisjoint(_APPLICATORS):
+        if node.keys().isdisjoint(_COMBINING):
             union: Union = typed_shapes(node)
-        elif len(node) == 2 and node.get("type") == ["string"] and "enum" in node:
+        elif len(node) == 2 and node.get("type") == ["string"] and "enum" in node:  # A quick path.
             union = enum_shapes([value for value in node["enum"] if isinstance(value, str)])
         else:
             union = self._product(self._factors(node))
         if "unevaluatedProperties" in node or "unevaluatedItems" in node:
-            # Each branch is closed on its own, though a value in two branches is evaluated by both.
-            self.certain &= all(sum(type(shape) is kind for shape in union) < 2 for kind in (Object, Array))
-            # The members of a constant pass for evaluated, which they are not.
+            # The keyword is applied to each shape alone, though a value in two shapes is evaluated by both.
+            counts = Counter(map(type, union))
+            self.certain &= counts[Object] < 2 and counts[Array] < 2
+            # A constant array or object has become a shape, whose members wrongly count as evaluated.
             self.certain &= not self._met_constant_container
             return [self._apply_unevaluated(shape, node) for shape in union]
         return union
@@ -92,12 +93,12 @@ class Algebra:
         """The unions that must all hold, in the order in which they declare their properties."""
         keywords = list(node)
         place = keywords.index("properties") if "properties" in node else 0
-        bases = [keyword for keyword in keywords[:place] if keyword in ("$ref", "allOf", "anyOf", "oneOf")]
-        for keyword in bases:
+        earlier = [keyword for keyword in keywords[:place] if keyword in ("$ref", "allOf", "anyOf", "oneOf")]
+        for keyword in earlier:
             yield from self._factors_of(node, keyword)
         yield typed_shapes(node)
         for keyword in keywords:
-            if keyword not in bases:
+            if keyword not in earlier:
                 yield from self._factors_of(node, keyword)
 
     def _factors_of(self, node: Node, keyword: str) -> Iterator[Union]:
@@ -132,22 +133,22 @@ class Algebra:
         return unions
 
     def _dependency(self, key: str, dependent: Node) -> Union:
+        """Either the key is present and `dependent` holds, or the key is absent."""
         present = self._product([[Object(required=(key,))], self._of(dependent)])
         absent = Object({key: (NOTHING,)})
         return [*present, *(absent if isinstance(shape, Object) else shape for shape in EVERYTHING)]
 
     def _exactly_one(self, branches: list[Node]) -> Union:
+        """Each branch without all the others."""
         unions = self._branches(branches)
         shapes = [shape for union in unions for shape in union]
         if all(_is_plain_constants(shape) for shape in shapes):
             # An enum with a title for each value can be long, and needs no negation.
             merged = [shape for union in unions for shape in self._merged(union)]
-            pairs = [
-                pair for shape in merged if isinstance(shape, Constants) for pair in shape.values.items()
-            ]
+            pairs = [pair for each in merged if isinstance(each, Constants) for pair in each.values.items()]
             counts = Counter(key for key, _ in pairs)
             return enum_shapes([value for key, value in pairs if counts[key] == 1])
-        negations = len(shapes) * len(branches) // 8
+        negations = len(shapes) * len(branches) // _PARTS_PER_STEP
         if not self.work.affords(negations):
             return [loosened(shape) for shape in self._merged(shapes)]
         self.work.spend(negations)
@@ -165,11 +166,11 @@ class Algebra:
         plain = [shape for shape in distinct if isinstance(shape, Constants) and _is_plain_constants(shape)]
         if len(plain) < 2:
             return distinct
-        self.work.spend(sum(map(size, plain)) // 8)
-        merged = Constants({key: value for shape in plain for key, value in shape.values.items()})
-        return [merged, *(shape for shape in distinct if not _is_plain_constants(shape))]
+        self.work.spend(sum(map(size, plain)) // _PARTS_PER_STEP)
+        return [Constants.merged(plain), *(shape for shape in distinct if not _is_plain_constants(shape))]
 
     def _product(self, factors: Iterable[Union]) -> Union:
+        """The intersection of several unions."""
         union: Union = EVERYTHING
         for factor in factors:
             if union is EVERYTHING:
@@ -180,8 +181,8 @@ class Algebra:
         return union
 
     def _loose_pairs(self, left: Union, right: Union) -> Union:
-        """The intersection of one union with the outline of the other."""
-        self.work.spend(sum(1 + size(shape) // 8 for shape in (*left, *right)))
+        """For when there are too many pairs: the shorter union is first widened to a few loose shapes."""
+        self.work.spend(sum(1 + size(shape) // _PARTS_PER_STEP for shape in (*left, *right)))
         if self.work.exhausted:
             pairs = (intersect(first, second) for first, second in product(covering(left), covering(right)))
             return list(filter(None, pairs))
@@ -190,7 +191,7 @@ class Algebra:
         return [loosened(shape) for shape in left] if found is None else found
 
     def _pairs(self, left: Union, right: Union) -> Union | None:
-        """Every intersection, or None if there are too many."""
+        """The intersection of each pair of shapes, or None if there are too many."""
         room = max(limits.ALTERNATIVES_BUDGET, len(left) + len(right))
         found: list[Shape] = []
         for first, second in product(left, right):
@@ -201,6 +202,7 @@ class Algebra:
         return found
 
     def _apply_unevaluated(self, shape: Shape, node: Node) -> Shape:
+        """What the shape names by this point has been evaluated, so the keyword governs all the rest."""
         if isinstance(shape, Array) and "unevaluatedItems" in node and shape.rest is None:
             matched = [contains.node for contains in shape.contains]
             rest = Node(anyOf=[node["unevaluatedItems"], *matched]) if matched else node["unevaluatedItems"]

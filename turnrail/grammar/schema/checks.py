@@ -13,11 +13,12 @@ from typing import Any
 from jsonschema import Draft7Validator, Draft202012Validator, ValidationError
 
 from turnrail.grammar.scalars import Verdict, as_written, format_verdict, pattern_matches, pattern_verdict
-from turnrail.grammar.schema.document import REFERENCES, Keywords, Reference
+from turnrail.grammar.schema.document import Keywords, Reference
 from turnrail.grammar.schema.judge import Errors, Judge
 from turnrail.grammar.schema.nodes import identity
+from turnrail.grammar.schema.spec_drafts import REFERENCE_KEYWORDS
 
-_OLD, _NEW = Draft7Validator.VALIDATORS, Draft202012Validator.VALIDATORS
+_DRAFT_7, _DRAFT_2020 = Draft7Validator.VALIDATORS, Draft202012Validator.VALIDATORS
 _ZERO = re.compile(r"-?[0.]+([eE].*)?")
 
 
@@ -36,12 +37,14 @@ def _multiple_of(judge: Judge, step: float, value: Any, keywords: Keywords) -> E
 
 
 def _is_multiple(value: float, step: Fraction) -> Verdict:
-    """In doubt if it is no multiple as it is written, but a client's parser would round it to one."""
+    """None if the number as written is no multiple, but a client's parser would round it to one."""
     parsed = as_written(value) % step == 0
     if not isinstance(value, Numeral):
         return parsed
     # The exponent of what parses to zero may be too large to work with, as in 1e-999999999.
-    if Fraction(Decimal(value.text)) % step == 0 if value else _ZERO.fullmatch(value.text):
+    if not value:
+        return True if _ZERO.fullmatch(value.text) else None
+    if Fraction(Decimal(value.text)) % step == 0:
         return True
     return None if parsed else False
 
@@ -75,6 +78,7 @@ def _not(judge: Judge, unwanted: Any, value: Any, keywords: Keywords) -> Errors:
 
 def _if(judge: Judge, condition: Any, value: Any, keywords: Keywords) -> Errors:
     branches = _branches(judge, keywords, value)
+    # With the condition in doubt, a lenient judge needs either branch to hold, and a strict one both.
     if not (judge.lenient and any(judge.passes(value, branch) for branch in branches)):
         for branch in branches:
             yield from judge.descend(value, branch)
@@ -83,15 +87,14 @@ def _if(judge: Judge, condition: Any, value: Any, keywords: Keywords) -> Errors:
 def _branches(judge: Judge, keywords: Keywords, value: Any) -> list[Any]:
     """The one of `then` and `else` that applies, or both if the condition is in doubt."""
     verdict = judge.verdict(value, keywords["if"])
-    return [
-        keywords.get(name, True)
-        for name, ruled_out in (("then", False), ("else", True))
-        if verdict != ruled_out
-    ]
+    then, otherwise = keywords.get("then", True), keywords.get("else", True)
+    if verdict is None:
+        return [then, otherwise]
+    return [then] if verdict else [otherwise]
 
 
 def _items(judge: Judge, items: Any, value: Any, keywords: Keywords) -> Errors:
-    stock = _OLD if isinstance(items, list) else _NEW
+    stock = _DRAFT_7 if isinstance(items, list) else _DRAFT_2020
     yield from stock["items"](judge, items, value, keywords)
 
 
@@ -118,17 +121,15 @@ def _pattern_properties(judge: Judge, patterns: Keywords, value: Any, keywords: 
 
 def _additional_properties(judge: Judge, child: Any, value: Any, keywords: Keywords) -> Errors:
     if isinstance(value, dict):
-        yield from _apply_to_rest(
-            judge, child, value, [key for key in value if not _covers_key(keywords, key)]
-        )
+        keys = [key for key in value if not _covers_key(keywords, key)]
+        yield from _apply_to_rest(judge, child, value, keys)
 
 
 def _unevaluated_properties(judge: Judge, child: Any, value: Any, keywords: Keywords) -> Errors:
     if isinstance(value, dict):
         applied = [part for _, part in _passing_subschemas(judge, keywords, value)]
-        if not any("additionalProperties" in part for part in applied) and not any(
-            "unevaluatedProperties" in part for part in applied[1:]
-        ):
+        all_evaluated = any("additionalProperties" in part for part in applied)
+        if not all_evaluated and not any("unevaluatedProperties" in part for part in applied[1:]):
             keys = [key for key in value if not any(_covers_key(part, key) for part in applied)]
             yield from _apply_to_rest(judge, child, value, keys)
 
@@ -165,7 +166,7 @@ def _covers_key(keywords: Keywords, key: str) -> bool:
 
 
 def _passing_subschemas(judge: Judge, keywords: Keywords, value: Any) -> list[tuple[Judge, Keywords]]:
-    """A subschema, and those within it that evaluate the same value and hold."""
+    """A subschema, followed by those within it that apply to the same value and hold for it."""
     applied = [(judge, keywords)]
     seen = set()
     for outer, part in applied:
@@ -175,7 +176,7 @@ def _passing_subschemas(judge: Judge, keywords: Keywords, value: Any) -> list[tu
         for keyword in ("dependentSchemas", "dependencies") if isinstance(value, dict) else ():
             inner += [child for key, child in part.get(keyword, {}).items() if key in value]
         reached = [(outer, child) for child in inner]
-        reached += [outer.follow(part[keyword]) for keyword in REFERENCES if keyword in part]
+        reached += [outer.follow(part[keyword]) for keyword in REFERENCE_KEYWORDS if keyword in part]
         for there, child in reached:
             key = id(child), there.scope
             if isinstance(child, dict) and key not in seen and there.passes(value, child):
@@ -190,11 +191,11 @@ def _reference(judge: Judge, reference: Reference, value: Any, keywords: Keyword
 
 
 FUNCTIONS = {
-    **_OLD,
-    **_NEW,
-    **dict.fromkeys(REFERENCES, _reference),
-    # Schemas mix up the three keywords for dependencies, and the old function reads the forms of all.
-    **dict.fromkeys(("dependentRequired", "dependentSchemas"), _OLD["dependencies"]),
+    **_DRAFT_7,
+    **_DRAFT_2020,
+    **dict.fromkeys(REFERENCE_KEYWORDS, _reference),
+    # Schemas mix up the three keywords for dependencies, and draft 7's function can read them all.
+    **dict.fromkeys(("dependentRequired", "dependentSchemas"), _DRAFT_7["dependencies"]),
     "additionalProperties": _additional_properties,
     "anyOf": _any_of,
     "contains": _contains,

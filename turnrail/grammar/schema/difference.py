@@ -1,12 +1,15 @@
 """Taking the nodes that must not hold (`not`, the other branches of `oneOf`, a failed `if`) out of a shape.
 
-A value escapes a shape by breaking one of its limits, so a difference is a union with one piece for each.
-Leaving a piece out is safe: it only takes a choice from the model. Where no piece can be stated, the shape
-stays whole and is marked loose.
+    {"type": "integer", "not": {"minimum": 3, "maximum": 5}}   ->   integers below 3, integers above 5
+
+A value lies outside a shape if it breaks one of that shape's limits, so a difference is a union with one
+piece for each limit. Leaving a piece out is safe: it only takes a choice from the model. Where no piece can
+be stated, as for `"not": {"multipleOf": 3}`, the shape stays whole and is marked loose.
 """
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import repeat
 
 from turnrail.grammar.scalars import NumberLimits, StringLimits
 from turnrail.grammar.schema import limits
@@ -15,10 +18,12 @@ from turnrail.grammar.schema.nodes import NOTHING, Node, Term, both, term_of
 from turnrail.grammar.schema.operations import holds, loosened, verdict
 from turnrail.grammar.schema.shapes import Array, Constants, Contains, Number, Object, Shape, Text, Union
 
-_MAX_NESTING = 12
+_MAX_NESTING = 12  # Subtractions within subtractions. A recursive schema could nest them for ever.
 
 
 class Difference:
+    """With `close_objects`, an object that lists properties and says nothing of others gets no others."""
+
     def __init__(self, algebra: Algebra, *, close_objects: bool) -> None:
         self._close_objects = close_objects
         self._algebra = algebra
@@ -35,6 +40,7 @@ class Difference:
         return self._shapes[term]
 
     def negation(self, term: Term) -> Node:
+        """The same node each time, since nodes are compared by identity."""
         if term not in self._negations:
             self._negations[term] = Node({"not": term[0] if len(term) == 1 else Node(allOf=list(term))})
         return self._negations[term]
@@ -60,6 +66,7 @@ class Difference:
         return pieces
 
     def _subtract(self, shape: Shape, other: Shape) -> Union:
+        """The pieces of `shape` that `other` does not hold."""
         if self._work.exhausted:
             return [loosened(shape)]
         common = self._algebra.intersection(shape, other)
@@ -70,15 +77,17 @@ class Difference:
         if isinstance(shape, Object) and isinstance(other, Object) and not shape.takes_other_keys:
             keys = set(shape.keys)
             for key in other.required:
-                if key not in keys:  # It would never be written anyway.
+                if key not in keys:  # This shape never writes the key, so forbidding it loses nothing.
                     return [replace(shape, properties={**shape.properties, key: (NOTHING,)})]
         pieces = list(self._outside(shape, other))
-        for node in other.without:
-            excused = (self._algebra.intersection(shape, part) for part in self._algebra.union(term_of(node)))
-            pieces += [piece for part in excused if part for piece in self._apply_without(part)]
+        for node in other.without:  # What is excluded from `other` is outside it too.
+            for excluded in self._algebra.union(term_of(node)):
+                if part := self._algebra.intersection(shape, excluded):
+                    pieces += self._apply_without(part)
         return pieces
 
     def _outside(self, shape: Shape, other: Shape) -> Union:
+        """The pieces of `shape` that break a limit of `other`. The two are known to overlap."""
         if isinstance(shape, Constants):
             values = {key: value for key, value in shape.values.items() if verdict(other, value) is False}
             return [replace(shape, values=values)] if values else []
@@ -98,7 +107,7 @@ class Difference:
         return [piece for part in outside if (piece := self._algebra.intersection(shape, part))]
 
     def _can_fail(self, own: Term, demanded: Term) -> bool:
-        """Whether a value of one term can fail another."""
+        """Whether some value that meets `own` fails `demanded`."""
         if set(demanded) <= set(own) or NOTHING in own:
             return False
         return bool(self.shapes(both(own, (self.negation(demanded),))))
@@ -111,7 +120,8 @@ class Difference:
         width = max(len(shape.prefix), len(other.prefix))
         for index in range(width):
             if self._can_fail(shape.term_at(index), other.term_at(index)):
-                yield Array(((),) * index + ((self.negation(other.term_at(index)),),), least=index + 1)
+                failing = (self.negation(other.term_at(index)),)
+                yield Array(prefix=(*repeat((), index), failing), least=index + 1)
         if other.rest and self._can_fail(shape.rest or (), other.rest):
             yield Array(least=width + 1, contains=(Contains(self.negation(other.rest)),), loose=width > 0)
         for contains in other.contains:
@@ -123,13 +133,14 @@ class Difference:
             yield Array(least=2, loose=True)
 
     def _outside_object(self, shape: Object, other: Object) -> Union:
-        declared = shape.keys
         pieces = self._within(shape, self._outside_by_keys(shape, other))
-        pieces += self._within(shape, self._outside_by_values(shape, other, declared))
+        pieces += self._within(shape, self._outside_by_values(shape, other, shape.keys))
         if shape.takes_other_keys or not pieces:
             # A key that the shape does not list is the last resort.
             undeclared = [key for key in other.properties if key not in shape.properties]
             pieces += self._within(shape, self._outside_by_values(shape, other, undeclared))
+        # No piece can say that some made-up key breaks a rule on such keys. If `other` requires keys, the
+        # pieces found so far will do. Otherwise too much would be lost, and the final check must decide.
         unstated = set(other.others) - set(shape.others) or set(other.names) - set(shape.names)
         if unstated and (shape.takes_other_keys or not pieces):
             return pieces if pieces and other.required else [loosened(shape)]
@@ -137,7 +148,7 @@ class Difference:
 
     def _outside_by_keys(self, shape: Object, other: Object) -> Iterator[Shape]:
         missing = [key for key in other.required if key not in shape.required]
-        for index, key in enumerate(missing):
+        for index, key in enumerate(missing):  # One piece for each key that can be the first one absent.
             yield Object({key: (NOTHING,)}, tuple(missing[:index]))
         if other.least > len(shape.required):
             yield Object(most=other.least - 1)
@@ -154,9 +165,8 @@ class Difference:
 
 def _texts_outside(own: StringLimits, other: Shape) -> Iterator[Shape]:
     if isinstance(other, Constants):
-        yield Text(
-            StringLimits(excluded=tuple(text for text in other.values.values() if isinstance(text, str)))
-        )
+        texts = tuple(value for value in other.values.values() if isinstance(value, str))
+        yield Text(StringLimits(excluded=texts))
     elif isinstance(other, Text):
         if other.limits.min_length:
             yield Text(StringLimits(max_length=other.limits.min_length - 1))
@@ -170,15 +180,12 @@ def _texts_outside(own: StringLimits, other: Shape) -> Iterator[Shape]:
 
 def _numbers_outside(own: NumberLimits, other: Shape) -> Iterator[Shape]:
     if isinstance(other, Constants):
-        points = sorted(
-            value
-            for value in other.values.values()
-            if isinstance(value, int | float) and holds(Number(own), value)
-        )
+        numbers = [value for value in other.values.values() if isinstance(value, int | float)]
+        points = sorted(number for number in numbers if holds(Number(own), number))
         if len(points) >= limits.ALTERNATIVES_BUDGET:
             yield Number(loose=True)
             return
-        for low, high in zip([None, *points], [*points, None], strict=True):
+        for low, high in zip([None, *points], [*points, None], strict=True):  # The gaps between them.
             yield Number(NumberLimits(False, low, high, low is not None, high is not None))
     elif isinstance(other, Number):
         theirs = other.limits

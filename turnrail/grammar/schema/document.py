@@ -2,6 +2,11 @@
 
 The grammar's reader has no part in this, so that one mistake cannot pass both. `jsonschema` says which
 keywords a draft has, and `referencing` follows references in a registry that holds nothing but the schema.
+Under draft 4, which has no `const`, the `Subschema` of
+
+    {"title": "Depth", "minimum": 0, "exclusiveMinimum": true, "const": 2}
+
+has `written = {"const": 2, "exclusiveMinimum": 0}` and `declared = {"exclusiveMinimum": 0}`.
 """
 
 from collections import Counter, defaultdict
@@ -15,7 +20,13 @@ from referencing import Anchor, Registry, Resource, Specification
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import specification_with
 
-from turnrail.grammar.schema.spec_drafts import Draft, draft_of
+from turnrail.grammar.schema.spec_drafts import (
+    DATA_KEYWORDS,
+    MAP_KEYWORDS,
+    REFERENCE_KEYWORDS,
+    Draft,
+    draft_of,
+)
 from turnrail.lazy import cached_property
 
 STOCK: dict[Draft, Any] = {
@@ -27,28 +38,16 @@ STOCK: dict[Draft, Any] = {
     Draft.UNDECLARED: jsonschema.Draft202012Validator,
 }
 
-REFERENCES = ("$ref", "$dynamicRef", "$recursiveRef")
-
 # jsonschema lists only keywords that have a function. These are read by the function of another.
 _COMPANIONS = {"if": ("then", "else"), "dependentSchemas": ("minContains", "maxContains")}
-# The drafts differ in the form of these, and a subschema shows which form it has.
+# The drafts write these differently, but a subschema itself shows which way it means.
 _IN_EVERY_DRAFT = ("additionalItems", "exclusiveMaximum", "exclusiveMinimum")
-_VALUES = ("const", "default", "enum", "example", "examples")
-_SCHEMAS_BY_NAME = (
-    "$defs",
-    "definitions",
-    "dependencies",
-    "dependentSchemas",
-    "patternProperties",
-    "properties",
-)
 
 
 def _keywords_of(draft: Draft) -> frozenset[str]:
     names = STOCK[draft].VALIDATORS
-    return frozenset(
-        [*names, *_IN_EVERY_DRAFT, *(more for name in names for more in _COMPANIONS.get(name, ()))]
-    )
+    companions = [companion for name in names for companion in _COMPANIONS.get(name, ())]
+    return frozenset([*names, *_IN_EVERY_DRAFT, *companions])
 
 
 _EVERY_KEYWORD = frozenset().union(*map(_keywords_of, Draft))
@@ -64,15 +63,15 @@ DynamicScope = tuple[tuple[str, str], ...]
 class Reference:
     keyword: str
     holder: Keywords
-    """The subschema that it stands in, which gives its base URI."""
+    """The subschema that holds the reference, and so gives its base URI."""
 
 
 @dataclass(frozen=True, slots=True)
 class Subschema:
     written: Keywords
-    """All that limit a value, of whichever draft."""
+    """The keywords that limit a value, of whichever draft."""
     declared: Keywords
-    """Those that its own draft has. It is the same object if that is all of them."""
+    """Those that the subschema's own draft has. If it has them all, this is the same dict as `written`."""
     draft: Draft
     takes_null: bool
     """Whether OpenAPI's `nullable` lets null past the keywords."""
@@ -80,7 +79,7 @@ class Subschema:
 
 
 class Document:
-    """It is shared between threads, and only ever adds to what it knows."""
+    """Threads share a document without a lock, which is safe since its caches only gain entries."""
 
     def __init__(self, root: Any) -> None:
         self.root = root
@@ -137,7 +136,7 @@ def _subschema(schema: Keywords, draft: Draft) -> Subschema:
     written = {k: v for k, v in schema.items() if k in _EVERY_KEYWORD and (v is not None or k == "const")}
     if "$ref" in written and draft.ignores_siblings_of_ref:
         written = {"$ref": written["$ref"]}
-    written |= {keyword: Reference(keyword, schema) for keyword in REFERENCES if keyword in written}
+    written |= {keyword: Reference(keyword, schema) for keyword in REFERENCE_KEYWORDS if keyword in written}
     _normalise(written, draft)
     known = _KEYWORDS_OF_DRAFT[draft]
     declared = written if written.keys() <= known else {k: v for k, v in written.items() if k in known}
@@ -145,20 +144,18 @@ def _subschema(schema: Keywords, draft: Draft) -> Subschema:
     if nullable and "type" in written:
         types = written["type"]
         written["type"] = declared["type"] = [*(types if isinstance(types, list) else [types]), "null"]
-    combines = not written.keys().isdisjoint((*REFERENCES, "allOf", "anyOf", "oneOf"))
+    combines = not written.keys().isdisjoint((*REFERENCE_KEYWORDS, "allOf", "anyOf", "oneOf"))
     return Subschema(written, declared, draft, nullable and combines, draft.id_keyword in schema)
 
 
 def _normalise(keywords: Keywords, draft: Draft) -> None:
-    """Give each keyword the one form that its function expects."""
+    """Rewrite the variants that drafts and serialisers have, into what each keyword's function expects."""
     for name in ("properties", "patternProperties"):
         if keywords.get(name) == []:  # PHP writes an empty map so.
             del keywords[name]
     required = keywords.pop("required", None)
     members = keywords.get("properties", {}).items()
-    flagged = [
-        name for name, member in members if isinstance(member, dict) and member.get("required") is True
-    ]
+    flagged = [name for name, child in members if isinstance(child, dict) and child.get("required") is True]
     if names := [*(required if isinstance(required, list) else ()), *flagged]:
         keywords["required"] = names
     for flag, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
@@ -174,7 +171,7 @@ class _Catalogue:
     """The resources and anchors of a schema.
 
     `referencing` could find them itself, but it fails on `"properties": []` and does not look under
-    OpenAPI's `components`. So it is handed what this walk finds.
+    OpenAPI's `components`. So it is handed what this class finds.
     """
 
     def __init__(self, root: Any) -> None:
@@ -200,6 +197,7 @@ class _Catalogue:
         return self._homes.get(id(schema)) or self._homes[id(self._root)]
 
     def _add(self, schema: Keywords, uri: str, draft: Draft) -> str:
+        """Note a subschema's id and anchors, and return its base URI."""
         names = [schema.get("$anchor"), schema.get("$dynamicAnchor")]
         if isinstance(own := schema.get(draft.id_keyword), str):
             address, _, fragment = own.partition("#")
@@ -224,7 +222,7 @@ class _Catalogue:
         named = self._anchors[uri].items()
         anchors = [Anchor(name, Resource.opaque(schema)) for name, schema in named]  # type: ignore[call-arg]
         specification = Specification[Any](  # type: ignore[call-arg]
-            name="walked",
+            name="catalogued",
             id_of=lambda contents: None,
             subresources_of=lambda contents: (),
             anchors_in=lambda specification, contents: anchors,
@@ -238,7 +236,7 @@ def _children(value: Any) -> Iterator[Any]:
         yield from value
         return
     for keyword, child in value.items():
-        if keyword in _SCHEMAS_BY_NAME and isinstance(child, dict):
+        if keyword in MAP_KEYWORDS and isinstance(child, dict):
             yield from child.values()
-        elif keyword not in _VALUES:
+        elif keyword not in DATA_KEYWORDS:
             yield child

@@ -12,14 +12,17 @@ from turnrail.parsers.description import Kind
 class Value:
     term: Term
     forms: "list[Form]" = field(default_factory=list)
-    """The ways to write it. Once the plan is made, each can be finished."""
+    """The ways to write the value. Once the plan is made, each of them can be finished."""
     possible: bool = False
+    """Whether some form can be finished. `prune` works it out."""
     shared: bool = False
-    """Whether it is a bare string, number, boolean or null. All plans share these, and their rules."""
+    """Whether this is a scalar with no limits. All plans share such values, and their rules."""
 
 
 @dataclass(eq=False, slots=True)
 class Items:
+    """The form of an array. `rest` is each item after the prefix, or None if there may be none."""
+
     prefix: list[Value]
     rest: Value | None
     least: int
@@ -41,6 +44,8 @@ class Counted:
 
 @dataclass(eq=False, slots=True)
 class Members:
+    """The form of an object."""
+
     declared: dict[str, Value]
     required: frozenset[str]
     free: list[tuple[StringLimits, Value]]
@@ -74,24 +79,24 @@ def kinds(form: Form) -> set[Kind]:
 
 def prune(values: list[Value], root: Value) -> None:
     """Keep only what can be finished, so that the grammar has no dead end."""
-    waiting = values[::-1]
+    waiting = values[::-1]  # Children first. Only a cycle or a shared child needs another round.
     while waiting:
         for value in waiting:
             value.possible = any(map(_can_finish, value.forms))
-        still = [value for value in waiting if not value.possible]
-        waiting = still if len(still) < len(waiting) else []
-    # An impossible root keeps its forms, which tell where the fault is.
-    for value in values if root.possible else ():
-        value.forms = [_trimmed(form) for form in value.forms if _can_finish(form)]
+        if not any(value.possible for value in waiting):
+            break
+        waiting = [value for value in waiting if not value.possible]
+    if root.possible:  # Otherwise `impossible_path` needs the forms, to tell where the fault is.
+        for value in values:
+            value.forms = [_trimmed(form) for form in value.forms if _can_finish(form)]
 
 
 def as_constants(value: Value) -> Constants | None:
-    """All that a value can be, if that is a list of scalars."""
+    """The scalars that a value can be, or None if it can be anything else too."""
     constants = [form for form in value.forms if isinstance(form, Constants)]
     if len(constants) < len(value.forms):
         return None
-    values = {key: scalar for form in constants for key, scalar in form.values.items()}
-    return Constants(values, loose=any(form.loose for form in constants))
+    return Constants.merged(constants, loose=any(form.loose for form in constants))
 
 
 def _longest(items: Items) -> int | None:
@@ -112,21 +117,17 @@ def _longest(items: Items) -> int | None:
 def _can_finish(form: Form) -> bool:
     if isinstance(form, Items):
         counted = form.counted
-        if (
-            counted
-            and counted.least
-            and not (counted.matching.possible and _fits(counted.least, counted.most))
-        ):
-            return False
+        if counted and counted.least:
+            matches_fit = counted.matching.possible and _fits(counted.least, counted.most)
+            return matches_fit and _fits(form.least, _longest(form))
         return _fits(form.least, _longest(form))
     if isinstance(form, Members):
         if not all(key in form.declared and form.declared[key].possible for key in form.required):
             return False
-        return _fits(max(form.least, len(form.required)), form.most) and (
-            form.least <= len(form.required)
-            or any(value.possible for _, value in form.free)
-            or form.least <= sum(value.possible for value in form.declared.values())
-        )
+        if not _fits(max(form.least, len(form.required)), form.most):
+            return False
+        if form.least > len(form.required) and not any(value.possible for _, value in form.free):
+            return form.least <= len([value for value in form.declared.values() if value.possible])
     return True
 
 

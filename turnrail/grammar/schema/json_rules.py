@@ -16,15 +16,15 @@ from turnrail.grammar.schema.shapes import Constants, Number, Scalar, Text
 from turnrail.grammar.schema.step_graph import CountBounds, Layout, StepGraph, contains_graph, member_graph
 from turnrail.grammar.target import GrammarTarget
 
-_INLINE_DEPTH = 16
-_MOST_REPEATS = 1_000_000
-_PART_CHOICES = 400
+_INLINE_DEPTH = 16  # Deeper values are postponed, like recursive ones, to keep Python's stack short.
+_MOST_REPEATS = 1_000_000  # The largest count that is written into a rule. No reply holds that many items.
+_PART_CHOICES = 400  # A choice with more alternatives than this, or more bytes, is split into several rules.
 _PART_BYTES = 16_000
 _quote = json.encoder.encode_basestring
 
 
 class JsonRules:
-    """Collects the rules of one fragment. `stem` names its recursive rules, so it must determine them."""
+    """Collects the rules of one fragment. `stem` names the recursive ones, so each schema needs its own."""
 
     def __init__(self, target: GrammarTarget, stem: str, *, also_sorted: bool, in_call: bool = False) -> None:
         self.target = target
@@ -36,14 +36,16 @@ class JsonRules:
         self._key_orders = KeyOrderChooser()
         self._expressions: dict[Value, str] = {}
         self._forms: dict[Form, str] = {}
-        self._open: set[Value] = set()
+        self._being_written: set[Value] = set()
         self._postponed: dict[Value, str] = {}
+        """The rule names of the values that were met inside themselves, or too deep down."""
         self._scalars = ScalarBudget()
         self._states = limits.Allowance(limits.STATES_BUDGET)
         self._space = self.rules.add("ws", f'Regex("[ \\t\\n]{{0,{target.caps.whitespace}}}")')
         self._comma = f'"," {self._space}'
 
     def fragment(self, expression: str) -> Fragment:
+        """Finish, by defining the rules that were postponed. Defining one may postpone more."""
         defined = 0
         while pending := list(self._postponed.items())[defined:]:
             defined += len(pending)
@@ -57,11 +59,11 @@ class JsonRules:
         if value.shared:
             self._expressions[value] = self.adopt(_shared(self.target, value))
             return self._expressions[value]
-        if value in self._open or len(self._open) == _INLINE_DEPTH:
+        if value in self._being_written or len(self._being_written) == _INLINE_DEPTH:
             return self._postponed.setdefault(value, f"{self._stem}_{len(self._postponed)}")
-        self._open.add(value)
+        self._being_written.add(value)
         forms = [self.form(form) for form in value.forms]
-        self._open.remove(value)
+        self._being_written.remove(value)
         self._expressions[value] = self._postponed.get(value) or self.named(forms)
         return self._expressions[value]
 
@@ -82,6 +84,7 @@ class JsonRules:
         return self._forms[form]
 
     def named(self, alternatives: Iterable[str]) -> str:
+        """A choice, as the name of a rule. A single alternative is returned as it is."""
         distinct = list(dict.fromkeys(alternatives))
         if len(distinct) > _PART_CHOICES or (len(distinct) > 1 and sum(map(len, distinct)) > _PART_BYTES):
             # xgrammar stops merging the prefixes of a very large rule, and then follows every choice apart.
@@ -91,12 +94,12 @@ class JsonRules:
     def constant(self, value: Scalar) -> str:
         if isinstance(value, str):
             return self._literal_string(value)
-        if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
+        if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:  # Both 2.0 and 2.
             return either([literal(repr(value)), literal(str(int(value)))])
         return literal(json.dumps(value))
 
     def text(self, wanted: StringLimits, *, quoted: bool, forbidden: tuple[str, ...]) -> str:
-        """A string within the limits or, if they are beyond a grammar, within as many as are not."""
+        """A string within the limits. If those cost too much, within its lengths, or else any string."""
         lengths = StringLimits(wanted.min_length, wanted.max_length)
         for attempt in wanted, lengths:
             with suppress(Unaffordable):
@@ -116,9 +119,9 @@ class JsonRules:
             f'{self.text(key, quoted=True, forbidden=forbidden)} ":" {self._space} {self.value(value)}'
             for key, value in form.free
         ]
-        walks = self.walks(form, members, free, setting, separator=self._comma)
-        inside = [found for graph, steps in walks if (found := graph.write(self.rules, steps, self._comma))]
-        return self.rules.add("object", self._enclosed("{", inside, "}", empty=walks[0][0].may_be_empty))
+        graphs = self.walks(form, members, free, setting, separator=self._comma)
+        inside = [found for graph, steps in graphs if (found := graph.write(self.rules, steps, self._comma))]
+        return self.rules.add("object", self._enclosed("{", inside, "}", empty=graphs[0][0].may_be_empty))
 
     def walks(
         self,
@@ -130,24 +133,27 @@ class JsonRules:
         lead: str = EMPTY,
         separator: str = EMPTY,
     ) -> list[tuple[StepGraph, list[str]]]:
-        """The orders that an object's members may take, each with its steps. `lead` starts every member."""
+        """The orders that an object's members may take, each as a graph and the expressions of its steps.
+
+        The first keeps the schema's order, and a second may keep the sorted one. `lead` starts every member.
+        """
         order = self._key_orders.choose(form, list(members), setting, free=bool(free))
         bounds = self._member_bounds(form, len(members), free=bool(free), pooled=bool(order.pooled))
-        sequences = [order.ordered]
+        key_lists = [order.ordered]
         if self._also_sorted and sorted(order.ordered) != order.ordered:
-            sequences.append(sorted(order.ordered))
+            key_lists.append(sorted(order.ordered))
         single = {key: sequence(lead, members[key]) for key in [*order.ordered, *order.tracked]}
-        if len(sequences) > 1 or (order.tracked and len(members) > 1):
+        if len(key_lists) > 1 or (order.tracked and len(members) > 1):
             # These stand in many rules, and a name is cheaper to compile than the text.
             single = {key: self.rules.add("member", member) for key, member in single.items()}
         self.rules.repeatable.update(order.pooled)
         pools = [[members[key] for key in keys] for keys in order.pools().values()]
         rest = [*(single[key] for key in order.tracked), *self._pool_steps(pools, lead, separator)]
         rest += [sequence(lead, self.named(free))] if free else []
-        chains = [[single[key] for key in keys] for keys in sequences]
+        chains = [[single[key] for key in keys] for keys in key_lists]
         if pools and order.ordered and not (order.tracked or free or bounds.states > 1):
             # With nothing to track or count, the runs need no states of their own, which halves the rules.
-            runs = dict(zip(order.pools(), rest[1::2], strict=True))
+            runs = dict(zip(order.pools(), rest[1::2], strict=True))  # Each pool's second step is its run.
             graph = member_graph(Layout(len(order.ordered)))
             return [(graph, self._with_runs(chain, runs, separator)) for chain in chains]
         graph = member_graph(order.layout(form.required, bounds))
@@ -165,13 +171,13 @@ class JsonRules:
     def _pool_steps(self, pools: list[list[str]], lead: str, separator: str) -> Iterator[str]:
         """For each pool, one of the members that are writable by then, and a run of them.
 
-        xgrammar merges the keys of one rule into a tree, unless a control token comes first. So the lead
-        stands outside, and the keys stand in few rules: as in a Fenwick tree, each pool's rule takes in as
-        many pools as the lowest bit of its number says, and refers to another rule for those before.
+        xgrammar merges the keys of one rule into a tree, unless a control token comes first. So `lead` stays
+        outside, and the keys stand in few rules, grouped as in a Fenwick tree: the rule of pool 6 lists the
+        keys of pools 5 and 6, and refers to that of pool 4, which lists those of pools 1 to 4.
         """
         choices = [EMPTY]
         for number, writable in enumerate(accumulate(map(len, pools)), 1):
-            earlier = number - (number & -number)
+            earlier = number - (number & -number)  # The number without its lowest bit.
             block = self.named(member for pool in pools[earlier:number] for member in pool)
             choices.append(self.named([choices[earlier], block]) if earlier else block)
             one = sequence(lead, choices[-1])
@@ -180,11 +186,11 @@ class JsonRules:
             yield one if more == EMPTY else self.rules.add("run", sequence(one, more))
 
     def _member_bounds(self, form: Members, declared: int, *, free: bool, pooled: bool) -> CountBounds:
+        """The bounds on the number of members, without those that the keys meet anyway."""
         least = form.least if form.least > len(form.required) else 0
-        bounds = CountBounds(
-            least, form.most if form.most is not None and (free or form.most < declared) else None
-        )
-        # A key that is written twice counts once.
+        most = form.most if form.most is not None and (free or form.most < declared) else None
+        bounds = CountBounds(least, most)
+        # The grammar would count a repeated key twice, but the parsed object holds it once.
         self.exact &= not ((free or pooled) and least > len(form.required) + 1)
         if bounds.states > 1 and not self._states.take(bounds.states * (declared + 1)):
             self.exact = False
@@ -193,7 +199,7 @@ class JsonRules:
 
     def _literal_string(self, text: str, suffix: str = "") -> str:
         spellings = [_quote(text)] if text.isascii() else [_quote(text), json.dumps(text)]
-        if any(map(self.target.forbids, spellings)):
+        if any(map(self.target.forbids, spellings)):  # It spells a control token, unless it is escaped.
             firsts = {banned[0] for banned in self.target.forbidden}
             spellings = ['"' + "".join(_escaped(c) if c in firsts else _quote(c)[1:-1] for c in text) + '"']
         return either([literal(spelled + suffix) for spelled in spellings])
@@ -206,6 +212,7 @@ class JsonRules:
         return self.adopt(number_fragment(plain, digits), exact=wanted == plain)
 
     def adopt(self, fragment: Fragment | None, *, exact: bool = True) -> str:
+        """Take over the rules of a fragment that was built apart, and return its expression."""
         assert fragment, "a scalar without limits has a grammar"
         self.rules.merge(fragment.rules)
         self.exact &= exact and fragment.exact
@@ -221,41 +228,33 @@ class JsonRules:
         return self._enclosed("[", [inside], "]", empty=form.least == 0)
 
     def _distinct_items(self, form: Items) -> str | None:
+        """Unique items from a few constants, each tracked like an optional key. None for any other array."""
         finite = as_constants(form.rest) if form.unique and form.rest and not form.prefix else None
-        if (
-            finite is None
-            or len(finite.values) > limits.ANY_ORDER
-            or not self._states.take(1 << len(finite.values))
-        ):
+        if not finite or len(finite.values) > limits.ANY_ORDER:
+            return None
+        if not self._states.take(2 ** len(finite.values)):
             return None
         self.exact &= not finite.loose and not form.counted
-        graph = member_graph(
-            Layout(tracked=((0, False),) * len(finite.values), bounds=CountBounds(form.least, form.most))
-        )
-        return graph.write(
-            self.rules, [self.constant(value) for value in finite.values.values()], self._comma
-        )
+        steps = [self.constant(value) for value in finite.values.values()]
+        layout = Layout(tracked=((0, False),) * len(steps), bounds=CountBounds(form.least, form.most))
+        return member_graph(layout).write(self.rules, steps, self._comma)
 
     def _counted_items(self, form: Items) -> str | None:
-        if form.counted is None:
+        """Items under `contains`. None for any other array, or if counting takes too many states."""
+        if (counted := form.counted) is None:
             return None
-        length, matches = (
-            CountBounds(form.least, form.most),
-            CountBounds(form.counted.least, form.counted.most),
-        )
+        length, matches = CountBounds(form.least, form.most), CountBounds(counted.least, counted.most)
         if not self._states.take(length.states * matches.states):
             return None
         self.exact &= not form.unique
-        sides = form.counted.matching, form.counted.other
-        graph = contains_graph(length, matches, (sides[0].possible, sides[1].possible))
-        return graph.write(
-            self.rules, [self.value(side) if side.possible else "" for side in sides], self._comma
-        )
+        graph = contains_graph(length, matches, counted.matching.possible, counted.other.possible)
+        steps = [self.value(item) if item.possible else "" for item in (counted.matching, counted.other)]
+        return graph.write(self.rules, steps, self._comma)
 
     def _listed_items(self, form: Items) -> str:
-        """One item or more."""
+        """One item or more: the prefix, then the rest repeated."""
         leading = [self.value(value) for value in form.prefix or filter(None, [form.rest])]
-        tail = '""'
+        tail = EMPTY
         if form.rest and form.most != len(leading):
             least = max(form.least - len(leading), 0)
             self.exact &= least <= _MOST_REPEATS
@@ -268,7 +267,7 @@ class JsonRules:
         return sequence(leading[0], tail)
 
     def _enclosed(self, opener: str, inside: list[str], closer: str, *, empty: bool) -> str:
-        filled = f"{either(inside)} {self._space}" if inside else '""'
+        filled = f"{either(inside)} {self._space}" if inside else EMPTY
         return sequence(f'"{opener}"', self._space, optional(filled) if empty else filled, f'"{closer}"')
 
 
@@ -279,7 +278,7 @@ def _shared(target: GrammarTarget, value: Value) -> Fragment:
 
 
 def _parts(choices: list[str]) -> Iterator[list[str]]:
-    """Sorted, so that few parts share any one prefix."""
+    """Split a choice into parts. It is sorted first, so that few parts share any one prefix."""
     part: list[str] = []
     length = 0
     for choice in sorted(choices):

@@ -27,19 +27,21 @@ class Check:
     declared_only: bool = False
     """Whether to ignore the keywords that a subschema's draft does not have."""
     met_foreign: bool = False
-    """Whether there has been such a keyword."""
+    """Whether the check has come across such a keyword."""
     met_doubt: bool = False
-    """Whether validators have disagreed on a format, a pattern or a multiple."""
+    """Whether it has met a case *in doubt*: a format, pattern or multiple on which validators disagree."""
     results: dict[tuple[int, int, DynamicScope, bool], bool] = field(default_factory=dict)
     """Whether a subschema holds for a piece of the value. With it, no branch is tried twice."""
 
 
 class Judge(NamedTuple):
+    """A check at one place in the schema. `jsonschema` dictates the signatures of `descend` and `is_type`."""
+
     check: Check
     draft: Draft = Draft.UNDECLARED
     scope: DynamicScope = ()
     lenient: bool = False
-    """Whether what is in doubt passes. It does when asking if a value might match what it must not."""
+    """Whether a case in doubt passes. It does when we ask if a value might match a schema under `not`."""
 
     def descend(
         self, instance: Any, schema: Any, path: str | int | None = None, schema_path: Any = None
@@ -86,7 +88,7 @@ class Judge(NamedTuple):
         return results[key]
 
     def verdict(self, instance: Any, schema: Any) -> Verdict:
-        """Whether a subschema holds, or None if that hangs on something in doubt."""
+        """Whether a subschema holds, or None if that depends on a case in doubt."""
         passed = self.passes(instance, schema)
         if self.check.met_doubt and passed != self._replace(lenient=not self.lenient).passes(
             instance, schema
@@ -99,14 +101,14 @@ class Judge(NamedTuple):
         return self.lenient if verdict is None else verdict
 
     def accepts_count(self, verdicts: list[Verdict], least: int, most: int) -> bool:
-        """Whether the number that hold is within bounds."""
+        """Whether the number of true verdicts is within bounds: surely so or, if lenient, possibly so."""
         surely, possibly = verdicts.count(True), len(verdicts) - verdicts.count(False)
         if self.lenient:
             return max(least, surely) <= min(most, possibly)
         return least <= surely and possibly <= most
 
     def descend_once(self, instance: Any, schema: Any) -> Errors:
-        """For a subschema that many paths may reach."""
+        """Like `descend`, but a subschema that many references reach is not tried again once it passed."""
         results, key = self.check.results, (id(schema), id(instance), self.scope, self.lenient)
         if not results.get(key):
             error = next(self.descend(instance, schema), None)

@@ -1,4 +1,4 @@
-"""What a node's own keywords say, leaving its combinators aside."""
+"""The shapes that a node's own keywords describe, leaving its combinators aside."""
 
 from collections.abc import Callable
 from typing import Any
@@ -14,10 +14,10 @@ _NULL, _BOOLEAN = Constants.of([None]), Constants.of([True, False])
 
 
 def typed_shapes(node: Node) -> list[Shape]:
-    types = dict.fromkeys(node.get("type", _SHAPES))
+    types = dict.fromkeys(node.get("type", _SHAPE_OF_TYPE))
     if "number" in types:
         types.pop("integer", None)
-    return [_SHAPES[name](node) for name in types]
+    return [_SHAPE_OF_TYPE[name](node) for name in types]
 
 
 def enum_shapes(values: list[Any]) -> list[Shape]:
@@ -70,12 +70,11 @@ def _array(node: Node) -> Array:
 def _object(node: Node) -> Object:
     properties = {key: term_of(child) for key, child in node.get("properties", {}).items()}
     patterns, additional = node.get("patternProperties", {}), node.get("additionalProperties")
+    others = OtherKeys(frozenset(properties), patterns, additional)
     return Object(
         properties=properties,
         required=tuple(node.get("required", ())),
-        others=(OtherKeys(frozenset(properties), patterns, additional),)
-        if patterns or additional is not None
-        else (),
+        others=(others,) if patterns or additional is not None else (),
         names=term_of(node["propertyNames"]) if "propertyNames" in node else (),
         least=node.get("minProperties", 0),
         most=node.get("maxProperties"),
@@ -87,7 +86,7 @@ def _if_present(node: Node, keyword: str) -> tuple[Any, ...]:
     return (node[keyword],) if keyword in node else ()
 
 
-_SHAPES: dict[str, Callable[[Node], Shape]] = {
+_SHAPE_OF_TYPE: dict[str, Callable[[Node], Shape]] = {
     "string": _text,
     "number": _number,
     "integer": lambda node: _number(node, integer=True),

@@ -14,12 +14,12 @@ MAX_DEPTH = 64
 MAX_REFERENCE_CHAIN = 128
 """References that must be followed to reach a subschema."""
 MAX_ENUM_VALUES = 20_000
-"""In all the enums of one schema."""
+"""Counted over all the enums of one schema."""
 MAX_PATTERNS = 256
 MAX_STEPS = 200_000
 """Work on combining subschemas, counted in shapes and properties touched."""
 MAX_SECONDS = 8.0
-"""CPU time for the same. Only patterns, whose cost cannot be told in advance, can reach it first."""
+"""Processor time for that work. Only patterns, whose cost is unknown, can use it up before the steps."""
 
 ALTERNATIVES_BUDGET = 48
 """Shapes that combining two unions may give, unless one of them already has more."""
@@ -32,7 +32,7 @@ EFFORT_BUDGET = 1_000_000
 ANY_ORDER = 6
 """The most keys that may come in any order and yet only once. That takes a rule for each subset of them."""
 ANY_ORDER_STATES = 256
-"""The most such subsets for a call's arguments, and as many again for the other objects of a schema."""
+"""The most such subsets for a call's arguments. The other objects of a schema share as many again."""
 
 
 class BadSchema(ValueError):
@@ -50,10 +50,10 @@ class Allowance:
         self._portion = portion or total
 
     def take(self, amount: int) -> bool:
-        """All of the amount, or none."""
-        affordable = amount <= min(self._left, self._portion)
-        self._left -= amount if affordable else 0
-        return affordable
+        if amount > min(self._left, self._portion):
+            return False
+        self._left -= amount
+        return True
 
 
 class Work:
@@ -62,7 +62,7 @@ class Work:
     def __init__(self) -> None:
         self.steps = 0
         self._started = thread_time()
-        self._next_look = 0
+        self._steps_at_last_check = 0
 
     @property
     def exhausted(self) -> bool:
@@ -73,8 +73,8 @@ class Work:
 
     def spend(self, steps: int) -> None:
         self.steps += steps
-        if self.steps > self._next_look + 64:  # Reading the clock is a system call.
-            self._next_look = self.steps
+        if self.steps > self._steps_at_last_check + 64:  # Not each time: the clock is a system call.
+            self._steps_at_last_check = self.steps
             checkpoint()
             if self.steps > MAX_STEPS or thread_time() - self._started > MAX_SECONDS:
                 raise BadSchema("#", "its subschemas combine in too many ways")

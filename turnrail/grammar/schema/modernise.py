@@ -1,11 +1,11 @@
-"""What differs between the drafts, and how the reader says it in the words of draft 2020-12."""
+"""Restating the keywords of older drafts in those of draft 2020-12, for the reader."""
 
 from typing import Any
 
 from turnrail.grammar.schema.nodes import Node
 from turnrail.grammar.schema.spec_drafts import Draft
 
-_SPANS = {
+_FIRST_AND_LAST_DRAFT = {
     "const contains propertyNames": (Draft.V6, Draft.V2020),
     "if then else": (Draft.V7, Draft.V2020),
     "dependentRequired dependentSchemas maxContains minContains": (Draft.V2019, Draft.V2020),
@@ -17,7 +17,7 @@ _SPANS = {
 FOREIGN = {
     draft: frozenset(
         keyword
-        for keywords, (first, last) in _SPANS.items()
+        for keywords, (first, last) in _FIRST_AND_LAST_DRAFT.items()
         for keyword in keywords.split()
         if draft is not Draft.UNDECLARED and not first <= draft <= last
     )
@@ -25,10 +25,8 @@ FOREIGN = {
 }
 """For each draft, the keywords that only other drafts have."""
 
-NOT_MONOTONIC = frozenset(
-    {"not", "oneOf", "if", "minContains", "maxContains", "unevaluatedItems", "unevaluatedProperties"}
-)
-"""Where a schema has none of these, one more keyword can only leave fewer values."""
+EXCUSING = {"not", "oneOf", "if", "minContains", "maxContains", "unevaluatedItems", "unevaluatedProperties"}
+"""Only in a schema that has one of these can an added keyword make an invalid value valid."""
 
 
 def modernise(node: Node, raw: dict[str, Any], draft: Draft) -> None:

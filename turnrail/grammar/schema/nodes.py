@@ -31,14 +31,14 @@ def both(first: Term, second: Term) -> Term:
 
 
 def term_of(node: Node) -> Term:
-    """A node as a term, in the form that all references to it share."""
+    """A node as a term. Bare references are skipped, so that all paths to a subschema give the same term."""
     while len(node) == 1 and "$ref" in node:
         node = node["$ref"]
     return (node,) if node else ()
 
 
 def identity(value: Any) -> Hashable:
-    """Equal for values that JSON Schema holds equal: 1 and 1.0, but not 1 and true."""
+    """A key that is equal where JSON Schema holds values equal: for 1 and 1.0, but not for 1 and true."""
     if isinstance(value, bool):
         return (bool, value)
     if isinstance(value, list):

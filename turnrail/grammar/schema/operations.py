@@ -1,4 +1,4 @@
-"""What can be done with shapes without a look into their children: intersect, widen, and test a scalar."""
+"""Operations on shapes that need no look into their children: widening, intersecting, testing a scalar."""
 
 from collections import Counter
 from dataclasses import replace
@@ -14,17 +14,7 @@ from turnrail.grammar.scalars import (
     pattern_verdict,
 )
 from turnrail.grammar.schema.nodes import both, identity
-from turnrail.grammar.schema.shapes import (
-    EVERYTHING,
-    Array,
-    Constants,
-    Number,
-    Object,
-    Shape,
-    Text,
-    Union,
-    lower_of,
-)
+from turnrail.grammar.schema.shapes import Array, Constants, Number, Object, Shape, Text, Union, lower_of
 
 _Item = TypeVar("_Item")
 
@@ -34,7 +24,7 @@ def loosened(shape: Shape) -> Shape:
 
 
 def size(shape: Shape) -> int:
-    """The work of looking at each part of a shape."""
+    """The steps of work that it takes to look at each part of a shape."""
     if isinstance(shape, Object):
         patterns = sum(len(others.patterns) for others in shape.others)
         return (len(shape.properties) + 4 * len(shape.required)) * (1 + patterns)
@@ -44,22 +34,22 @@ def size(shape: Shape) -> int:
 
 
 def covering(union: Union) -> Union:
-    """A loose shape for each kind, that holds all the union's values of that kind."""
-    kinds: dict[type, list[Shape]] = {}
+    """At most one shape of each class, which holds all that the union's shapes of that class hold."""
+    by_class: dict[type, list[Shape]] = {}
     for shape in union:
-        kinds.setdefault(type(shape), []).append(shape)
-    return [shapes[0] if len(shapes) == 1 else loosened(_cover(shapes)) for shapes in kinds.values()]
+        by_class.setdefault(type(shape), []).append(shape)
+    return [shapes[0] if len(shapes) == 1 else loosened(_cover(shapes)) for shapes in by_class.values()]
 
 
 def _cover(shapes: list[Shape]) -> Shape:
     if constants := [shape for shape in shapes if isinstance(shape, Constants)]:
-        return Constants({key: value for shape in constants for key, value in shape.values.items()})
+        return Constants.merged(constants)
     if objects := [shape for shape in shapes if isinstance(shape, Object)]:
         counts = Counter(key for shape in objects for key in shape.required)
         required = tuple(key for key, count in counts.items() if count == len(objects))
         keys = {key: () for shape in objects for key in shape.keys}
         return Object(keys, required, listed=any(not shape.takes_other_keys for shape in objects))
-    return next(shape for shape in EVERYTHING if type(shape) is type(shapes[0]))
+    return next(whole for whole in (Text(), Number(), Array()) if type(whole) is type(shapes[0]))
 
 
 def intersect(first: Shape, second: Shape) -> Shape | None:
@@ -119,7 +109,7 @@ def _number_holds(limits: NumberLimits, value: float) -> bool:
 
 
 def _constants(constants: Constants, other: Shape) -> Constants | None:
-    # A value in doubt must stay, since this shape may be one that is taken out of another.
+    # A value on which validators disagree must stay, since this shape may later be subtracted from another.
     verdicts = [(value, verdict(other, value)) for value in constants.values.values()]
     values: list[Any] = [value for value, found in verdicts if found is not False]
     if isinstance(other, Number) and other.limits.integer:
@@ -147,12 +137,13 @@ def _text(a: StringLimits, b: StringLimits) -> Text | None:
 def _number(a: NumberLimits, b: NumberLimits) -> Number | None:
     lows = [(side.minimum, side.exclusive_minimum) for side in (a, b) if side.minimum is not None]
     highs = [(side.maximum, not side.exclusive_maximum) for side in (a, b) if side.maximum is not None]
-    low, above = max(lows) if lows else (None, False)
-    high, up_to = min(highs) if highs else (None, True)
-    if not _ordered(low, high, strictly=above or not up_to):
+    # The flags are such that, of two equal bounds, the exclusive one is chosen.
+    low, excludes_low = max(lows) if lows else (None, False)
+    high, includes_high = min(highs) if highs else (None, True)
+    if not _ordered(low, high, strictly=excludes_low or not includes_high):
         return None
     multiples = _joined(a.multiples, b.multiples)
-    return Number(NumberLimits(a.integer or b.integer, low, high, above, not up_to, multiples))
+    return Number(NumberLimits(a.integer or b.integer, low, high, excludes_low, not includes_high, multiples))
 
 
 def _array(a: Array, b: Array) -> Array | None:

@@ -1,4 +1,10 @@
-"""The finite graph of the values that a schema lets a model write."""
+"""The finite graph of the values that a schema lets a model write.
+
+    {"type": "object", "properties": {"id": {"type": ["string", "null"]}, "next": {"$ref": "#"}, "x": false}}
+
+Each distinct term becomes one `Value`, and each of its shapes a form. The root here has one form, an object
+whose `id` is a value with two forms and whose `next` is the root again. `x` cannot be written, and is pruned.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -18,7 +24,7 @@ from turnrail.grammar.schema.reader import OF_TYPE
 from turnrail.grammar.schema.scalar_budget import ScalarBudget, Unaffordable
 from turnrail.grammar.schema.shapes import Array, Constants, Object, Shape, Text, Union
 
-_OVERLAPPING_PATTERNS = 3
+_OVERLAPPING_PATTERNS = 3  # Each subset takes a rule, so with more patterns a free key may match only one.
 
 
 def _plain_value(node: Node) -> Value:
@@ -33,9 +39,9 @@ _SHARED = {value.term: value for value in map(_plain_value, OF_TYPE.values()) if
 class Plan:
     root: Value
     values: list[Value]
-    """Nearest to the root first."""
+    """Every value but the shared ones, the nearest to the root first."""
     certain: bool
-    """Whether a value is valid so long as none of its forms is loose."""
+    """If false, the grammar may admit an invalid value even though no form is loose."""
     steps: int
 
 
@@ -43,7 +49,7 @@ def make_plan(term: Term) -> Plan:
     work = limits.Work()
     plan = _Planner(work, close_objects=True).plan(term)
     if not plan.root.possible:
-        # Closing objects is our choice, and must not be why a schema is refused.
+        # Forbidding the keys that an object does not list is our choice, so it must not cause a refusal.
         plan = _Planner(work, close_objects=False).plan(term)
     if not plan.root.possible:
         raise BadSchema(impossible_path(plan.root), "no value satisfies the schema")
@@ -62,7 +68,7 @@ class _Planner:
 
     def plan(self, term: Term) -> Plan:
         root = self._value(term)
-        for value in self._values:
+        for value in self._values:  # The list grows as the forms meet new terms.
             value.forms = [form for shape in self._shapes(value.term) if (form := self._form(shape))]
             self._mark_conditional(value)
         prune(self._values, root)
@@ -77,7 +83,7 @@ class _Planner:
     def _shapes(self, term: Term) -> Union:
         self._work.spend(len(term) * 2)
         if self._work.exhausted and len(term) > 1:
-            # There may be no end of combinations, but single nodes are few.
+            # Combinations of nodes may never run out, but single nodes do, so keep only the first.
             return [loosened(shape) for shape in self._shapes(term[:1])]
         union = self._difference.shapes(term)
         if len(union) > 1 and not self._work.affords(sum(map(size, union))):
@@ -85,6 +91,7 @@ class _Planner:
         return union
 
     def _form(self, shape: Shape) -> Form | None:
+        """The form of a shape, or None for a string or a number whose limits no value meets."""
         self._work.spend(size(shape))
         if isinstance(shape, Object):
             return self._members(shape)
@@ -113,9 +120,8 @@ class _Planner:
             # A branch such as `{"required": ["email"]}` is no object of its own, but a condition.
             parts = [branch for branch in branches if "properties" in branch or "required" not in branch]
             parts += [*node.get("allOf", ()), *filter(None, [node.get("$ref")])]
-            self._unconditional[node] = frozenset(node.get("required", ())).union(
-                *map(self._always_required, parts)
-            )
+            inherited = map(self._always_required, parts)
+            self._unconditional[node] = frozenset(node.get("required", ())).union(*inherited)
         return self._unconditional[node]
 
     def _items(self, shape: Array) -> Items:
@@ -130,39 +136,33 @@ class _Planner:
             if rest and not prefix:
                 wanted = term_of(first.node)
                 # Without an upper bound an item need not be counted, even if it matches.
-                other = () if first.most is None else (self._difference.negation(wanted),)
-                sides = [self._value(both(rest.term, side)) for side in (wanted, other)]
-                items.counted = Counted(sides[0], sides[1], first.least, first.most)
+                unwanted = () if first.most is None else (self._difference.negation(wanted),)
+                matching, other = (self._value(both(rest.term, side)) for side in (wanted, unwanted))
+                items.counted = Counted(matching, other, first.least, first.most)
         return items
 
     def _members(self, shape: Object) -> Members:
         keys, loose = shape.keys, shape.loose
         texts = [StringLimits()]
-        is_open = shape.takes_other_keys or shape.least > sum(
-            NOTHING not in shape.term_for(key) for key in keys if shape.least
-        )
+        is_open = shape.takes_other_keys
+        if shape.least and not is_open:  # Too few listed keys for `minProperties` open the object too.
+            is_open = shape.least > len([key for key in keys if NOTHING not in shape.term_for(key)])
         if shape.names:
             names = self._difference.shapes(both((OF_TYPE["string"],), shape.names))
             loose |= any(name.loose for name in names)
             texts = [name.limits for name in names if isinstance(name, Text)]
-            spelled = [
-                str(key) for name in names if isinstance(name, Constants) for key in name.values.values()
-            ]
             if is_open or shape.others:
-                keys = list(dict.fromkeys(keys + spelled))
+                enums = [name.values.values() for name in names if isinstance(name, Constants)]
+                keys = list(dict.fromkeys(keys + [str(key) for enum in enums for key in enum]))
             keys = [key for key in keys if any(holds(name, key) for name in names)]
         declared = {key: self._value(shape.term_for(key)) for key in keys}
-        free = (
-            list(self._free_keys(shape, texts, tuple(keys), is_open=is_open))
-            if is_open or shape.others
-            else []
-        )
+        free = list(self._free_keys(shape, texts, tuple(keys), is_open=is_open))
         return Members(declared, frozenset(shape.required), free, shape.least, shape.most, loose)
 
     def _free_keys(
         self, shape: Object, texts: list[StringLimits], keys: tuple[str, ...], *, is_open: bool
     ) -> Iterator[tuple[StringLimits, Value]]:
-        """Free keys, split by the patterns that they match."""
+        """The keys that a model may make up, split by the patterns that they match, each with its value."""
         patterns = list(dict.fromkeys(pattern for others in shape.others for pattern in others.patterns))
         overlap = len(patterns) if len(patterns) <= _OVERLAPPING_PATTERNS else 1
         for count in range(0 if is_open else 1, overlap + 1):

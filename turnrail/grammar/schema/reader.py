@@ -10,21 +10,20 @@ from typing import Any
 from turnrail.grammar.scalars import BadPattern, pattern_matches
 from turnrail.grammar.schema import limits
 from turnrail.grammar.schema.limits import BadSchema
-from turnrail.grammar.schema.modernise import FOREIGN, NOT_MONOTONIC, modernise
+from turnrail.grammar.schema.modernise import EXCUSING, FOREIGN, modernise
 from turnrail.grammar.schema.nodes import ANYTHING, NOTHING, Node, Term, both, term_of
 from turnrail.grammar.schema.references import References, Scope
-from turnrail.grammar.schema.spec_drafts import Draft, draft_of
+from turnrail.grammar.schema.spec_drafts import REFERENCE_KEYWORDS, Draft, draft_of
 
 TYPES = ("string", "number", "integer", "boolean", "null", "object", "array")
 OF_TYPE = {name: Node(type=[name]) for name in TYPES}
-"""Most subschemas say no more than this, so all schemas share these nodes and what is made of them."""
+"""Most subschemas give only a type, so all schemas share these nodes and the rules made from them."""
 
-_REFERENCES = ("$ref", "$dynamicRef", "$recursiveRef")
 _COMBINATORS = ("allOf", "anyOf", "oneOf")
 
 
 def read(document: Any) -> tuple[Term, list[str]]:
-    """What a value must meet, and any keywords that it must also be valid without.
+    """The term that a value must meet and, if the schema was read twice, the keywords that caused that.
 
     A keyword that the declared draft lacks, such as `const` in draft 4, was still meant, and is enforced.
     But a client's validator ignores it. Where it could excuse a value, as under `not`, the schema is read
@@ -33,7 +32,7 @@ def read(document: Any) -> tuple[Term, list[str]]:
     references = References(document)
     reader = _Reader(references, declared_only=False)
     term = term_of(reader.read(document))
-    if not reader.foreign or reader.is_monotonic:
+    if not reader.foreign or not reader.can_excuse:
         return term, []
     declared = term_of(_Reader(references, declared_only=True).read(document))
     return both(term, declared), sorted(reader.foreign)
@@ -42,7 +41,7 @@ def read(document: Any) -> tuple[Term, list[str]]:
 class _Reader:
     def __init__(self, references: References, *, declared_only: bool) -> None:
         self.foreign: set[str] = set()
-        """The keywords met that their subschema's draft does not have."""
+        """The keywords that were found in a subschema whose draft does not have them."""
         self._references = references
         self._declared_only = declared_only
         self._draft = Draft.UNDECLARED
@@ -50,30 +49,33 @@ class _Reader:
         self._nodes: dict[tuple[int, Scope], Node] = {}
         """A subschema is read once for each meaning that its dynamic references can have."""
         self._links: list[tuple[Node, dict[str, Any], str, str, Scope]] = []
+        """The references still to follow: the node, its JSON, the keyword, its path and its scope."""
         self._paths: dict[Node, str] = {}
         self._patterns: set[str] = set()
         self._enum_values = 0
         self._depth = 0
 
     @property
-    def is_monotonic(self) -> bool:
-        return all(map(NOT_MONOTONIC.isdisjoint, self._paths))
+    def can_excuse(self) -> bool:
+        return any(node.keys() & EXCUSING for node in self._paths)
 
     def read(self, document: Any) -> Node:
         root = self.schema(document, "#")
         hops = 0
         while self._links:
             links, self._links = self._links, []
-            if (hops := hops + 1) > limits.MAX_REFERENCE_CHAIN:
-                raise BadSchema(links[0][3], f"more than {limits.MAX_REFERENCE_CHAIN} references lead here")
+            hops += 1
             for node, holder, keyword, path, scope in links:
+                if hops > limits.MAX_REFERENCE_CHAIN:
+                    raise BadSchema(path, f"more than {limits.MAX_REFERENCE_CHAIN} references lead here")
                 target, path = self._references.target(holder, keyword, path, scope)
                 self._draft = self._references.draft(target)
                 self._scope = self._references.entering(target, scope)
                 node["$ref"] = self.schema(target, path)
-        heights: dict[Node, int] = {}
-        for node in self._paths if hops else ():
-            self._height(node, heights, [])
+        if hops:  # Only references can make a cycle, or a chain that is deeper than the nesting.
+            heights: dict[Node, int] = {}
+            for node in self._paths:
+                self._height(node, heights, [])
         return root
 
     def schema(self, raw: Any, path: str) -> Node:
@@ -100,8 +102,8 @@ class _Reader:
 
     def _node(self, raw: dict[str, Any], path: str) -> Node:
         node, foreign = Node(), FOREIGN[self._draft]
-        alone = raw.get("$ref") is not None and self._draft.ignores_siblings_of_ref
-        for keyword in ("$ref",) if alone else raw:
+        only_ref = raw.get("$ref") is not None and self._draft.ignores_siblings_of_ref
+        for keyword in ("$ref",) if only_ref else raw:
             if keyword in foreign:
                 self.foreign.add(keyword)
                 if self._declared_only:
@@ -109,7 +111,7 @@ class _Reader:
             value = raw[keyword]
             if (reading := _READINGS.get(keyword)) and (value is not None or keyword == "const"):
                 node[keyword] = reading(self, value, f"{path}/{keyword}")
-            elif keyword in _REFERENCES and value is not None:
+            elif keyword in REFERENCE_KEYWORDS and value is not None:
                 self._link(node, raw, keyword, f"{path}/{keyword}")
         if len(node) > 1 or "type" not in node:
             modernise(node, raw, self._draft)
@@ -121,7 +123,7 @@ class _Reader:
     def _link(self, node: Node, raw: dict[str, Any], keyword: str, path: str) -> None:
         if "$ref" in node:
             raise BadSchema(path, "a subschema may hold one reference")
-        node["$ref"] = ANYTHING
+        node["$ref"] = ANYTHING  # `read` puts the target here.
         self._links.append((node, raw, keyword, path, self._scope))
 
     def _height(self, node: Node, heights: dict[Node, int], trail: list[Node]) -> int:
@@ -130,7 +132,7 @@ class _Reader:
             if node in trail:
                 raise BadSchema(self._paths.get(node, "#"), "its references lead back to itself")
             trail.append(node)
-            parts = in_place(node) if len(trail) <= limits.MAX_DEPTH else []
+            parts = _on_same_value(node) if len(trail) <= limits.MAX_DEPTH else []
             heights[node] = 1 + max((self._height(part, heights, trail) for part in parts), default=0)
             trail.pop()
             if heights[node] > limits.MAX_DEPTH:
@@ -170,7 +172,7 @@ class _Reader:
         return names
 
     def names(self, raw: Any, path: str) -> list[str]:
-        if isinstance(raw, bool):  # Draft 3's flag, which the enclosing object reads.
+        if isinstance(raw, bool):  # Draft 3's `required: true`, which `modernise` moves to the parent.
             return []
         if not isinstance(raw, list) or not all(isinstance(name, str) for name in raw):
             raise BadSchema(path, "must be an array of strings")
@@ -251,7 +253,7 @@ _KEYWORDS: dict[Callable[[_Reader, Any, str], Any], str] = {
 _READINGS = {keyword: reading for reading, keywords in _KEYWORDS.items() for keyword in keywords.split()}
 
 
-def in_place(node: Node) -> list[Node]:
+def _on_same_value(node: Node) -> list[Node]:
     """The subschemas that apply to the same value as the node."""
     parts = [node[keyword] for keyword in ("$ref", "not", "if", "then", "else") if keyword in node]
     parts += [part for keyword in _COMBINATORS for part in node.get(keyword, ())]

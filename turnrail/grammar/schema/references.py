@@ -6,15 +6,8 @@ from typing import Any
 from urllib.parse import unquote, urldefrag, urljoin
 
 from turnrail.grammar.schema.limits import BadSchema
-from turnrail.grammar.schema.spec_drafts import Draft, draft_of
+from turnrail.grammar.schema.spec_drafts import DATA_KEYWORDS, MAP_KEYWORDS, Draft, draft_of
 from turnrail.lazy import cached_property
-
-_DATA = frozenset({"const", "default", "enum", "example", "examples"})
-_MAPS = frozenset(
-    {"$defs", "definitions", "dependencies", "dependentSchemas", "patternProperties", "properties"}
-)
-_RECURSIVE = ""
-"""A `$recursiveAnchor` acts as a dynamic anchor with the name of the empty fragment."""
 
 Located = tuple[Any, str]
 """A piece of the caller's JSON, and its path."""
@@ -28,9 +21,9 @@ class _Index:
     homes: dict[int, tuple[str, Draft]] = field(default_factory=dict)
     """The base URI and the draft of each subschema."""
     named: dict[tuple[str, str], Located] = field(default_factory=dict)
-    """By URI and anchor."""
+    """Subschemas by URI and anchor. The empty anchor names the resource itself."""
     dynamic: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
-    """The dynamic anchors of each resource."""
+    """The dynamic anchors of each resource. A `$recursiveAnchor` has the empty name."""
 
 
 class References:
@@ -66,7 +59,7 @@ class References:
 
     @cached_property
     def _contested(self) -> set[str]:
-        """The dynamic anchors that several resources have, and that the root does not settle."""
+        """The dynamic anchors that several resources have. The root's are left out, as they always win."""
         counts = Counter(name for names in self._index.dynamic.values() for name in names)
         root, _ = self._home(self._document)
         return {name for name, count in counts.items() if count > 1} - self._index.dynamic[root]
@@ -102,9 +95,9 @@ class References:
                 base = _register(index, value, path, base, draft)
                 index.homes[id(value)] = base, draft
                 for keyword, child in value.items():
-                    if keyword in _MAPS and isinstance(child, dict):
+                    if keyword in MAP_KEYWORDS and isinstance(child, dict):
                         pending += [(v, f"{path}/{keyword}/{k}", base, draft) for k, v in child.items()]
-                    elif isinstance(child, dict | list) and keyword not in _DATA:
+                    elif isinstance(child, dict | list) and keyword not in DATA_KEYWORDS:
                         pending.append((child, f"{path}/{keyword}", base, draft))
         return index
 
@@ -124,7 +117,7 @@ def _register(index: _Index, schema: dict[str, Any], path: str, base: str, draft
     if isinstance(name := schema.get("$dynamicAnchor"), str):
         index.dynamic[base].add(name)
     if schema.get("$recursiveAnchor") is True and index.named[base, ""][0] is schema:
-        index.dynamic[base].add(_RECURSIVE)
+        index.dynamic[base].add("")
     return base
 
 

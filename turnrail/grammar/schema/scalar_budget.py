@@ -15,7 +15,7 @@ _EFFORT_PER_CHARACTER = {"string": 0.5, "number": 1.5}
 
 
 class Unaffordable(Exception):
-    """These limits get no rules. The caller settles for looser ones, and the final check decides."""
+    """These limits get no rules. The caller falls back on looser limits, and the final check decides."""
 
 
 class ScalarBudget:
@@ -43,7 +43,7 @@ class ScalarBudget:
         except TooSlow:
             raise
         except BadPattern:
-            self._left -= limits.EFFORT_BUDGET / 4
+            self._left -= limits.EFFORT_BUDGET / 4  # A failure is costly, so only a few are allowed.
             raise Unaffordable from None
         if is_new:
             self._charged.add(key)

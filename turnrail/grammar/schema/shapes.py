@@ -1,4 +1,4 @@
-"""Sets of JSON values of one kind, and their intersections. Children are terms, and are not looked into."""
+"""Shapes: sets of JSON values of one type. Their children are terms, and are not looked into here."""
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,7 +12,7 @@ Scalar = str | int | float | bool | None
 @dataclass(frozen=True, eq=False, kw_only=True)
 class _Shape:
     loose: bool = False
-    """Whether it holds values that the schema does not."""
+    """Whether the shape may hold values that the schema forbids."""
     without: Term = ()
     """Nodes that must not hold. They are taken out last, once every declared property is known."""
 
@@ -20,11 +20,15 @@ class _Shape:
 @dataclass(frozen=True, eq=False)
 class Constants(_Shape):
     values: Mapping[Hashable, Scalar]
-    """By their `identity`."""
+    """The scalars, each under its `identity`. They may be of several types."""
 
     @staticmethod
     def of(values: Iterable[Scalar]) -> "Constants":
         return Constants({identity(value): value for value in values})
+
+    @staticmethod
+    def merged(shapes: Iterable["Constants"], *, loose: bool = False) -> "Constants":
+        return Constants({key: value for shape in shapes for key, value in shape.values.items()}, loose=loose)
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +64,7 @@ class Array(_Shape):
 
 @dataclass(frozen=True, eq=False)
 class OtherKeys:
-    """What one subschema says of the keys that it does not name."""
+    """One subschema's `patternProperties` and `additionalProperties`, with the keys that it names."""
 
     named: frozenset[str]
     patterns: Mapping[str, Node]
@@ -79,6 +83,7 @@ class Object(_Shape):
     required: tuple[str, ...] = ()
     others: tuple[OtherKeys, ...] = ()
     names: Term = ()
+    """What `propertyNames` demands of each key."""
     least: int = 0
     most: int | None = None
     listed: bool = False
@@ -109,4 +114,6 @@ EVERYTHING: tuple[Shape, ...] = (Text(), Number(), Constants.of([True, False, No
 
 def lower_of(a: int | None, b: int | None) -> int | None:
     """The tighter of two upper bounds, where None is no bound."""
-    return b if a is None else a if b is None else min(a, b)
+    if a is None:
+        return b
+    return a if b is None else min(a, b)

@@ -1,8 +1,14 @@
-"""The drafts of JSON Schema, and which one a subschema declares."""
+"""The drafts of the JSON Schema specification, and which one a subschema declares."""
 
 import re
 from enum import IntEnum
 from typing import Any
+
+REFERENCE_KEYWORDS = ("$ref", "$dynamicRef", "$recursiveRef")
+DATA_KEYWORDS = {"const", "default", "enum", "example", "examples"}
+"""These hold values, so an `$id` or an anchor within them means nothing."""
+MAP_KEYWORDS = {"$defs", "definitions", "dependencies", "dependentSchemas", "patternProperties", "properties"}
+"""These hold subschemas by name, so a key within them is no keyword."""
 
 
 class Draft(IntEnum):
@@ -31,5 +37,5 @@ def draft_of(schema: dict[str, Any], enclosing: Draft) -> Draft:
     declared = schema.get("$schema")
     if not isinstance(declared, str) or not (found := _NAME.search(declared)):
         return enclosing
-    number = int(found[found.lastindex or 0])
+    number = int(found[1] or found[2] or found[3])
     return Draft.V4 if number < Draft.V6 else Draft(number)

@@ -1,7 +1,11 @@
-"""The orders in which an object's members or an array's items may come, as rules.
+"""The sequences in which an object's members or an array's items may come, as a small graph and as rules.
 
-A walk is a small automaton whose steps are numbered. It depends on counts and flags alone, so objects of one
-outline share it, and writing their rules is one `str.format`.
+A *step* writes a member or an item, and is known here only by its number. For a required member A (step 0)
+and an optional B (step 1) that may come before or after it, `Layout(ordered=1, tracked=((0, False),))` gives:
+
+    a0 ::= A b1 | B "," A        b1 ::= "" | "," a1        a1 ::= B
+
+A graph depends on counts and flags alone, so similar objects share it. Their rules take one `str.format`.
 """
 
 from bisect import bisect_right
@@ -13,20 +17,22 @@ from typing import Generic, NamedTuple, TypeVar
 from turnrail.grammar.ebnf import Rules, digest
 
 _State = TypeVar("_State", bound=Hashable)
-_SMALL_OBJECT = 32
+_SMALL_OBJECT = 32  # The graph of an object with more ordered members is too large to cache.
 
 
 @dataclass
 class Moves(Generic[_State]):
     may_end: bool
     steps: list[tuple[int, _State]] = field(default_factory=list)
+    """Each step that can be taken from a state, and the state that it leads to."""
 
 
 @dataclass(frozen=True, eq=False)
 class StepGraph:
     states: Sequence[Moves[int]]
-    """The first is the start. From each the end can be reached."""
+    """The first is the start. No step leads to a state from which the end cannot be reached."""
     templates: dict[bool, tuple[list[str], str]] = field(default_factory=dict)
+    """The labels of the rules and their format string, with and without a separator."""
 
     @property
     def may_be_empty(self) -> bool:
@@ -76,9 +82,8 @@ def _template(graph: StepGraph, *, separated: bool) -> tuple[list[str], str]:
             if label[0] == "a":
                 bodies[label] = choices(number)
             else:
-                bodies[label] = '"" | ' + (
-                    "{separator} " + rule(f"a{number}") if separated else choices(number)
-                )
+                more = "{separator} " + rule(f"a{number}") if separated else choices(number)
+                bodies[label] = f'"" | {more}'
     return list(bodies), "\n".join(f"{{s}}{label} ::= {body}" for label, body in bodies.items())
 
 
@@ -94,6 +99,7 @@ class CountBounds:
         return 1 + (self.least if self.most is None else self.most)
 
     def after(self, count: int) -> int | None:
+        """The count after one more, or None if no more are allowed."""
         if self.most is None:
             return min(count + 1, self.least)
         return count + 1 if count < self.most else None
@@ -101,18 +107,15 @@ class CountBounds:
 
 @dataclass(frozen=True)
 class Layout:
-    """When each of an object's members may be written. The steps are numbered in the order of these fields.
-
-    A *gate* is how many of the ordered members must have been written first.
-    """
+    """A `KeyOrder` without the names of its keys. The steps are numbered in the order of these fields."""
 
     ordered: int = 0
     """How many members come first to last, each exactly once."""
     tracked: tuple[tuple[int, bool], ...] = ()
     """The gate of each member that may come at any later point but only once, and whether it is required."""
     pools: tuple[int, ...] = ()
-    """The gates, ascending, at which more untracked members become writable. Each has two steps: one member
-    of all those writable by then, and a run of them."""
+    """The gates, ascending, at which more pooled members become writable. Each has two steps: any one of the
+    members that are writable by then, and a *run* of several of them."""
     free: int | None = None
     """The gate of the step that writes a made-up key, if there is one."""
     bounds: CountBounds = CountBounds()
@@ -124,7 +127,7 @@ class _Progress(NamedTuple):
     taken: int = 0
     """One bit for each tracked member that is written."""
     members: int = 0
-    """As far as the tally counts them."""
+    """How many members are written, as far as the bounds need them counted."""
     after_run: bool = False
     """A run never follows a run, or its bound would mean nothing."""
 
@@ -145,17 +148,18 @@ def _member_graph(layout: Layout) -> StepGraph:
         if place < ordered:
             yield place, _Progress(place + 1, taken, members)
         for bit, (gate, _) in enumerate(layout.tracked):
-            if gate <= place and not taken >> bit & 1:
-                yield ordered + bit, _Progress(place, taken | 1 << bit, members)
+            if gate <= place and not taken & (1 << bit):
+                yield ordered + bit, _Progress(place, taken | (1 << bit), members)
         if not state.after_run and (open_pools := bisect_right(layout.pools, place)):
             # The members of a run cannot be counted, so they come one by one while the count matters.
-            run = bounds.most is None and members == state.members
-            yield first_pool + 2 * (open_pools - 1) + run, _Progress(place, taken, members, run)
+            as_run = bounds.most is None and members == state.members
+            single = first_pool + 2 * (open_pools - 1)
+            yield single + 1 if as_run else single, _Progress(place, taken, members, as_run)
         if layout.free is not None and layout.free <= place:
             yield free_step, _Progress(place, taken, members)
 
     def moves(state: _Progress) -> Moves[_Progress]:
-        complete = state.place == ordered and state.taken & needed == needed
+        complete = state.place == ordered and (state.taken & needed) == needed
         members = bounds.after(state.members)
         onward = [] if members is None else list(steps(state, members))
         return Moves(complete and state.members >= bounds.least, onward)
@@ -166,18 +170,18 @@ def _member_graph(layout: Layout) -> StepGraph:
 _cached_member_graph = lru_cache(maxsize=512)(_member_graph)
 
 
-def contains_graph(length: CountBounds, matches: CountBounds, usable: tuple[bool, bool]) -> StepGraph:
-    """Items, of which step 0 is counted as a match and step 1 is not."""
+def contains_graph(length: CountBounds, matches: CountBounds, can_match: bool, can_skip: bool) -> StepGraph:
+    """An array with `contains`. Step 0 writes an item that counts as a match, and step 1 any other."""
 
     def moves(state: tuple[int, int]) -> Moves[tuple[int, int]]:
         count, matched = state
         found: Moves[tuple[int, int]] = Moves(count >= length.least and matched >= matches.least)
         if (more := length.after(count)) is not None:
-            hit = matches.after(matched)
-            enough = hit == matched and usable[1]
-            if usable[0] and hit is not None and not enough:
-                found.steps.append((0, (more, hit)))
-            if usable[1]:
+            one_more = matches.after(matched)
+            redundant = one_more == matched and can_skip  # Counting has stopped, and step 1 takes any item.
+            if can_match and one_more is not None and not redundant:
+                found.steps.append((0, (more, one_more)))
+            if can_skip:
                 found.steps.append((1, (more, matched)))
         return found
 
@@ -202,9 +206,8 @@ def _explore(start: _State, moves: Callable[[_State], Moves[_State]]) -> StepGra
         can_end |= earlier
         pending += earlier
     numbers = {state: number for number, state in enumerate(order)}
-    return StepGraph(
-        [
-            Moves(each.may_end, [(step, numbers[target]) for step, target in each.steps if target in can_end])
-            for each in found.values()
-        ]
-    )
+    states = [
+        Moves(each.may_end, [(step, numbers[target]) for step, target in each.steps if target in can_end])
+        for each in found.values()
+    ]
+    return StepGraph(states)

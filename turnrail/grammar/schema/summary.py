@@ -37,14 +37,14 @@ class _Summariser:
             case Number():
                 return "integer" if form.limits.integer else "number"
             case Items():
-                rest = [self.value(form.rest, within)] if form.rest else []
-                repeated = [
-                    f"({item})[]" if " | " in item and item[0] != "{" else f"{item}[]" for item in rest
-                ]
-                if repeated and not form.prefix:
-                    return repeated[0]
-                leading = [self.value(item, within) for item in form.prefix]
-                return f"[{', '.join(leading + ['...' + item for item in repeated])}]"
+                rest = []
+                if form.rest:
+                    item = self.value(form.rest, within)
+                    repeated = f"({item})[]" if " | " in item and item[0] != "{" else f"{item}[]"
+                    if not form.prefix:
+                        return repeated
+                    rest = ["..." + repeated]
+                return f"[{', '.join([self.value(item, within) for item in form.prefix] + rest)}]"
             case Members():
                 members = [
                     f"{_name(key)}{'' if key in form.required else '?'}: {self.value(value, within)}"

@@ -14,7 +14,7 @@ from turnrail.grammar.schema.document import Document
 from turnrail.grammar.schema.judge import Check, Judge
 from turnrail.grammar.schema.keywords import TEXT_GRAMMAR
 
-_MAX_MESSAGE = 300
+_MAX_MESSAGE = 300  # In characters. A message may quote a value of any length.
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,7 +31,7 @@ def parsed(text: str, *, keys_may_repeat: bool) -> Any | Violation:
     try:
         pairs = dict if keys_may_repeat else _distinct_keys
         value = json.loads(text, object_pairs_hook=pairs, parse_float=_finite, parse_constant=_finite)
-        json.dumps(value, ensure_ascii=False).encode()
+        json.dumps(value, ensure_ascii=False).encode()  # This fails on half of a surrogate pair.
     except UnicodeEncodeError:
         return Violation("json", "$", "a string holds half of a surrogate pair")
     except (ValueError, RecursionError) as error:
