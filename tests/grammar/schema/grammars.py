@@ -1,9 +1,8 @@
 """Fragments compiled for a vocabulary of single bytes, where a match takes microseconds."""
 
 import json
-from functools import cache
+from functools import cache, lru_cache
 
-import numpy as np
 import xgrammar
 
 from tests.support.oracle import oracle_for
@@ -17,6 +16,7 @@ from turnrail.parsers.syntax import Syntax
 from turnrail.vocabulary import Vocabulary
 
 _CLOSERS = b'"}]<'
+_LIKELY = b'abc0123,{["-tfn'
 
 
 @cache
@@ -34,14 +34,27 @@ def _compiler(target):
     return xgrammar.GrammarCompiler(info, max_threads=1, cache_enabled=False, enable_dynamic_compilation=True)
 
 
+@lru_cache(maxsize=64)
+def _constraint(source, target):
+    """Many schemas have the same rules, and a compiled grammar keeps the masks that it has worked out."""
+    return Constraint("", _compiler(target).compile_grammar(source), len(target.syntax.vocabulary))
+
+
+@lru_cache(maxsize=4096)
+def _pools(mask, stop_ids):
+    """The tokens of a mask that may close something, those that are likely in JSON, and all of them."""
+    allowed = [token for token, is_allowed in enumerate(mask) if is_allowed and token not in stop_ids]
+    closers = [token for token in allowed if token > 255 or token in _CLOSERS]
+    likely = [token for token in allowed if token < 256 and token in _LIKELY]
+    return closers, likely, allowed
+
+
 class Grammar:
     def __init__(self, schema, fragment, target):
         self.schema, self.exact, self.target = schema, fragment.exact, target
         self.vocabulary = target.syntax.vocabulary
         self.source = fragment.rules.source(fragment.expression)
-        self._constraint = Constraint(
-            "", _compiler(target).compile_grammar(self.source), len(self.vocabulary)
-        )
+        self._constraint = _constraint(self.source, target)
 
     def admits(self, markup):
         """Control spellings in the text stand for their tokens."""
@@ -58,13 +71,10 @@ class Grammar:
         """The tokens of a random walk, or None if it runs on. A dead end fails the test."""
         matcher, tokens = self._constraint.matcher(), []
         while len(tokens) < limit:
-            allowed = np.flatnonzero(matcher.allowed()).tolist()
-            allowed = [token for token in allowed if token not in self.target.syntax.stop_ids]
+            closers, likely, allowed = _pools(matcher.allowed().tobytes(), self.target.syntax.stop_ids)
             if matcher.complete and (not allowed or rng.random() < 0.3):
                 return tokens
             assert allowed, f"a dead end after {self.vocabulary.decode(tokens)!r}"
-            closers = [token for token in allowed if token > 255 or token in _CLOSERS]
-            likely = [token for token in allowed if token < 256 and token in b'abc0123,{["-tfn']
             pool = (
                 rng.choices([closers, likely, allowed], [4 + len(tokens) / 20, 4, 1])[0] or likely or allowed
             )

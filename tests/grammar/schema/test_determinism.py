@@ -1,6 +1,7 @@
 """The same schema gets the same grammar, whatever the clock says and whatever was built before."""
 
 import itertools
+from unittest.mock import Mock
 
 import pytest
 
@@ -23,9 +24,10 @@ def enforced(grammar):
 
 
 def test_a_slow_machine_gets_the_same_grammar(monkeypatch):
-    readings = itertools.chain([0.0], itertools.repeat(limits.MAX_SECONDS * 0.9))
-    monkeypatch.setattr(limits, "thread_time", lambda: next(readings))
-    assert answer(patterned("slow")).exact
+    clock = Mock(side_effect=itertools.chain([0.0], itertools.repeat(limits.MAX_SECONDS * 0.9)))
+    monkeypatch.setattr(limits, "thread_time", clock)
+    assert answer(patterned("slow", count=30)).exact
+    assert clock.call_count > 1
 
 
 def test_cached_work_is_counted_like_new_work(monkeypatch):

@@ -2,6 +2,7 @@
 
 import json
 import random
+from collections import Counter
 
 import pytest
 from hypothesis import HealthCheck, assume, given, settings
@@ -55,23 +56,33 @@ def test_a_keyword_of_another_draft_is_not_dropped(draft, schema, good, bad):
     assert_exact({"$schema": draft, **schema}, [good], [bad], oracle=False)
 
 
-@settings(max_examples=60, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
-@given(
-    tangled_schemas(), st.sampled_from([DRAFT_6, DRAFT_7]), st.lists(small_values(), min_size=6, max_size=6)
-)
-def test_what_finishes_is_valid_under_the_declared_draft(schema, draft, values):
-    schema = {"$schema": draft, **schema}
-    try:
-        grammar = answer(schema)
-    except Refusal:
-        assume(False)
-    rng = random.Random(0)
-    walks = [bytes(tokens).decode() for _ in range(4) if (tokens := grammar.sample(rng))]
-    for text in [*walks, *map(json.dumps, values)]:
-        if grammar.schema.violation(text) is None:
-            assert oracle_for(schema).is_valid(json.loads(text)), text
-        else:
-            assert not (grammar.exact and grammar.admits(text)), text
+def test_what_finishes_is_valid_under_the_declared_draft():
+    seen = Counter()
+
+    @settings(max_examples=60, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+    @given(
+        tangled_schemas(),
+        st.sampled_from([DRAFT_6, DRAFT_7]),
+        st.lists(small_values(), min_size=6, max_size=6),
+    )
+    def check(schema, draft, values):
+        schema = {"$schema": draft, **schema}
+        try:
+            grammar = answer(schema)
+        except Refusal:
+            assume(False)
+        rng, oracle = random.Random(0), oracle_for(schema)
+        walks = [bytes(tokens).decode() for _ in range(4) if (tokens := grammar.sample(rng))]
+        for text in [*walks, *map(json.dumps, values)]:
+            if grammar.schema.violation(text) is None:
+                seen["valid"] += 1
+                assert oracle.is_valid(json.loads(text)), text
+            elif grammar.exact:
+                seen["invalid under an exact grammar"] += 1
+                assert not grammar.admits(text), text
+
+    check()
+    assert seen["valid"] >= 150 and seen["invalid under an exact grammar"] >= 20, seen
 
 
 def test_a_schema_that_its_draft_makes_impossible_is_refused_with_the_reason():
@@ -90,7 +101,6 @@ def test_a_pasted_schema_keeps_its_own_draft():
     assert_exact(record(a=pasted), [{"a": ["x"]}], [{"a": []}])
 
 
-@pytest.mark.timeout(20)
 def test_a_nested_draft_does_not_bring_back_the_stock_keywords():
     schema = record(a={"$schema": DRAFT_7, "pattern": "^(a+)+$", "multipleOf": 0.01})
     assert violation(schema, json.dumps({"a": "a" * 200 + "!"})).keyword == "pattern"

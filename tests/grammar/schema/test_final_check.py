@@ -1,9 +1,11 @@
+import itertools
 import json
 
 import pytest
 
 from tests.grammar.schema.grammars import INTEGER, STRING, record
 from turnrail.chat import Answer
+from turnrail.grammar.schema.judge import Judge
 from turnrail.grammar.values import answer_schema
 
 
@@ -34,10 +36,9 @@ def test_a_violation_names_the_keyword_and_the_path():
     assert found.message.endswith("is too long") and len(found.message) < 400
 
 
-@pytest.mark.timeout(20)
 @pytest.mark.parametrize("place", ["pattern", "patternProperties", "unevaluatedProperties"])
 def test_a_pattern_cannot_hang_it(place):
-    pattern, text = "^(a+)+$", "a" * 200 + "!"
+    pattern, text = "^(a+)+$", "a" * 200 + "!"  # Backtracking would take 2**200 steps.
     if place == "pattern":
         assert violation({"pattern": pattern}, json.dumps(text))
     else:
@@ -45,9 +46,15 @@ def test_a_pattern_cannot_hang_it(place):
         assert violation({"patternProperties": {pattern: {}}, closing: False}, json.dumps({text: 1}))
 
 
-@pytest.mark.timeout(20)
 @pytest.mark.parametrize("combinator", ["anyOf", "allOf", "oneOf"])
-def test_shared_branches_are_tried_once(combinator):
+def test_shared_branches_are_tried_once(combinator, monkeypatch):
+    visits, enter = itertools.count(1), Judge.enter
+
+    def counted(judge, schema, instance):
+        assert next(visits) < 1000, "the 2**40 paths through the schema are being tried one by one"
+        return enter(judge, schema, instance)
+
+    monkeypatch.setattr(Judge, "enter", counted)
     definitions, value = {"0": INTEGER}, "leaf"
     for level in range(1, 41):
         branches = [record(n={"$ref": f"#/$defs/{level - 1}"}, tag={"const": tag}) for tag in "ab"]
@@ -55,3 +62,4 @@ def test_shared_branches_are_tried_once(combinator):
     schema = {"$ref": "#/$defs/40", "$defs": definitions}
     assert violation(schema, json.dumps(value))
     assert (violation(schema, json.dumps(value).replace('"leaf"', "1")) is None) == (combinator != "oneOf")
+    assert next(visits) > 80

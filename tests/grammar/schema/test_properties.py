@@ -2,12 +2,15 @@
 
 import json
 import random
+from collections import Counter
 
+import hypothesis
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from tests.grammar.schema.grammars import answer, arguments, is_valid
+from tests.support.oracle import oracle_for
 from tests.support.schemas import schemas, small_values, tangled_schemas
 from turnrail.chat import ArgumentsDelta, Refusal
 from turnrail.formats.deepseek import DEEPSEEK_V4
@@ -27,34 +30,44 @@ def examples(count):
     return settings(max_examples=count, suppress_health_check=list(HealthCheck))
 
 
-def check_tangled(schema, values, seed):
-    try:
-        grammar = answer(schema)
-    except Refusal as refusal:
-        if "no value satisfies" in refusal.message:
-            assert not any(is_valid(schema, value) for value in values)
-        else:
-            assert "lead back to itself" in refusal.message
-        return
-    rng = random.Random(seed)
-    walks = [bytes(tokens).decode() for _ in range(6) if (tokens := grammar.sample(rng))]
-    for text in [*walks, *map(json.dumps, values)]:
-        valid = is_valid(schema, json.loads(text))
-        assert (grammar.schema.violation(text) is None) == valid, text
-        assert valid or not (grammar.exact and grammar.admits(text)), text
+def check_tangled(count):
+    seen = Counter()
+
+    @examples(count)
+    @given(tangled_schemas(), VALUES, SEEDS)
+    def check(schema, values, seed):
+        oracle = oracle_for(schema)
+        try:
+            grammar = answer(schema)
+        except Refusal as refusal:
+            if "no value satisfies" in refusal.message:
+                assert not any(map(oracle.is_valid, values))
+            else:
+                assert "lead back to itself" in refusal.message
+            return
+        rng = random.Random(seed)
+        walks = [bytes(tokens).decode() for _ in range(6) if (tokens := grammar.sample(rng))]
+        for text in [*walks, *map(json.dumps, values)]:
+            valid = oracle.is_valid(json.loads(text))
+            assert (grammar.schema.violation(text) is None) == valid, text
+            if grammar.exact and not valid:
+                seen["invalid values"] += 1
+                assert not grammar.admits(text), text
+        if grammar.exact:
+            seen["finished walks"] += len(walks)
+
+    check()
+    # Loose grammars, refusals and walks that never end prove nothing about exact grammars.
+    assert seen["finished walks"] >= 2 * count and seen["invalid values"] >= count // 4, seen
 
 
-@examples(200)
-@given(tangled_schemas(), VALUES, SEEDS)
-def test_the_check_agrees_with_jsonschema_and_an_exact_grammar_admits_only_valid_values(schema, values, seed):
-    check_tangled(schema, values, seed)
+def test_the_check_agrees_with_jsonschema_and_an_exact_grammar_admits_only_valid_values():
+    check_tangled(200)
 
 
 @pytest.mark.slow
-@examples(2000)
-@given(tangled_schemas(), VALUES, SEEDS)
-def test_many_more_tangled_schemas(schema, values, seed):
-    check_tangled(schema, values, seed)
+def test_many_more_tangled_schemas():
+    check_tangled(2000)
 
 
 def parsed_arguments(grammar, tokens):
@@ -69,12 +82,24 @@ def parsed_arguments(grammar, tokens):
 
 @pytest.mark.parametrize("shielded", [True, False], ids=["shielded", "portable"])
 @pytest.mark.parametrize("name", FORMATS)
-@examples(20)
-@given(schema=schemas(), seed=SEEDS)
-def test_exact_arguments_are_valid_once_parsed(name, shielded, schema, seed):
-    grammar, rng = arguments(schema, FORMATS[name], shielded=shielded), random.Random(seed)
-    for _ in range(3):
-        if (tokens := grammar.sample(rng)) is not None:
+def test_exact_arguments_are_valid_once_parsed(name, shielded):
+    checked = []
+
+    @examples(20)
+    @given(schemas(), SEEDS)
+    @hypothesis.seed(f"{name} {shielded}")  # Each format meets other schemas.
+    def check(schema, seed):
+        grammar, rng = arguments(schema, FORMATS[name], shielded=shielded), random.Random(seed)
+        for _ in range(3):
+            if (tokens := grammar.sample(rng)) is None:
+                continue
             text = parsed_arguments(grammar, tokens)
-            assert is_valid(schema, json.loads(text)) or not grammar.exact, text
-            assert grammar.schema.violation(text) is None or not grammar.exact, text
+            value = json.loads(text)
+            if grammar.exact:
+                assert is_valid(schema, value), text
+                assert grammar.schema.violation(text) is None, text
+                checked.append(value)
+
+    check()
+    # Of the 60 samples, only those that finish under an exact grammar prove anything. About 40 do.
+    assert len(checked) >= 12 and len([value for value in checked if value]) >= 5

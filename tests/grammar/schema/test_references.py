@@ -80,7 +80,8 @@ def test_the_rules_of_two_tools_with_like_named_definitions_do_not_clash():
 
     first, second = rules(STRING), rules(INTEGER)
     assert first != second
-    assert all(first[name] == second[name] for name in first.keys() & second.keys())
+    common = first.keys() & second.keys()
+    assert common and all(first[name] == second[name] for name in common)
 
 
 def test_draft_4():
