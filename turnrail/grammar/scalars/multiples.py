@@ -1,4 +1,8 @@
-"""Multiples of a step, reckoned in decimals: 19.99 is a multiple of 0.01, whatever floats make of it."""
+"""Multiples of a step, computed in decimals: 19.99 is a multiple of 0.01, although in floats it is not.
+
+A step of 0.25 is a unit of 25 at 2 places. `divisible(25, 2)` reads 1.75 as 175, and keeps only the remainder
+by 25 after each digit: 1, 17, 0. It accepts 1.5 too, since the missing place turns the remainder 15 into 150.
+"""
 
 import math
 from collections import defaultdict
@@ -30,14 +34,14 @@ def divisible(unit: int, places: int) -> Automaton:
         raise TooLarge
 
     def step(state: tuple[int, int | None]) -> Iterator[tuple[Chars, tuple[int, int | None]]]:
-        remainder, read = state
+        remainder, read = state  # `read` counts the digits past the point, and is None before the point.
         if read is None:
             yield Chars.of("-"), state
             yield Chars.of("."), (remainder, 0)
         if read is None or read < places:
             for digit in range(10):
                 following = (remainder * 10 + digit) % unit, None if read is None else read + 1
-                yield Chars.between(ord("0") + digit, ord("0") + digit), following
+                yield Chars.of(str(digit)), following
         else:
             yield Chars.of("0"), state
 
@@ -69,6 +73,7 @@ class _Mantissas:
         # Each place takes a rule for every remainder, so a large unit gets fewer places.
         self._places = min(places, max(_MANTISSA_STATES // self._unit, 2))
         self._lowest, self._highest = magnitude(low), magnitude(high)
+        # The mantissas of the two bounds, scaled to compare with the digits read after each number of places.
         shifts = range(self._places + 1)
         self._low = [low * Fraction(10) ** (read - self._lowest) for read in shifts]
         self._high = [high * Fraction(10) ** (read - self._highest) for read in shifts]
@@ -76,12 +81,13 @@ class _Mantissas:
         self._known: dict[tuple[int, ...], str | None] = {}
 
     def after(self, digits: int, read: int) -> str | None:
-        """What may follow these digits, `read` of which are past the point. None if nothing can."""
+        """What may follow these digits, if anything. `read` of them are past the point (-1: no digit yet)."""
         ways = [] if read < 0 else list(self._endings(digits, read))
         onward = defaultdict(list)
-        for digit in range(1 if read < 0 else 0, 10) if read < self._places else ():
-            if rest := self._shared(digits * 10 + digit, read + 1):
-                onward[rest].append(str(digit))
+        if read < self._places:
+            for digit in range(1 if read < 0 else 0, 10):
+                if rest := self._shared(digits * 10 + digit, read + 1):
+                    onward[rest].append(str(digit))
         point = '"." ' if read == 0 else ""
         ways += [f"{point}[{''.join(choices)}] {rest}" for rest, choices in onward.items()]
         return self._rules.add("mantissa", " | ".join(ways)) if ways else None
@@ -98,15 +104,16 @@ class _Mantissas:
         zeros = _zeros_to_divide(self._unit // math.gcd(digits, self._unit))
         if zeros is None:
             return
-        lowest = max(self._scale + read + zeros, self._lowest + (digits < self._low[read]))
-        highest = self._highest - (digits > self._high[read])
+        lowest = self._lowest + 1 if digits < self._low[read] else self._lowest
+        lowest = max(lowest, self._scale + read + zeros)
+        highest = self._highest - 1 if digits > self._high[read] else self._highest
         if lowest <= highest:
             padding = '"0"{0,15}' if read else '("." "0"{1,15})?'
             yield sequence(padding, self._rules.add("exponent", _exponents(lowest, highest)))
 
 
 def _zeros_to_divide(divisor: int) -> int | None:
-    """How many zeros the first power of ten that this divides has, if it divides any."""
+    """The least n for which `divisor` divides 10**n, if there is one."""
     return next((zeros for zeros in range(divisor.bit_length()) if 10**zeros % divisor == 0), None)
 
 

@@ -23,9 +23,9 @@ Number = int | float
 
 _LARGEST = Fraction(repr(sys.float_info.max))
 _SMALLEST = Fraction(repr(math.ulp(0.0)))
-_FLOAT_DIGITS = 17
+_FLOAT_DIGITS = 17  # This many digits tell any two floats apart.
 _EXACT_DIGITS = 15  # Floats hold every whole number of this many digits.
-_MAX_LISTED = 256
+_MAX_LISTED = 256  # Up to this many multiples are written out one by one.
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,20 +45,10 @@ class _Range:
     whole: tuple[int | None, int | None]
     real: tuple[Fraction, Fraction]
 
-    @staticmethod
-    def of(limits: NumberLimits) -> "_Range":
-        whole_low, real_low = _at_least(limits.minimum, limits.exclusive_minimum)
-        whole_high, real_high = _at_least(_negated(limits.maximum), limits.exclusive_maximum)
-        return _Range((whole_low, None if whole_high is None else -whole_high), (real_low, -real_high))
-
-    def __neg__(self) -> "_Range":
-        low, high = (None if bound is None else -bound for bound in self.whole)
-        return _Range((high, low), (-self.real[1], -self.real[0]))
-
 
 def number_fragment(limits: NumberLimits, digits: int) -> Fragment | None:
     """None if no number fits. A run of digits is at most `digits` long, unless the bounds need more."""
-    # 1e23 and an integer may be equal as keys, yet be different bounds as they are written.
+    # The `repr` is for the cache: 1e23 equals a certain integer, yet as written they are different bounds.
     return _fragment(limits, digits, repr(limits))
 
 
@@ -68,10 +58,9 @@ def _fragment(limits: NumberLimits, digits: int, _written: str) -> Fragment | No
         return None
     if limits.multiples:
         return _multiples(limits, digits)
-    bounds = _Range.of(limits)
-    positive, negative = (_magnitudes(side, limits.integer, digits) for side in (bounds, -bounds))
-    if limits.minimum is not None and limits.minimum >= 0:
-        negative = []
+    sides = _sides(limits)
+    positive = _unsigned(sides[0], limits.integer, digits)
+    negative = _unsigned(sides[1], limits.integer, digits) if len(sides) == 2 else []
     if not positive and not negative:
         return _fragment(limits, _FLOAT_DIGITS, _written) if digits < _FLOAT_DIGITS else None
     return _as_fragment(signed(positive, negative), exact=True)
@@ -82,39 +71,51 @@ def _as_fragment(node: Node, *, exact: bool) -> Fragment:
     return Fragment(rules.add("number", as_expression(node)), rules, exact)
 
 
-def _negated(bound: Number | None) -> Number | None:
-    return None if bound is None else -bound
+def _sides(limits: NumberLimits) -> list[_Range]:
+    """The bounds of a number without a sign and, if a minus is allowed, the bounds of what follows one."""
+    whole, real = _at_least(limits.minimum, limits.exclusive_minimum)
+    mirrored_maximum = None if limits.maximum is None else -limits.maximum
+    mirrored_whole, mirrored_real = _at_least(mirrored_maximum, limits.exclusive_maximum)
+    positive = _Range((whole, None if mirrored_whole is None else -mirrored_whole), (real, -mirrored_real))
+    negative = _Range((mirrored_whole, None if whole is None else -whole), (mirrored_real, -real))
+    return [positive] if limits.minimum is not None and limits.minimum >= 0 else [positive, negative]
 
 
 def _at_least(bound: Number | None, exclusive: bool) -> tuple[int | None, Fraction]:
+    """The least integer and the least decimal that meet a lower bound. The decimal may exceed all floats."""
     if bound is None or bound == -math.inf:
         return None, -_LARGEST
     strictest = max(Fraction(bound), as_written(bound))
     whole = math.floor(strictest) + 1 if exclusive else math.ceil(strictest)
-    # Parsing rounds monotonically, so a decimal is safe from the spelling of the first float that fits.
+    # Parsing keeps order, so a decimal at or above the first float that fits parses into one that fits.
     nearest = float(max(-_LARGEST, min(bound, _LARGEST)))
     if nearest < bound or (exclusive and nearest == bound):
         nearest = math.nextafter(nearest, math.inf)
     return whole, 2 * _LARGEST if nearest == math.inf else max(as_written(nearest), as_written(bound))
 
 
+def _widened(digits: int, value: int) -> int:
+    """`digits`, or if the value needs more, one more than it needs."""
+    return digits if value < 10**digits else len(str(value)) + 1
+
+
 def _capped(low: int | None, high: int | None, digits: int) -> tuple[int, int]:
     """The part of a range that is not negative and has few enough digits."""
     low = max(low or 0, 0)
-    cap = 10 ** max(digits, len(str(low)) + (low >= 10**digits)) - 1
+    cap = 10 ** _widened(digits, low) - 1
     return low, cap if high is None else min(high, cap)
 
 
-def _magnitudes(bounds: _Range, integer: bool, digits: int) -> list[Node]:
+def _unsigned(bounds: _Range, integer: bool, digits: int) -> list[Node]:
     found = list(integers(*_capped(*bounds.whole, digits)))
     low, high = max(bounds.real[0], Fraction(0)), bounds.real[1]
     if integer or low > high:
         return found
     _, cap = _capped(int(low), None, digits)
-    if low > _SMALLEST or high < _LARGEST or digits > 200:
+    if low > _SMALLEST or high < _LARGEST or digits > 200:  # Far more digits could overflow before `e99`.
         found += decimals(low, min(high, cap + 1 - Fraction(1, 10**digits)), digits)
         return [*found, *scientific(max(low, _SMALLEST), high, digits)]
-    # Any mantissa may take an exponent that can neither overflow nor, where zero is out, underflow.
+    # With no bound but zero, any mantissa takes a two-digit exponent, and one below 10 takes a longer one.
     mantissa = any_of([*found, *decimals(low, cap + 1 - Fraction(1, 10**digits), digits)])
     scaled = Sequence((mantissa, Repeat(exponent(-99, 99), 0, 1)))
     leading = any_of([*integers(1, 9), *decimals(Fraction(1), 10 - Fraction(1, 10**digits), digits)])
@@ -122,10 +123,11 @@ def _magnitudes(bounds: _Range, integer: bool, digits: int) -> list[Node]:
 
 
 def _multiples(limits: NumberLimits, digits: int) -> Fragment | None:
-    steps = [as_written(multiple) for multiple in limits.multiples] + [Fraction(1)] * limits.integer
+    steps = [as_written(multiple) for multiple in limits.multiples]
+    if limits.integer:
+        steps.append(Fraction(1))
     step = Fraction(math.lcm(*(s.numerator for s in steps)), math.gcd(*(s.denominator for s in steps)))
-    bounds = _Range.of(limits)
-    sides = [bounds] if limits.minimum is not None and limits.minimum >= 0 else [bounds, -bounds]
+    sides = _sides(limits)
     plain = _plain_multiples(step, sides, digits, integer=limits.integer)
     if plain is None or limits.integer:
         return plain
@@ -139,36 +141,37 @@ def _multiples(limits: NumberLimits, digits: int) -> Fragment | None:
 
 
 def _plain_multiples(step: Fraction, sides: list[_Range], digits: int, *, integer: bool) -> Fragment | None:
-    """The multiples that have no exponent. `sides` are the bounds above zero and, mirrored, those below."""
+    """The multiples without an exponent. The step is `unit` with its point moved `shift` places left."""
     shift = next(shift for shift in count() if (step * 10**shift).denominator == 1)
     unit, places = int(step * 10**shift), max(shift, 0 if integer else 1)
     zeros = Repeat(one_of(Chars.of("0")), 0, max(digits - places, 0))
 
-    def counts(side: _Range, width: int) -> range:
-        return _multipliers(
-            side, step, max(width, len(str(int(step))) + 1 if step >= 10**width else 0), integer
-        )
-
     def spelled(width: int, pointed: dict[int, int], *, listed: bool = False) -> Node:
-        """`width` digits without a point. With one, `pointed` gives the digits before it by those after."""
+        """The multiples alone if `listed`, and otherwise all numerals from the first multiple to the last.
 
-        def spans(found: range) -> list[tuple[Fraction, Fraction]]:
-            ends = [(n, n) for n in found] if listed else [(found[0], found[-1])] if found else []
-            return [(first * step, last * step) for first, last in ends]
+        An integer has up to `width` digits. `pointed` maps the digits after a point to the digits before it.
+        """
+
+        def spans(side: _Range, width: int) -> list[tuple[Fraction, Fraction]]:
+            found = _multipliers(side, step, width, integer)
+            if listed or not found:
+                return [(n * step, n * step) for n in found]
+            return [(found[0] * step, found[-1] * step)]
 
         ways: list[list[Node]] = [[], []]
         for nodes, side in zip(ways, sides, strict=False):
-            for low, high in spans(counts(side, width)):
+            for low, high in spans(side, width):
                 nodes += integers(math.ceil(low), math.floor(high))
             for after, before in pointed.items() if places else ():
-                if fractions := [n for span in spans(counts(side, before)) for n in decimals(*span, after)]:
+                if fractions := [n for span in spans(side, before) for n in decimals(*span, after)]:
                     nodes.append(Sequence((any_of(fractions), zeros)))
         return signed(*ways)
 
-    total = sum(max(found.stop - found.start, 0) for found in (counts(side, digits) for side in sides))
+    multipliers = [_multipliers(side, step, digits, integer) for side in sides]
+    total = sum(found.stop - found.start for found in multipliers if found)  # `len` would overflow.
     if not total:
         return None
-    if unit == 1 and shift == places:
+    if unit == 1 and shift == places:  # Under a step such as 0.01, every numeral of that many places fits.
         return _as_fragment(spelled(digits, {places: digits}), exact=True)
     if total <= _MAX_LISTED:
         return _as_fragment(spelled(digits, {places: digits}, listed=True), exact=True)
@@ -185,6 +188,7 @@ def _plain_multiples(step: Fraction, sides: list[_Range], digits: int, *, intege
 
 def _multipliers(bounds: _Range, step: Fraction, digits: int, integer: bool) -> range:
     """The counts of `step` that lie within the bounds, from zero up."""
+    digits = _widened(digits, int(step))
     if integer:
         first, last = _capped(*bounds.whole, digits)
         return range(math.ceil(first / step), math.floor(last / step) + 1)
