@@ -78,6 +78,7 @@ class Rule:
 Node = Class | Sequence | Choice | Repeat | Capture | Anchor | Look | Boundary | Backreference | Rule
 
 START, END = Anchor("start"), Anchor("end")
+QUANTIFIERS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
 
 
 def one_of(chars: Chars) -> Class:

@@ -6,6 +6,7 @@ from time import thread_time
 
 from turnrail.grammar.scalars.characters import ANY, Chars
 from turnrail.grammar.scalars.expression import (
+    QUANTIFIERS,
     Anchor,
     Backreference,
     BadPattern,
@@ -33,7 +34,6 @@ _TOKEN = re.compile(
     |(?P<name>[A-Za-z_]\w*(?:-\w+)*)|(?P<number>[0-9]{1,9})|(?P<mark>%\w+|->|\.\.|.)""",
     re.VERBOSE | re.ASCII,
 )
-_SYMBOLS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
 
 _DECIMAL = r"([0-9]+\.[0-9]*|\.[0-9]+)"
 _EXPONENT = "[eE][+-]?[0-9]+"
@@ -66,41 +66,40 @@ _COMMON = {
     "SQL_COMMENT": "--.*",
 }
 
-# No name in a grammar can look like this.
-_IGNORED = "%IGNORED"
+_IGNORED = "%IGNORED"  # The rule for all that `%ignore` lists. No name in a grammar can look like this.
 
 
 def parse_lark(source: str) -> dict[str, Node]:
     """The rules and terminals by name, with what is ignored written after each lexeme."""
     if len(source) > MAX_LENGTH:
         raise BadPattern(f"the grammar is longer than {MAX_LENGTH} characters")
-    return _Parser(source).whole()
+    return _LarkReader(source).read()
 
 
 def _is_terminal(name: str) -> bool:
     return name.lstrip("_%")[:1].isupper()
 
 
-class _Parser:
+class _LarkReader:
     def __init__(self, source: str) -> None:
         self._source = source
         self._deadline = thread_time() + _SECONDS
         self._tokens: list[re.Match[str]] = []
         for token in _TOKEN.finditer(source + "\n"):
-            if token[0] == '"':
+            if token[0] == '"':  # A quote is a token of its own only where no string matched.
                 self._tokens.append(token)
                 self._at = len(self._tokens)
                 raise self._error("a string is not closed")
             while token[0] == "|" and self._tokens and self._tokens[-1][0] == "\n":
-                self._tokens.pop()
+                self._tokens.pop()  # A line that begins with `|` continues the definition above.
             if token.lastgroup != "space":
                 self._tokens.append(token)
         self._at = 0
         self._rules: dict[str, Node] = {}
         self._ignored: list[Node] = []
-        self._skips = any(token[0] == "%ignore" for token in self._tokens)
+        self._has_ignore = any(token[0] == "%ignore" for token in self._tokens)
 
-    def whole(self) -> dict[str, Node]:
+    def read(self) -> dict[str, Node]:
         while self._at < len(self._tokens):
             if self._take("%import"):
                 self._import()
@@ -124,7 +123,8 @@ class _Parser:
 
     def _take(self, text: str) -> bool:
         found = self._peek() == text
-        self._at += found
+        if found:
+            self._at += 1
         return found
 
     def _error(self, problem: str) -> BadPattern:
@@ -133,7 +133,7 @@ class _Parser:
         return BadPattern(f"line {line}: {problem}")
 
     def _expect(self, kind: str, description: str = "") -> str:
-        """Take a token of this kind, or this very mark."""
+        """Take a token of a kind such as "name", or a mark such as ":"."""
         text = self._peek()
         if kind != (text if self._kind() == "mark" else self._kind()):
             raise self._error(f"expected {description or repr(kind)}, not {text[:40]!r}")
@@ -190,8 +190,8 @@ class _Parser:
 
     def _repeated(self, item: Node) -> Node:
         most: int | None
-        if self._peek() in _SYMBOLS:
-            least, most = _SYMBOLS[self._expect(self._peek())]
+        if self._peek() in QUANTIFIERS:
+            least, most = QUANTIFIERS[self._expect(self._peek())]
         elif self._take("~"):
             least = self._number()
             most = self._number() if self._take("..") else least
@@ -228,10 +228,10 @@ class _Parser:
                     raise self._error(f"a terminal cannot use the rule '{name}'")
                 return Rule(name)
             lexeme = Rule(name)
-        return Sequence((lexeme, Rule(_IGNORED))) if self._skips and not terminal else lexeme
+        return Sequence((lexeme, Rule(_IGNORED))) if self._has_ignore and not terminal else lexeme
 
     def _string(self) -> Node:
-        flags = "i" * self._peek().endswith("i")
+        flags = "i" if self._peek().endswith("i") else ""
         text = self._text()
         if not self._take(".."):
             return self._pattern(re.escape(text), flags)
@@ -241,6 +241,7 @@ class _Parser:
         return one_of(Chars.between(ord(text), ord(last)) & ANY)
 
     def _text(self) -> str:
+        # Lark's strings are JSON's, except that they have `\xHH` and an unknown escape keeps its backslash.
         def as_json(escape: re.Match[str]) -> str:
             if escape[1]:
                 return r"\u00" + escape[1]

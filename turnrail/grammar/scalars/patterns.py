@@ -14,6 +14,7 @@ from turnrail.grammar.scalars.characters import (
 )
 from turnrail.grammar.scalars.expression import (
     END,
+    QUANTIFIERS,
     START,
     Backreference,
     BadPattern,
@@ -31,7 +32,7 @@ from turnrail.grammar.scalars.expression import (
 MAX_LENGTH = 16_384
 MAX_NESTING = 48
 _MAX_WORK = 50_000  # In ranges of characters. One `\p{L}` has about 700.
-_PROPERTY_WORK = 2_000
+_PROPERTY_WORK = 2_000  # Looking up a property scans all of Unicode.
 
 _QUANTIFIER = re.compile(r"(?:([*+?])|\{([0-9]+)\}|\{(?!,\})([0-9]*),([0-9]*)\})(\??)")
 _GROUP = re.compile(r"\?(?:(<?)([=!])|P?<([\w$]+)>|([imsxu]*)(?:-([imsx]+))?([:)]))")
@@ -49,8 +50,7 @@ _COMMENT = re.compile(r"(?:\s|#.*)+")
 # ECMA-262 reads `[^]]` as any character and a bracket. Nobody means that.
 _LEADING_BRACKET = re.compile(r"\](?=(?:[^\[\\]|\\.)*\])")
 
-_SYMBOLS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
-_LETTERS = {"a": "\a", "b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t", "v": "\v"}
+_ESCAPES = {"a": "\a", "b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t", "v": "\v"}
 _ASSERTIONS: dict[str, Node] = {"A": START, "Z": END, "z": END, "b": Boundary(r"\b"), "B": Boundary(r"\B")}
 _DOT = Class(ANY - Chars.of("\n\r\u2028\u2029"), ANY - Chars.of("\n"))
 
@@ -60,10 +60,10 @@ def parse_pattern(source: str, flags: str = "", *, posix: bool = False) -> Node:
     """With `posix`, `[[:alpha:]]` is a named class, as in Rust."""
     if len(source) > MAX_LENGTH:
         raise BadPattern(f"the pattern is longer than {MAX_LENGTH} characters")
-    return _Parser(source, flags, posix).whole()
+    return _PatternReader(source, flags, posix).read()
 
 
-class _Parser:
+class _PatternReader:
     def __init__(self, source: str, flags: str, posix: bool) -> None:
         self._source = source
         self._flags = set(flags)
@@ -74,7 +74,7 @@ class _Parser:
         self._work = 0
         self._properties: set[str] = set()
 
-    def whole(self) -> Node:
+    def read(self) -> Node:
         node = self._choice(0)
         if self._at < len(self._source):
             raise self._error("unmatched ')'")
@@ -87,7 +87,8 @@ class _Parser:
 
     def _take(self, text: str) -> bool:
         found = self._source.startswith(text, self._at)
-        self._at += len(text) * found
+        if found:
+            self._at += len(text)
         return found
 
     def _match(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
@@ -112,7 +113,7 @@ class _Parser:
     def _sequence(self, depth: int) -> Node:
         items: list[Node] = []
         repeatable = False
-        while self._source[self._at : self._at + 1] not in "|)":
+        while self._at < len(self._source) and self._source[self._at] not in "|)":
             if "x" in self._flags and self._match(_COMMENT):
                 continue
             if quantifier := self._match(_QUANTIFIER):
@@ -129,7 +130,7 @@ class _Parser:
         if max(len(count), len(low), len(high)) > 10:
             raise self._error("too large a count")
         most = int(count or high) if count or high else None
-        least, most = _SYMBOLS[symbol] if symbol else (int(count or low or 0), most)
+        least, most = QUANTIFIERS[symbol] if symbol else (int(count or low or 0), most)
         if most is not None and most < least:
             raise self._error("counts out of order")
         return Repeat(item, least, most, bool(lazy))
@@ -151,7 +152,7 @@ class _Parser:
                 return Boundary("(?m:^)") if "m" in self._flags else START
             case "$":
                 return Boundary("(?m:$)") if "m" in self._flags else END
-        return self._finished([self._escape() if character == "\\" else ord(character)])
+        return self._class_of([self._escape() if character == "\\" else ord(character)])
 
     def _reference(self, number: str | None, name: str) -> Backreference:
         if not number and name not in self._groups:
@@ -167,7 +168,7 @@ class _Parser:
         behind, look, name, added, removed, flags_end = head.groups("") if head else [""] * 6
         outer_flags = self._flags
         self._flags = (outer_flags | set(added)) - set(removed)
-        if flags_end == ")":
+        if flags_end == ")":  # `(?i)` sets flags for the rest of the enclosing group.
             return None
         if not look and not flags_end:
             self._groups.append(name or None)
@@ -194,7 +195,7 @@ class _Parser:
                 raise self._error("range out of order")
             else:
                 members.append(one_of(Chars.between(first, last)))
-        found = self._finished(members)
+        found = self._class_of(members)
         return Class(ANY - found.ecma, ANY - found.python) if negated else found
 
     def _member(self) -> int | Class:
@@ -203,10 +204,8 @@ class _Parser:
         character = self._next()
         return self._escape() if character == "\\" else ord(character)
 
-    def _finished(self, members: list[int | Class]) -> Class:
-        classes = [
-            one_of(Chars.between(member, member)) if isinstance(member, int) else member for member in members
-        ]
+    def _class_of(self, members: list[int | Class]) -> Class:
+        classes = [one_of(Chars.between(one, one)) if isinstance(one, int) else one for one in members]
         ecma = self._union([member.ecma for member in classes])
         python = self._union([member.python for member in classes])
         if "i" in self._flags:
@@ -227,8 +226,8 @@ class _Parser:
 
     def _escape(self) -> int | Class:
         if found := self._match(_HEX):
-            if found[1]:
-                return 0x10000 + (int(found[1], 16) - 0xD800 << 10) + int(found[2], 16) - 0xDC00
+            if found[1]:  # A surrogate pair.
+                return 0x10000 + (int(found[1], 16) - 0xD800) * 1024 + (int(found[2], 16) - 0xDC00)
             point = int(found[found.lastindex or 0], 16)
             if point >= LIMIT:
                 raise self._error("no such code point")
@@ -241,11 +240,12 @@ class _Parser:
             chars = self._property(found[2] or found[3])
             return one_of(chars if found[1] == "p" else ANY - chars)
         letter = self._next()
-        return Class(*shorthand(letter)) if letter in "dDwWsS" else ord(_LETTERS.get(letter, letter))
+        return Class(*shorthand(letter)) if letter in "dDwWsS" else ord(_ESCAPES.get(letter, letter))
 
     def _property(self, name: str) -> Chars:
-        self._spend(_PROPERTY_WORK * (name not in self._properties))
-        self._properties.add(name)
+        if name not in self._properties:
+            self._spend(_PROPERTY_WORK)
+            self._properties.add(name)
         chars = unicode_property(name)
         if chars is None:
             raise self._error(f"unknown Unicode property '{name}'")
