@@ -1,4 +1,9 @@
-"""Grammars for strings and numbers, and the checks that go with them."""
+"""Grammars for strings and numbers, and the checks that go with them.
+
+`patterns` and `lark` read a source into an `expression` tree, which `determinize` turns into an `automaton`.
+For `strings`, `conditions` intersects the automata of all limits, `spelling` adds JSON's escapes, and `emit`
+or `counting` writes the rules. `numbers` builds on `numerals` and `multiples`. `matching` checks final text.
+"""
 
 from turnrail.grammar.scalars.conditions import StringLimits
 from turnrail.grammar.scalars.expression import BadPattern

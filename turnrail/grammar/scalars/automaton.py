@@ -1,4 +1,9 @@
-"""Minimal deterministic automata over sets of characters. None has a dead end."""
+"""Minimal deterministic automata over sets of characters. Every state can reach an accepting one.
+
+`avoiding(["ab"], Chars.of("abc"))` admits the texts without "ab". Both of its states accept:
+    0: a -> 1, [bc] -> 0
+    1: a -> 1, c -> 0      (b has no edge here, which is how a text is rejected)
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
@@ -10,18 +15,19 @@ from turnrail.grammar.scalars.characters import ANY, NONE, Chars
 
 MAX_STATES = 2_500
 _EFFORT_PER_STEP = 3
+_LETTERS = Chars.between(ord("a"), ord("z"))
 
 State = TypeVar("State", bound=Hashable)
 Edges = tuple[tuple[Chars, int], ...]
 
 
 class TooLarge(Exception):
-    """The automaton is past its bounds. The caller settles for a looser one."""
+    """An automaton would take too many states or too much work. The caller settles for a looser one."""
 
 
 @dataclass(frozen=True, slots=True)
 class Automaton:
-    """It starts in state 0. With no states it admits nothing, and is false."""
+    """`edges[state]` lists the edges that leave a state, and 0 is the start. One with no states is false."""
 
     edges: tuple[Edges, ...]
     accepting: frozenset[int]
@@ -43,6 +49,7 @@ class Automaton:
         return explore((0, 0), step, lambda pair: pair[0] in self.accepting and pair[1] in other.accepting)
 
     def __invert__(self) -> "Automaton":
+        # None is the state of a text that this automaton has already rejected.
         def step(state: int | None) -> Iterable[tuple[Chars, int | None]]:
             edges = () if state is None else self.edges[state]
             return [*edges, (ANY - leaving(edges), None)]
@@ -57,8 +64,12 @@ class Automaton:
             state = next((target for chars, target in self.edges[state] if chars.has(point)), None)
         return state in self.accepting
 
+    def breadth(self) -> int:
+        """How many states admit most small letters. The mask of each takes a pass over the vocabulary."""
+        return sum(1 for row in self.edges if (leaving(row) & _LETTERS).size() > 16)
+
     def shortest(self) -> int:
-        """The length of the shortest text, if there is any."""
+        """The length of the shortest text. The automaton must admit at least one."""
         seen, frontier, length = {0}, {0}, 0
         while self.accepting.isdisjoint(frontier):
             frontier = {target for state in frontier for _, target in self.edges[state]} - seen
@@ -67,7 +78,7 @@ class Automaton:
         return length
 
     def within(self, least: int, most: int | None) -> "Automaton":
-        """The texts of these lengths."""
+        """The texts of `least` to `most` characters. Without `most`, states count only up to `least`."""
         if not self or (least == 0 and most is None):
             return self
 
@@ -127,6 +138,7 @@ def avoiding(words: Iterable[str], alphabet: Chars) -> Automaton:
 
 
 def _continuations(texts: Iterable[str]) -> dict[str, set[str]]:
+    """For each prefix of a text, the characters that may come next."""
     following = defaultdict(set)
     for text in texts:
         for cut, character in enumerate(text):
@@ -137,7 +149,7 @@ def _continuations(texts: Iterable[str]) -> dict[str, set[str]]:
 def explore(
     start: State, step: Callable[[State], Iterable[tuple[Chars, State]]], accepts: Callable[[State], bool]
 ) -> Automaton:
-    """The automaton of all that `step` reaches. The sets on a state's edges must not overlap."""
+    """The minimal automaton of the states that `step` reaches. A state's edges must share no character."""
     numbers, states = {start: 0}, [start]
     incoming: list[list[tuple[Chars, int]]] = [[]]
     for source, state in enumerate(states):
@@ -158,6 +170,7 @@ def explore(
 
 
 def _minimal(incoming: list[list[tuple[Chars, int]]], accepting: set[int]) -> Automaton:
+    """Drop the states that cannot reach an accepting one, and merge each block of equivalent states."""
     live, pending = set(accepting), list(accepting)
     while pending:
         sources = {source for _, source in incoming[pending.pop()]} - live
@@ -184,7 +197,7 @@ def _minimal(incoming: list[list[tuple[Chars, int]]], accepting: set[int]) -> Au
 
 
 def _equivalence(incoming: list[list[tuple[Chars, int]]], blocks: list[set[int]]) -> dict[int, int]:
-    """Hopcroft's refinement: states part when different characters take them into some block."""
+    """Each state's block, by Hopcroft's method: split states that enter a block on different characters."""
     block_of = {state: number for number, block in enumerate(blocks) for state in block}
     splitters = list(range(len(blocks)))
     while splitters:
@@ -198,7 +211,7 @@ def _equivalence(incoming: list[list[tuple[Chars, int]]], blocks: list[set[int]]
         for number, groups in touched.items():
             for group in groups.values():
                 blocks[number] -= group
-            # The largest part keeps the number, and with it any turn as a splitter that is still due.
+            # The largest part keeps the block's number, so only the smaller parts need to become splitters.
             *parts, blocks[number] = sorted(filter(None, [blocks[number], *groups.values()]), key=len)
             for part in parts:
                 block_of.update(dict.fromkeys(part, len(blocks)))

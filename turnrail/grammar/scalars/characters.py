@@ -1,5 +1,6 @@
 """Sets of code points, and the named classes of the two regex dialects that a value must satisfy."""
 
+import operator
 import re
 from bisect import bisect_right
 from collections import defaultdict
@@ -9,11 +10,11 @@ from functools import cache, lru_cache
 import numpy as np
 import regex
 
-LIMIT = 0x110000
+LIMIT = 0x110000  # One past the last code point.
 
 
 class Chars(tuple[int, ...]):
-    """The sorted points at which membership flips. As a tuple it hashes quickly, so operations are cached."""
+    """The points where membership flips: `[a-z]` is (97, 123). A tuple hashes quickly, which suits caches."""
 
     __slots__ = ()
 
@@ -48,21 +49,15 @@ class Chars(tuple[int, ...]):
         return Chars(point + distance for point in self)
 
     def __or__(self, other: "Chars") -> "Chars":
-        return _combine(self, other, _either) if self and other else self or other
+        if not self or not other:
+            return self or other
+        return _combine(self, other, operator.or_)
 
     def __and__(self, other: "Chars") -> "Chars":
-        return _combine(self, other, _both)
+        return _combine(self, other, operator.and_)
 
     def __sub__(self, other: "Chars") -> "Chars":
         return _combine(self, other, _only_first)
-
-
-def _either(first: bool, second: bool) -> bool:
-    return first or second
-
-
-def _both(first: bool, second: bool) -> bool:
-    return first and second
 
 
 def _only_first(first: bool, second: bool) -> bool:
@@ -73,7 +68,8 @@ def _only_first(first: bool, second: bool) -> bool:
 def _combine(first: Chars, second: Chars, keep: Callable[[bool, bool], bool]) -> Chars:
     points: list[int] = []
     for point in sorted({*first, *second}):
-        if keep(first.has(point), second.has(point)) != len(points) % 2:
+        inside = len(points) % 2 == 1
+        if keep(first.has(point), second.has(point)) != inside:
             points.append(point)
     return Chars(points)
 
@@ -95,31 +91,31 @@ def _every_character() -> str:
     return np.arange(LIMIT, dtype="<u4").tobytes().decode("utf-32-le", "surrogatepass")
 
 
-def _runs(pattern: re.Pattern[str] | regex.Pattern[str], end: int = LIMIT) -> Chars:
+def _matched_by(pattern: re.Pattern[str] | regex.Pattern[str], end: int = LIMIT) -> Chars:
     runs = pattern.finditer(_every_character(), 0, end)
     return Chars(point for run in runs for point in run.span()) & ANY
 
 
 @cache
 def shorthand(letter: str) -> tuple[Chars, Chars]:
-    r"""`\d`, `\w`, `\s` or a capital's complement: in ECMA-262 and in Python."""
+    r"""The characters of `\d`, `\w`, `\s`, `\D`, `\W` or `\S`: first in ECMA-262, then in Python."""
     if letter.isupper():
         ecma, python = shorthand(letter.lower())
         return ANY - ecma, ANY - python
-    return _runs(re.compile(_ECMA[letter] + "+"), 0x10000), _runs(re.compile(rf"\{letter}+"))
+    return _matched_by(re.compile(_ECMA[letter] + "+"), 0x10000), _matched_by(re.compile(rf"\{letter}+"))
 
 
 @lru_cache(maxsize=256)
 def unicode_property(name: str) -> Chars | None:
     try:
-        return _runs(regex.compile(rf"\p{{{name}}}+"))
+        return _matched_by(regex.compile(rf"\p{{{name}}}+"))
     except regex.error:
         return None
 
 
 @cache
 def _other_cases() -> tuple[dict[int, set[str]], dict[int, set[str]]]:
-    """By code point: plain pairs of a capital and a small letter, and the wider groups of Python."""
+    """The cases of each letter: as a plain pair for ECMA-262, and as Python's wider group (s, S and ſ)."""
     pairs: dict[int, set[str]] = {}
     groups: dict[int, set[str]] = {}
     by_capital: dict[str, set[str]] = defaultdict(set)
@@ -135,8 +131,9 @@ def _other_cases() -> tuple[dict[int, set[str]], dict[int, set[str]]]:
 
 @lru_cache(maxsize=1024)
 def any_case(chars: Chars, *, python: bool) -> Chars:
-    others = _other_cases()[python]
+    pairs, groups = _other_cases()
+    others = groups if python else pairs
     points: Iterable[int] = filter(chars.has, others)
-    if chars.size() < len(others):
+    if chars.size() < len(others):  # Go through whichever of the two is smaller.
         points = (point for first, last in chars.ranges() for point in range(first, last + 1))
     return chars | Chars.of(other for point in points for other in others.get(point, ()))

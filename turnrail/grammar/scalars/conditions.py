@@ -1,23 +1,20 @@
-"""The set of strings that meet some limits, or the tightest set around it that is cheap to enforce."""
+r"""The set of strings that meet some limits, or the tightest set around it that is cheap to enforce.
+
+Each limit is a condition, and their automata are intersected. `^(?=.*\d)[a-z\d]+$` is two conditions, since
+its lookahead is a pattern of its own. Together they have two states: before and after the first digit. A
+`max_length` of 8 makes that 16 states. One of 5,000 would take too many, so it is left to the final check.
+"""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import takewhile
 
 from cachetools import LRUCache
 
 from turnrail.chat import TextGrammar
-from turnrail.grammar.scalars.automaton import (
-    ANYTHING,
-    NOTHING,
-    Automaton,
-    TooLarge,
-    any_run_of,
-    leaving,
-    none_of,
-)
-from turnrail.grammar.scalars.characters import Chars
+from turnrail.grammar.scalars.automaton import ANYTHING, NOTHING, Automaton, TooLarge, any_run_of, none_of
 from turnrail.grammar.scalars.context_free import language
 from turnrail.grammar.scalars.determinize import Dialect, determinize, in_both, in_either, python
 from turnrail.grammar.scalars.effort import remembered
@@ -25,7 +22,6 @@ from turnrail.grammar.scalars.expression import END, START, Capture, Class, Look
 from turnrail.grammar.scalars.formats import FORMATS
 from turnrail.grammar.scalars.patterns import parse_pattern
 
-_LETTERS = Chars.between(ord("a"), ord("z"))
 _ENDLESS = 1 << 32  # No reply is this long.
 
 
@@ -44,7 +40,7 @@ class StringLimits:
 
 @dataclass(frozen=True, slots=True)
 class Strings:
-    """What an automaton admits, within lengths that it does not count itself."""
+    """The texts of an automaton that have `least` to `most` characters. The automaton does not count them."""
 
     automaton: Automaton
     exact: bool = True
@@ -53,16 +49,11 @@ class Strings:
 
 
 Condition = Callable[[bool], Strings]
-"""Gives its strings exactly or, if asked, loosely. It may raise `TooLarge`."""
-
-
-def breadth(automaton: Automaton) -> int:
-    """How many states admit most words. The mask of each takes a pass over the whole vocabulary."""
-    return sum((leaving(row) & _LETTERS).size() > 16 for row in automaton.edges)
+"""Builds the strings that meet one limit or, given True, a cheaper superset. It may raise `TooLarge`."""
 
 
 def strings_within(limits: StringLimits, max_breadth: int) -> Strings:
-    """Lengths are left to count only beside an automaton of one state."""
+    """An automaton of one state leaves its lengths to the caller. Any other counts them in its states."""
     found = Strings(ANYTHING, least=limits.min_length, most=limits.max_length)
     for condition in _conditions(limits):
         found = _narrowed(found, condition, max_breadth)
@@ -73,20 +64,24 @@ def strings_within(limits: StringLimits, max_breadth: int) -> Strings:
         most = None
     if len(automaton.edges) == 1 and automaton.edges[0]:
         return replace(found, most=most)
-    least *= least > automaton.shortest()
-    for lengths in dict.fromkeys([(least, most), (least, None)]):
+    if least <= automaton.shortest():
+        least = 0  # Every text is long enough, so counting up to the minimum would only add states.
+    # Where the maximum takes too many states, the minimum alone may still fit.
+    for enforced_most in [None] if most is None else [most, None]:
         with suppress(TooLarge):
-            if breadth(counted := automaton.within(*lengths)) <= max_breadth:
-                return Strings(counted, found.exact and lengths == (least, most))
+            counted = automaton.within(least, enforced_most)
+            if counted.breadth() <= max_breadth:
+                return Strings(counted, found.exact and enforced_most == most)
     return Strings(automaton, exact=False)
 
 
 def _narrowed(strings: Strings, condition: Condition, max_breadth: int) -> Strings:
+    """Add a condition exactly if that is cheap enough, or else loosely, or else not at all."""
     for loose in False, True:
         with suppress(TooLarge):
             more = condition(loose)
             automaton = strings.automaton & more.automaton
-            if breadth(automaton) <= max_breadth:
+            if automaton.breadth() <= max_breadth:
                 most = min((most for most in (strings.most, more.most) if most is not None), default=None)
                 return Strings(automaton, strings.exact and more.exact, max(strings.least, more.least), most)
     return replace(strings, exact=False)
@@ -126,26 +121,20 @@ def _flat(node: Node) -> list[Node]:
 
 
 def _conjuncts(node: Node) -> Iterator[tuple[Node, bool]]:
-    """A lookahead at the very start is one more pattern that must match, or must not."""
-    parts, looks = _flat(node), []
-    anchored = False
-    while parts:
-        if parts[0] == START:
-            anchored = True
-        elif isinstance(parts[0], Look) and not parts[0].behind:
-            looks.append(parts[0])
-        else:
-            break
-        del parts[0]
-    if not anchored or not looks:
+    """Patterns, and whether each must match or must not. A lookahead beside the leading `^` is one more."""
+    parts = _flat(node)
+    leading = list(takewhile(lambda at: at == START or (isinstance(at, Look) and not at.behind), parts))
+    looks = [part for part in leading if isinstance(part, Look)]
+    if START not in leading or not looks:
         yield node, True
         return
-    yield Sequence((START, *parts)), True
+    yield Sequence((START, *parts[len(leading) :])), True
     for look in looks:
         yield Sequence((START, look.item)), not look.negated
 
 
 def _matching(node: Node, dialect: Dialect, loose: bool) -> Strings:
+    """A pattern such as `^[a-z]{3,500}$` takes one state and two lengths. Any other is determinized."""
     parts = _flat(node)
     inner = [part for part in parts if part not in (START, END)]
     if len(inner) == 1 and isinstance(run := inner[0], Repeat):
@@ -153,23 +142,22 @@ def _matching(node: Node, dialect: Dialect, loose: bool) -> Strings:
         match _flat(run.item):
             case [Class() as one] if (before, after) == ({START}, {END}):
                 return Strings(any_run_of(dialect(one)), least=run.least, most=run.most)
-    return Strings(*_searching(node, dialect, loose))
-
-
-def _not_matching(node: Node, loose: bool) -> Strings:
-    automaton, exact = _searching(node, in_either, False)
-    return Strings(~automaton) if exact else Strings(ANYTHING, exact=False)
-
-
-def _searching(node: Node, dialect: Dialect, loose: bool) -> tuple[Automaton, bool]:
-    if found := _attempt(node, dialect, loose):
+    if found := _searching(node, dialect, loose):
         return found
     raise TooLarge
 
 
+def _not_matching(node: Node, loose: bool) -> Strings:
+    """The complement of a superset would reject valid texts, so the pattern is never loosened."""
+    found = _searching(node, in_either, False)
+    if found is None:
+        raise TooLarge
+    return Strings(~found.automaton) if found.exact else Strings(ANYTHING, exact=False)
+
+
 @remembered(LRUCache(256))
-def _attempt(node: Node, dialect: Dialect, loose: bool) -> tuple[Automaton, bool] | None:
-    """Failures cost the most, so they are remembered too."""
+def _searching(node: Node, dialect: Dialect, loose: bool) -> Strings | None:
+    """None if the automaton is too large. Such failures cost the most, so they must be cached too."""
     with suppress(TooLarge):
-        return determinize(node, dialect, search=True, loose=loose)
+        return Strings(*determinize(node, dialect, search=True, loose=loose))
     return None

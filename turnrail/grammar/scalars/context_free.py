@@ -46,18 +46,19 @@ class Language:
         self._recursive = _recursive(self._rules)
         _check_productive(self._rules)
         self.automaton, self.exact = self._approximation()
-        """It admits all of the language and, if it is exact, no more."""
+        """The automaton admits all of the language and, if it is exact, no more."""
 
     def _approximation(self) -> tuple[Automaton, bool]:
-        for loose, merged in (False, self._recursive), (True, self._recursive), (True, self._rules):
+        # Each attempt is smaller and looser. The last builds every rule once, as if all were recursive.
+        for loose, once in (False, self._recursive), (True, self._recursive), (True, self._rules):
             with suppress(TooLarge):
                 return determinize(
-                    _START, python, search=False, loose=loose, rules=self._rules, recursive=merged
+                    _START, python, search=False, loose=loose, rules=self._rules, recursive=once
                 )
         return ANYTHING, False
 
     def write(self, rules: Rules, *, quoted: bool) -> str:
-        """The exact language, without quotes around it."""
+        """Add rules for the exact language. `quoted` escapes the text for JSON, but writes no quotes."""
         stem, deadline = f"lark_{self._name}_{int(quoted)}", thread_time() + _SECONDS
         names = {name: f"{stem}_{number}" for number, name in enumerate(self._rules)}
         called: list[str] = []
@@ -83,7 +84,7 @@ class Language:
             return repeated(parts[0], node.least, node.most)
 
         start = expression(_START)
-        for name in called:
+        for name in called:  # The list grows as rules call others.
             rules.define(names[name], expression(self._rules[name]))
         return start
 
@@ -143,7 +144,8 @@ def _check_productive(rules: dict[str, Node]) -> None:
             return node.name in productive
         if isinstance(node, Repeat) and node.least == 0:
             return True
-        return (any if isinstance(node, Choice) else all)(map(can_match, children(node)))
+        parts = map(can_match, children(node))
+        return any(parts) if isinstance(node, Choice) else all(parts)
 
     while found := {name for name, node in rules.items() if name not in productive and can_match(node)}:
         productive |= found

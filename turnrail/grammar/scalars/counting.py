@@ -1,9 +1,12 @@
 """Counting the characters of a string, for lengths that are too long to give each position a state.
 
-A state costs a pass over the vocabulary, and xgrammar's own counters cost far more. Here one rule reads every
-character, and rules that read nothing count its calls in base 16. A lookahead tells xgrammar what may follow
-that character, so that one cached mask serves every position. It must promise no more than is true, so it
-shortens as the limit nears, and the last few positions do get states.
+A state costs a pass over the vocabulary, and xgrammar's own counters cost far more. Here one rule, `step`,
+reads every character, and others count its calls in base 16. "At most 50" is 2 blocks of 16 steps, 2 steps,
+and 16 last positions that do get states. With `end` for the quote, and `few` for up to 15 steps and `end`:
+    few | block (few | block (end | step (end | step last_positions)))
+
+A lookahead tells xgrammar what may follow a step, so that one cached mask serves every position. It must
+promise no more characters than the limit allows, so the steps near the limit have a shorter lookahead.
 """
 
 from turnrail.grammar.ebnf import EMPTY, Rules, literal, sequence
@@ -24,20 +27,23 @@ def counted(
 ) -> str:
     """From `least` to `most` steps of `text`, with the closing quote if there is one.
 
-    `text` accepts in every state. A step is a way from its first state back to it: one character, unless it
-    begins like a forbidden word. `ending` takes over for the last positions, so it must have few states.
+    `text` accepts in every state. A step leads from its first state back there: one character, or a detour
+    through the start of a forbidden word. `ending` reads the last positions, so it must have few states.
     """
     counter = _Counter(rules, text, quoted)
     if most is None:
-        rest = _rule(rules, _body(rules, text, counter.closer))
+        rest = rules.add("text", _body(rules, text, counter.closer))
         return sequence(counter.exactly(counter.step(None), least), rest)
     end = max(most - LAST_POSITIONS, 0)
     expression = as_rules(rules, ending.within(max(least - end, 0), most - end), counter.closer)
+    # Working backwards: the stretch where a token could pass the limit, then the stretch where none can.
     for reach, start in (LAST_POSITIONS, max(most - LONGEST_TOKEN, 0)), (None, 0):
         if start < end:
-            step, split_at = counter.step(reach), min(max(least, start), end)
-            optional = counter.up_to(step, end - split_at, expression)
-            expression, end = sequence(counter.exactly(step, split_at - start), optional), start
+            step = counter.step(reach)
+            required = min(max(least, start), end) - start
+            optional = counter.up_to(step, end - start - required, expression)
+            expression = sequence(counter.exactly(step, required), optional)
+            end = start
     return expression
 
 
@@ -50,28 +56,30 @@ class _Counter:
         self._detour = _detours(text, finished=True)
         self._stop = self.closer
         if unfinished := _detours(text, finished=False):
-            ending = _rule(rules, _body(rules, unfinished, self.closer))
+            ending = rules.add("text", _body(rules, unfinished, self.closer))
             self._stop = rules.add("stop", f"{self.closer} | {ending}")
-        # Any other character that may come ends the lookahead, which leaves the token to the parser. It must
-        # be one byte or else be allowed, since a token that stops part of the way through it is admitted.
-        following = split(leaving(text.edges[0]))[0] | (Chars.of('"\\') if quoted else ASCII)
-        self._special = following - self._plain or Chars.of("\0")
+        # The lookahead ends at the first character that is not plain, and the parser judges the rest.
+        # That character must be one byte long or be allowed, since a token that stops inside it is admitted.
+        allowed, _ = split(leaving(text.edges[0]))
+        one_byte = Chars.of('"\\') if quoted else ASCII
+        self._lookahead_end = (allowed | one_byte) - self._plain
+        if not self._lookahead_end:
+            self._lookahead_end = Chars.of("\0")  # Every character is plain, but a class cannot be empty.
 
     def step(self, reach: int | None) -> str:
-        """One step, after which at least `reach` more are allowed, or more than any token holds."""
+        """One step, after which `reach` more are sure to be allowed. None means more than any token holds."""
         ways = spellings(self._rules, self._single - self._plain)
-        bodies = [_body(self._rules, self._detour)] if self._detour else []
+        detours = [_body(self._rules, self._detour)] if self._detour else []
         if not self._plain:
-            return self._rules.add(
-                "step", " | ".join([*ways, *(_rule(self._rules, body) for body in bodies)])
-            )
-        plain, special = regex_class(self._plain), regex_class(self._special)
-        ahead = f"({special}|{plain}" * reach + ")" * reach if reach else f"{plain}*{special}"
+            ways += [self._rules.add("text", body) for body in detours]
+            return self._rules.add("step", " | ".join(ways))
+        plain, end = regex_class(self._plain), regex_class(self._lookahead_end)
+        ahead = f"({end}|{plain}" * reach + ")" * reach if reach else f"{plain}*{end}"
         lookahead = regex_rule(self._rules, "ahead", ahead)
-        for body in f"Regex({literal(plain)})", *bodies:
+        for body in f"Regex({literal(plain)})", *detours:
             read = self._rules.add("read", f"{body} (= {lookahead})")
-            # xgrammar trusts the lookahead of a rule that is called in one place, and not last there.
-            ways.append(self._rules.add("once", f"{read} {self._rules.add('nothing', EMPTY)}"))
+            # xgrammar trusts a rule's lookahead only if the rule has one caller, where something follows it.
+            ways.append(self._rules.apart("once", read))
         return self._rules.add("step", " | ".join(ways))
 
     def exactly(self, step: str, count: int) -> str:
@@ -84,7 +92,7 @@ class _Counter:
 
     def up_to(self, step: str, count: int, then: str) -> str:
         """Fewer than `count` steps and the end, or `count` steps and `then`."""
-        fewer = self._stop
+        fewer = self._stop  # Fewer characters than one `step` holds, and the end. Both grow with each digit.
         while count:
             count, digit = divmod(count, _BASE)
             then = self._chain(fewer, step, digit, then)
@@ -102,10 +110,10 @@ class _Counter:
 
 
 def _detours(text: Automaton, *, finished: bool) -> Automaton:
-    """The texts that leave the first state and either end on coming back, or do not come back."""
+    """The texts that leave the first state. A finished one ends on coming back, and the others never do."""
 
     def step(state: int | None) -> list[tuple[Chars, int | None]]:
-        if state is None:
+        if state is None:  # Nothing has been read, whereas state 0 means that the text has come back.
             return [(chars, target) for chars, target in text.edges[0] if target != 0]
         return list(text.edges[state]) if state else []
 
@@ -118,7 +126,3 @@ def _body(rules: Rules, automaton: Automaton, closer: str = EMPTY) -> str:
     except TooLarge:
         return as_rules(rules, automaton, closer)
     return f"Regex({literal(source)})"
-
-
-def _rule(rules: Rules, body: str) -> str:
-    return rules.add("text", body)

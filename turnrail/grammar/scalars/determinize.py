@@ -1,4 +1,9 @@
-"""From an expression to an automaton, within a budget of work."""
+"""From an expression to an automaton, within a budget of work.
+
+`ab|ac` first becomes a graph with a position for each of its four letters. A state is the set of positions
+that may be read next, so the start holds both `a`s, and the state after it holds `b` and `c`. The result is:
+    0: a -> 1      1: [bc] -> 2      2: accepts
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Mapping
@@ -24,15 +29,15 @@ from turnrail.grammar.scalars.expression import (
 )
 
 _MAX_POSITIONS = 12_000
-_MAX_WORK = 250_000
-_MAX_DEPTH = 200
-"""Nodes within nodes. It is well short of Python's limit, which depends on how deep the caller stands."""
-_LOOSE_COUNT = 4
+_MAX_WORK = 250_000  # In the units of `effort`.
+_MAX_DEPTH = 200  # Nested nodes. Python's own limit would vary with the depth of the caller's stack.
+_SMALL_COUNT = 4
 
 _ANY_TEXT = Repeat(one_of(ANY), 0, None)
 _NEWLINE = Chars.of("\n")
 
 Dialect = Callable[[Class], Chars]
+_State = tuple[frozenset[int], bool]  # The positions that may come next, and whether nothing has been read.
 
 
 def ecma(found: Class) -> Chars:
@@ -62,10 +67,10 @@ def determinize(
     rules: Mapping[str, Node] = {},
     recursive: Container[str] = (),
 ) -> tuple[Automaton, bool]:
-    """The texts that match, and whether it admits only those.
+    """An automaton that admits every matching text, and whether it admits only those.
 
-    It ignores assertions other than anchors, takes any text for a backreference, and forgets who called a
-    `recursive` rule. With `loose` it also forgets large counts.
+    It admits more where it ignores an assertion other than an anchor, takes any text for a backreference, or
+    lets a `recursive` rule return to any of its callers. With `loose` it also ignores large counts.
     """
     graph = _Graph(dialect, loose, rules, recursive)
     return graph.automaton(Sequence((_ANY_TEXT, node)) if search else node, search), graph.exact
@@ -84,15 +89,14 @@ class _Graph:
         self._recursive = recursive
         self._labels: list[Chars | Anchor | None] = []
         self._targets: list[list[int]] = []
-        self._calls: dict[str, tuple[int, int]] = {}
+        self._calls: dict[str, tuple[int, int]] = {}  # The entry and the exit of each recursive rule.
         self._unbuilt: list[str] = []
-        self._twins: dict[int, tuple[int, int]] = {}
-        """Copies of one position within a counted repeat share a value. The last built is the first read."""
+        self._copy_of: dict[int, tuple[int, int]] = {}
+        """For a position in a counted repeat: which repeat, and where in its item. All copies share that."""
         self._work = 0
         self._depth = 0
         self._final = self._add(None)
-        self._matched = self._add(ANY)
-        """After a search has succeeded."""
+        self._matched = self._add(ANY)  # Reads the rest of the text once a search has succeeded.
         self._targets[self._matched] += self._matched, self._final
 
     def automaton(self, node: Node, search: bool) -> Automaton:
@@ -151,24 +155,25 @@ class _Graph:
 
     def _repeat(self, node: Repeat, then: int) -> int:
         least, most = node.least, node.most
-        if self._loose and max(least, most or 0) > _LOOSE_COUNT:
-            least, most, self.exact = min(least, _LOOSE_COUNT), None, False
+        if self._loose and max(least, most or 0) > _SMALL_COUNT:
+            least, most = min(least, _SMALL_COUNT), None
+            self.exact = False
+        # Copies are built from last to first. Both branches include one required copy, if there is any.
         if most is None:
             loop = self._add(None, then)
             body = self._build(node.item, loop)
             self._targets[loop].append(body)
-            entry, least = (body, least - 1) if least else (loop, 0)
+            entry = body if least else loop
         else:
-            entry, family = then, len(self._labels)
+            entry, repeat_id = then, len(self._labels)
             for copy in range(most, max(least, 1) - 1, -1):
                 first = len(self._labels)
                 entry = self._build(node.item, entry)
-                if most - least > _LOOSE_COUNT:
-                    self._twins |= {at: (family, at - first) for at in range(first, len(self._labels))}
+                if most - least > _SMALL_COUNT:
+                    self._copy_of |= {at: (repeat_id, at - first) for at in range(first, len(self._labels))}
                 if copy > least:
                     entry = self._add(None, entry, then)
-            least -= 1
-        for _ in range(least):
+        for _ in range(least - 1):
             entry = self._build(node.item, entry)
         return entry
 
@@ -179,6 +184,7 @@ class _Graph:
             raise TooLarge
 
     def _closure(self, positions: Iterable[int], anchors: tuple[Anchor, ...] = ()) -> frozenset[int]:
+        """Where these positions lead without reading a character, given the `anchors` that hold here."""
         labels, targets = self._labels, self._targets
         seen, kept = set(positions), []
         pending = list(seen)
@@ -195,9 +201,11 @@ class _Graph:
         self._spend(len(seen))
         if self._matched in seen:
             kept = [self._matched]
-        if self._twins:
-            # An earlier copy can do all that a later one can, which keeps `(\w+\s?){1,50}` linear.
-            kept = list({self._twins.get(position, position): position for position in sorted(kept)}.values())
+        if self._copy_of:
+            # The earliest copy, which has the highest number, can do all that a later one can. Keeping it
+            # alone makes the states of `(\w+\s?){1,50}` linear in the count.
+            earliest = {self._copy_of.get(position, position): position for position in sorted(kept)}
+            kept = list(earliest.values())
         return frozenset([*kept, self._final] if self._final in seen else kept)
 
     def _at_end(self, positions: frozenset[int], at_start: bool) -> frozenset[int]:
@@ -210,14 +218,12 @@ class _Graph:
                 moves[label] += self._targets[position]
         return moves
 
-    def _step(
-        self, state: tuple[frozenset[int], bool]
-    ) -> Iterable[tuple[Chars, tuple[frozenset[int], bool]]]:
+    def _step(self, state: _State) -> Iterable[tuple[Chars, _State]]:
         moves = self._moves(state[0])
         if self._dialect is in_either and self._ends_after_newline(*state):
             moves[_NEWLINE].append(self._final)
         sets = tuple(sorted(moves))
-        self._spend(len(sets) ** 2 + sum(map(len, sets)) // 16)
+        self._spend(len(sets) ** 2 + sum(map(len, sets)) // 16)  # An estimate of the work in `_partition`.
         for chars, members in _partition(sets):
             yield chars, (self._closure(target for member in members for target in moves[member]), False)
 
@@ -229,13 +235,13 @@ class _Graph:
 
 @lru_cache(maxsize=512)
 def _partition(sets: tuple[Chars, ...]) -> list[tuple[Chars, frozenset[Chars]]]:
-    """The characters of the sets, grouped by the sets that hold them."""
+    """The characters, grouped by the sets that hold them: `[a-c]` and `[b-d]` give a, [bc] and d."""
     flips = defaultdict(list)
     for index, chars in enumerate(sets):
         for point in chars:
             flips[point].append(index)
     spans: dict[int, list[int]] = defaultdict(list)
-    holders = 0
+    holders = 0  # One bit for each set that holds the current point.
     for point, following in pairwise(sorted(flips)):
         holders ^= sum(1 << index for index in flips[point])
         if holders:

@@ -28,7 +28,7 @@ def spend(units: int) -> None:
 
 
 def spent() -> int:
-    """By this thread so far. Only differences mean anything."""
+    """The units that this thread has spent so far. Only the difference of two readings means anything."""
     return _meter.units
 
 
@@ -42,7 +42,8 @@ def remembered(
         def with_cost(*arguments: _Arguments.args, **options: _Arguments.kwargs) -> tuple[_Result, int]:
             before = _meter.units
             result = build(*arguments, **options)
-            cost, _meter.units = _meter.units - before, before
+            cost = _meter.units - before
+            _meter.units = before  # `charged` spends the cost, on this call as on every later one.
             return result, cost
 
         @wraps(build)

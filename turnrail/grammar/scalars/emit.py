@@ -1,7 +1,10 @@
 """From an automaton to EBNF, in the shapes for which xgrammar fills masks fastest.
 
 xgrammar keeps a mask for each state of each rule, and parses again, at every step, any token that runs past
-the end of its rule. So a string's rules end only where the string does.
+the end of its rule. So a string's rules end only where the string does. For the automaton of `a[bc]*de`,
+`as_regex` gives `a([b-c])*de`, and `as_rules` gives:
+    state_0 ::= "a" state_1
+    state_1 ::= [b-c] state_1 | "d" "e"
 """
 
 from collections import Counter
@@ -12,9 +15,9 @@ from turnrail.grammar.scalars.characters import Chars
 from turnrail.grammar.scalars.expression import Choice, Class, Node, Repeat, children
 from turnrail.grammar.scalars.spelling import ebnf_class, escape_regex, regex_choice, regex_class, split
 
-_MAX_REGEX = 32_000
-_LONGEST_RUN = 64
-_ENTRY, _EXIT, _BETWEEN = -1, -2, -3
+_MAX_REGEX = 32_000  # In characters.
+_LONGEST_RUN = 64  # Symbols in a row within one rule.
+_ENTRY, _EXIT, _BEFORE_HUB = -1, -2, -3  # States that `as_regex` adds to those of the automaton.
 
 _Paths = dict[int, dict[int, list[str]]]
 """By source and target, the alternative regexes that lead from one to the other."""
@@ -35,12 +38,11 @@ def spellings(rules: Rules, symbols: Chars) -> list[str]:
 
 
 def as_rules(rules: Rules, automaton: Automaton, closer: str = EMPTY) -> str:
-    """A right-recursive rule for each state that is more than a link in a chain."""
+    """A right-recursive rule for each state, but a state with one way in and one way out is inlined."""
     stem = f"state_{digest(repr(automaton.edges) + repr(sorted(automaton.accepting)) + closer)}"
-    entries = Counter([0, 0, *(target for row in automaton.edges for _, target in row)])
-    written = {
-        chars: spellings(rules, chars) for chars in {chars for row in automaton.edges for chars, _ in row}
-    }
+    entries = _entries(automaton)
+    labels = {chars for row in automaton.edges for chars, _ in row}
+    written = {chars: spellings(rules, chars) for chars in labels}
     named, pending = {0}, [0]
 
     def onward(state: int) -> str:
@@ -91,15 +93,16 @@ def _plain(chars: Chars) -> str:
 
 
 def as_regex(automaton: Automaton) -> str:
-    """One regex, by eliminating states. It suits an automaton that keeps coming back to one state.
+    """One regex, by eliminating states. It suits an automaton that keeps coming back to one state, its hub.
 
     xgrammar shares the masks of a regex between grammars, but not those of rules that call each other.
     """
-    paths = _paths(automaton)
+    entries = _entries(automaton)
+    hub = max(entries, key=entries.__getitem__, default=0)
+    paths = _paths(automaton, hub)
     remaining = set(paths) - {_ENTRY}
-    hub = _hub(automaton)
     while remaining:
-        state = min(sorted(remaining - {hub}) or remaining, key=lambda state: _growth(paths, state))
+        state = min(sorted(remaining - {hub}), key=lambda state: _growth(paths, state), default=hub)
         remaining.remove(state)
         onward = paths.pop(state)
         loop = f"({'|'.join(onward.pop(state))})*" if state in onward else ""
@@ -117,22 +120,21 @@ def _joined(heads: list[str], loop: str, tails: list[str]) -> list[str]:
         return [regex_choice(heads) + loop + regex_choice(tails)]
     # An empty alternative can trip xgrammar at the end of a regex, except straight after a star.
     rest = [tail for tail in tails if tail]
-    return [*([regex_choice(heads) + regex_choice(rest)] if rest else []), *(heads if "" in tails else [])]
+    joined = [regex_choice(heads) + regex_choice(rest)] if rest else []
+    return joined + heads if "" in tails else joined
 
 
 def _length(alternatives: list[str]) -> int:
     return sum(map(len, alternatives))
 
 
-def _hub(automaton: Automaton) -> int:
-    targets = Counter(target for row in automaton.edges for _, target in row)
-    return max(targets, key=targets.__getitem__, default=0)
+def _entries(automaton: Automaton) -> Counter[int]:
+    return Counter(target for row in automaton.edges for _, target in row)
 
 
-def _paths(automaton: Automaton) -> _Paths:
+def _paths(automaton: Automaton, hub: int) -> _Paths:
     rows = {state: {target: chars for chars, target in row} for state, row in enumerate(automaton.edges)}
     ends = set(automaton.accepting)
-    hub = _hub(automaton)
     # Most symbols lead to the hub from anywhere. Writing them once keeps Unicode and escapes out of the rest.
     near = {state for state in ends - {hub} if hub in rows[state]}
     if near:
@@ -141,14 +143,14 @@ def _paths(automaton: Automaton) -> _Paths:
             shared &= rows[state][hub]
         for state in near:
             rows[state][hub] -= shared
-        rows[_BETWEEN] = {hub: shared}
-        ends = ends - near | {_BETWEEN}
+        rows[_BEFORE_HUB] = {hub: shared}
+        ends = (ends - near) | {_BEFORE_HUB}
     paths = {
         state: {target: [_symbol(chars)] for target, chars in row.items() if chars}
         for state, row in rows.items()
     }
     for state in near:
-        paths[state][_BETWEEN] = [""]
+        paths[state][_BEFORE_HUB] = [""]
     for state in ends:
         paths[state][_EXIT] = [""]
     return paths | {_ENTRY: {0: [""]}}
@@ -161,7 +163,7 @@ def _symbol(symbols: Chars) -> str:
 
 
 def _growth(paths: _Paths, state: int) -> int:
-    """How much longer the paths get in all when this state goes."""
+    """How many characters the paths gain in all if this state is eliminated."""
     heads = [_length(row[state]) for source, row in paths.items() if state in row and source != state]
     tails = [_length(path) for target, path in paths[state].items() if target != state]
     loop = _length(paths[state].get(state, []))

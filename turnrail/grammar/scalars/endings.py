@@ -1,17 +1,18 @@
 """Short texts that finish a patterned string, for closing a value that a limit has cut."""
 
+import json
 import string
 from collections import defaultdict
 
 from turnrail.grammar.scalars.automaton import Automaton
 from turnrail.grammar.scalars.characters import Chars
 
-_MOST = 8
-_READABLE = tuple(map(Chars.of, (string.ascii_lowercase, "123456789", string.printable[:95])))
+_MAX_ENDINGS = 8
+_PREFERRED = Chars.of(string.ascii_lowercase), Chars.of("123456789"), Chars.between(ord(" "), ord("~"))
 
 
-def endings(automaton: Automaton) -> list[str]:
-    """The shortest way to an end from the first state, and from the states in which a text can linger."""
+def endings(automaton: Automaton, *, quoted: bool) -> list[str]:
+    """The shortest way to an end, as it is written, from the first state and from each state with a loop."""
     incoming = defaultdict(list)
     for source, row in enumerate(automaton.edges):
         for chars, target in row:
@@ -24,8 +25,10 @@ def endings(automaton: Automaton) -> list[str]:
                 ways[source] = _example(chars) + ways[state]
                 reached.append(source)
     looping = [state for state, row in enumerate(automaton.edges) if any(to == state for _, to in row)]
-    return list(dict.fromkeys(ways[state] for state in (0, *looping) if ways.get(state)))[:_MOST]
+    texts = list(dict.fromkeys(ways[state] for state in (0, *looping) if ways.get(state)))[:_MAX_ENDINGS]
+    return [json.dumps(text, ensure_ascii=False)[1:-1] for text in texts] if quoted else texts
 
 
 def _example(chars: Chars) -> str:
-    return chr(next(filter(None, (chars & readable for readable in _READABLE)), chars)[0])
+    candidates = next((chars & preferred for preferred in _PREFERRED if chars & preferred), chars)
+    return chr(candidates[0])

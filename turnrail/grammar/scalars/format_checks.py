@@ -15,15 +15,15 @@ from turnrail.grammar.scalars.patterns import MAX_LENGTH, parse_pattern
 
 Check = Callable[[str], bool]
 
-_MAX_HOSTNAME, _MAX_LABEL = 253, 63
-_MAX_ADDRESS, _MAX_MAILBOX = 254, 64
+_MAX_HOSTNAME, _MAX_LABEL = 253, 63  # RFC 1035
+_MAX_ADDRESS, _MAX_MAILBOX = 254, 64  # RFC 5321
 _MAX_TEMPLATE = 8_192
 _MAX_WIDE_RANGES = 64
 
 # The group catches what only Python has. Other escapes and classes are matched so as to skip their insides.
 _REGEX_PIECE = re.compile(r"(?s)(\\[aAZUN]|\(\?P|\(\?[a-zA-Z]+\))|\\.|\[(?:[^\]\\]|\\.)*\]")
 
-# `re` warns of patterns such as `[[a]`. That is news of a model's text, not of this program.
+# `re` warns of patterns such as `[[a]`. Here they are a model's text, so the warning is of no use to anyone.
 warnings.filterwarnings("ignore", category=FutureWarning, module=re.escape(__name__))
 
 
@@ -80,23 +80,15 @@ def is_idn_hostname(text: str) -> bool:
 
 
 @parsed_by
-def is_named_email(text: str) -> object:
-    return validate_email(text)
-
-
-@parsed_by
 def is_email(text: str) -> object:
     """As pydantic's `EmailStr` judges it, with the standard's limit on the mailbox. No name is looked up."""
     fits = len(text) <= _MAX_ADDRESS and len(text.rpartition("@")[0]) <= _MAX_MAILBOX
     return fits and email_validator.validate_email(text, check_deliverability=False)
 
 
-@parsed_by
-def _is_python_regex(text: str) -> object:
-    return re.compile(text)
-
-
-_is_readable_regex = parsed_by(parse_pattern.__wrapped__)
+is_named_email = parsed_by(validate_email)
+_is_python_regex = parsed_by(re.compile)
+_is_readable_regex = parsed_by(parse_pattern.__wrapped__)  # Uncached: a model's text must evict no pattern.
 
 
 def _is_cheap_to_compile(text: str) -> bool:

@@ -28,7 +28,7 @@ class StringFormat:
     pattern: str
     """What the grammar admits, for the whole text."""
     check: Check | None = None
-    """What a small automaton cannot say."""
+    """The rest of the format, which a small automaton cannot express."""
     lenient: Check | None = None
     """The most lenient checker in common use."""
     standard: str | None = None
@@ -38,7 +38,7 @@ class StringFormat:
 _HEX = "[0-9a-fA-F]"
 
 _YEAR = "([1-9][0-9]{3}|0[1-9][0-9]{2}|00[1-9][0-9]|000[1-9])"
-_FOURS = "(0[48]|[2468][048]|[13579][26])"
+_FOURS = "(0[48]|[2468][048]|[13579][26])"  # The multiples of four from 04 to 96, for leap years.
 _DAY = "((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)"
 _DATE = f"({_YEAR}-{_DAY}|([0-9]{{2}}{_FOURS}|{_FOURS}00)-02-29)"
 _CLOCK = "([01][0-9]|2[0-3]):[0-5][0-9]"
@@ -134,7 +134,7 @@ def _versioned_uuid(version: int) -> StringFormat:
     return StringFormat(_uuid(str(version), "[89abAB]"), lenient=has_version)
 
 
-def _addresses(pattern: str, parse: Callable[[str], object]) -> StringFormat:
+def _parsed(pattern: str, parse: Callable[[str], object]) -> StringFormat:
     return StringFormat(pattern, parsed_by(parse), parsed_by(parse))
 
 
@@ -175,13 +175,13 @@ FORMATS = {
         checks.is_named_email,
     ),
     "ipvanyaddress": StringFormat(f"{_IPV4}|{_IPV6}", lenient=parsed_by(ip_address)),
-    "ipv4interface": _addresses(_IPV4_BLOCK, IPv4Interface),
-    "ipv6interface": _addresses(_IPV6_BLOCK, IPv6Interface),
-    "ipvanyinterface": _addresses(f"{_IPV4_BLOCK}|{_IPV6_BLOCK}", ip_interface),
-    "ipv4network": _addresses(_IPV4_BLOCK, IPv4Network),
-    "ipv6network": _addresses(_IPV6_BLOCK, IPv6Network),
-    "ipvanynetwork": _addresses(f"{_IPV4_BLOCK}|{_IPV6_BLOCK}", ip_network),
-    "multi-host-uri": _addresses(f"{_SCHEME}://[!-~{_BEYOND_ASCII}]+", MultiHostUrl),
+    "ipv4interface": _parsed(_IPV4_BLOCK, IPv4Interface),
+    "ipv6interface": _parsed(_IPV6_BLOCK, IPv6Interface),
+    "ipvanyinterface": _parsed(f"{_IPV4_BLOCK}|{_IPV6_BLOCK}", ip_interface),
+    "ipv4network": _parsed(_IPV4_BLOCK, IPv4Network),
+    "ipv6network": _parsed(_IPV6_BLOCK, IPv6Network),
+    "ipvanynetwork": _parsed(f"{_IPV4_BLOCK}|{_IPV6_BLOCK}", ip_network),
+    "multi-host-uri": _parsed(f"{_SCHEME}://[!-~{_BEYOND_ASCII}]+", MultiHostUrl),
     "base64": _base64("+/", padding=""),
     "base64url": _base64(r"_\-", padding="?"),
 }

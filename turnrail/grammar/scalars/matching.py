@@ -87,15 +87,15 @@ def format_verdict(name: str, text: str) -> Verdict:
     if name not in FORMATS:
         return True
     known = FORMATS[name]
-    if _fills(known.pattern, text) and (not known.check or known.check(text)):
+    if _matches_whole(known.pattern, text) and (not known.check or known.check(text)):
         return True
     # Checkers that end their regex in `$` let a last newline through.
-    if known.standard and _fills(known.standard, text.removesuffix("\n")):
+    if known.standard and _matches_whole(known.standard, text.removesuffix("\n")):
         return None
     return None if known.lenient and known.lenient(text) else False
 
 
-def _fills(pattern: str, text: str) -> bool:
+def _matches_whole(pattern: str, text: str) -> bool:
     return _matcher(pattern, ecma, whole=True).matches(text)
 
 
@@ -105,7 +105,7 @@ def grammar_matches(grammar: TextGrammar, text: str) -> bool:
     return _matcher(grammar.definition, python, whole=True, posix=True).matches(text)
 
 
-class _Matcher:
+class _PatternMatcher:
     """Backtracking is nearly always quickest. A pattern that makes it slow once moves to an automaton."""
 
     def __init__(self, node: Node, dialect: Dialect) -> None:
@@ -138,17 +138,20 @@ class _Matcher:
 
 
 @cached(LRUCache(5 * _MAX_UNROLLED, lambda matcher: 256 + matcher.size), lock=threading.Lock())
-def _matcher(source: str, dialect: Dialect, *, whole: bool, posix: bool = False) -> _Matcher:
+def _matcher(source: str, dialect: Dialect, *, whole: bool, posix: bool = False) -> _PatternMatcher:
+    # Passing `posix=False` would miss the entry that other callers left in the cache of `parse_pattern`.
     node = parse_pattern(source, posix=True) if posix else parse_pattern(source)
-    return _Matcher(Sequence((START, node, END)) if whole else node, dialect)
+    return _PatternMatcher(Sequence((START, node, END)) if whole else node, dialect)
 
 
 def _unrolled(node: Node, dialect: Dialect) -> int:
-    """The `regex` module copies a repeat's body for each time that it must match."""
+    """The compiled size: `regex` copies a repeat's body for each required match, and once for the rest."""
     if isinstance(node, Class):
         return 1 + len(dialect(node)) // 4
     size = sum(_unrolled(child, dialect) for child in children(node)) or 1
-    return size * (node.least + (node.most != node.least)) if isinstance(node, Repeat) else size
+    if isinstance(node, Repeat):
+        return size * (node.least if node.most == node.least else node.least + 1)
+    return size
 
 
 def _source(node: Node, dialect: Dialect) -> str:
@@ -160,11 +163,11 @@ def _source(node: Node, dialect: Dialect) -> str:
         case Choice():
             return f"(?:{'|'.join(inner)})"
         case Repeat(_, least, most, lazy):
-            return f"(?:{inner[0]}){{{least},{'' if most is None else most}}}{'?' * lazy}"
+            return f"(?:{inner[0]}){{{least},{'' if most is None else most}}}{'?' if lazy else ''}"
         case Capture():
             return f"({inner[0]})"
         case Look(_, behind, negated):
-            return f"(?{'<' * behind}{'!' if negated else '='}{inner[0]})"
+            return f"(?{'<' if behind else ''}{'!' if negated else '='}{inner[0]})"
         case Anchor(side):
             return r"\A" if side == "start" else r"\Z"
         case Boundary(source):

@@ -20,14 +20,15 @@ _ESCAPED = Chars.between(LIMIT, 2 * LIMIT)
 _USUALLY_PLAIN = (UNESCAPED & ASCII) - Chars.of("/\x7f")
 _SHORT_ESCAPES = dict(zip('"\\/\b\f\n\r\t', '"\\/bfnrt', strict=True))
 _BASIC_PLANE = Chars.between(0, 0xFFFF)
-_FIRST_OF_A_LENGTH = Chars.of("\u0800\U00010000")
+_FIRST_OF_A_LENGTH = Chars.of("\u0800\U00010000")  # The first characters of three and of four bytes in UTF-8.
 _MAX_ESCAPED_RANGES = 24
 
 
 def in_json(automaton: Automaton, forbidden: tuple[str, ...]) -> Automaton:
     """The same values, as the inside of a JSON string."""
+    # Escaping its first or last character is how a value can still hold a forbidden word.
     needless = _USUALLY_PLAIN - Chars.of(end for word in forbidden for end in (word[0], word[-1]))
-    # The slash of an escape must not begin a word.
+    # The escape `\/` holds a plain slash, which could begin a forbidden word.
     unsafe = Chars.of("/" for word in forbidden if word.startswith("/"))
 
     def symbols(chars: Chars) -> Chars:
@@ -41,8 +42,8 @@ def in_json(automaton: Automaton, forbidden: tuple[str, ...]) -> Automaton:
     return Automaton(edges, automaton.accepting)
 
 
-def beyond_escapes(word: str) -> str:
-    """A part of a forbidden word that no escape or quote can help to spell."""
+def escape_proof_part(word: str) -> str:
+    r"""A part of a forbidden word that no quote or escape can help to spell, as `\n` helps to spell `no`."""
     part = max((piece.lstrip("0123456789abcdefABCDEFnrtu") for piece in re.split(r'["\\]', word)), key=len)
     if not part:
         raise ValueError(f"{word!r} cannot be kept out of a JSON string")
@@ -70,7 +71,7 @@ def regex_class(chars: Chars) -> str:
 def _class(chars: Chars, basic: str, astral: str) -> str:
     def one(point: int) -> str:
         if 0x20 <= point < 0x7F:
-            return "\\" * (chr(point) in r"\]^-[") + chr(point)
+            return "\\" + chr(point) if chr(point) in r"\]^-[" else chr(point)
         return (basic if point <= 0xFFFF else astral).format(point)
 
     spans = (one(first) if first == last else f"{one(first)}-{one(last)}" for first, last in chars.ranges())
@@ -83,13 +84,15 @@ def regex_choice(alternatives: list[str]) -> str:
 
 @lru_cache(maxsize=256)
 def escape_regex(chars: Chars) -> str:
-    """What follows the backslash. A surrogate is only ever half of a pair."""
+    """A regex for what follows the backslash in an escape of these characters, with no lone surrogate."""
     letters = Chars.of(letter for character, letter in _SHORT_ESCAPES.items() if chars.has(ord(character)))
     units = [_hex(first, last) for first, last in (chars & _BASIC_PLANE).ranges()]
     for first, last in (chars - _BASIC_PLANE).shifted(-0x10000).ranges():
+        # A surrogate pair is a numeral of two digits in base 1024.
         for (a, b), (c, d) in digit_spans(first, last, width=2, base=1024):
             units.append(rf"{_hex(0xD800 + a, 0xD800 + b)}\\u{_hex(0xDC00 + c, 0xDC00 + d)}")
-    return regex_choice([*([regex_class(letters)] if letters else []), "u" + regex_choice(units)])
+    long_form = "u" + regex_choice(units)
+    return regex_choice([regex_class(letters), long_form]) if letters else long_form
 
 
 def _hex(first: int, last: int) -> str:
@@ -102,9 +105,9 @@ def _hex(first: int, last: int) -> str:
 
 
 def digit_spans(first: int, last: int, *, width: int, base: int) -> Iterator[list[Span]]:
-    """The numerals from `first` to `last`, zero-padded, as a few runs of digit ranges."""
+    """The zero-padded numerals of a range, as ranges of digits: 7 to 23 is 0[7-9], 1[0-9] and 2[0-3]."""
     while first <= last:
-        free, size = 0, 1
+        free, size = 0, 1  # The last `free` digits take any value, which makes `size` numerals.
         while free < width - 1 and first % (size * base) == 0 and first + size * base - 1 <= last:
             free, size = free + 1, size * base
         head, low = divmod(first // size, base)

@@ -1,6 +1,5 @@
 """The grammar of a string: in JSON, or as the raw text of a keyed argument."""
 
-import json
 from contextlib import suppress
 
 from cachetools import LRUCache
@@ -8,16 +7,16 @@ from cachetools import LRUCache
 from turnrail.grammar.ebnf import EMPTY, Fragment, Rules, literal, sequence
 from turnrail.grammar.scalars.automaton import Automaton, TooLarge, avoiding, leaving
 from turnrail.grammar.scalars.characters import ANY, Chars
-from turnrail.grammar.scalars.conditions import StringLimits, Strings, breadth, strings_within
+from turnrail.grammar.scalars.conditions import StringLimits, Strings, strings_within
 from turnrail.grammar.scalars.context_free import language
 from turnrail.grammar.scalars.counting import LAST_POSITIONS, counted
 from turnrail.grammar.scalars.effort import remembered
 from turnrail.grammar.scalars.emit import as_regex, as_rules, regex_rule
 from turnrail.grammar.scalars.endings import endings
-from turnrail.grammar.scalars.spelling import SYMBOLS, beyond_escapes, in_json
+from turnrail.grammar.scalars.spelling import SYMBOLS, escape_proof_part, in_json
 
 MAX_BREADTH = 256
-_MAX_GUARDED_BREADTH = 384
+_MAX_GUARDED_BREADTH = 384  # Once the states that keep out forbidden words are added.
 _CACHE_BYTES = 32 << 20
 
 _QUOTE = literal('"')
@@ -31,7 +30,7 @@ def _bytes(fragment: Fragment | None) -> int:
 @remembered(LRUCache(_CACHE_BYTES, lambda built: _bytes(built[0])))
 def string_fragment(limits: StringLimits, *, quoted: bool, forbidden: tuple[str, ...]) -> Fragment | None:
     """None if no string fits. The text as it is written never holds a `forbidden` word."""
-    words = tuple(map(beyond_escapes, forbidden)) if quoted else forbidden
+    words = tuple(map(escape_proof_part, forbidden)) if quoted else forbidden
     if fragment := _context_free(limits, quoted, words):
         return fragment
     # Each state must remember how much of a word it has seen, so keeping words out can take looser limits.
@@ -40,7 +39,7 @@ def string_fragment(limits: StringLimits, *, quoted: bool, forbidden: tuple[str,
             return _regular(strings_within(limits, max_breadth), quoted, words)
     lengths = strings_within(StringLimits(limits.min_length, limits.max_length), MAX_BREADTH)
     fragment = _regular(lengths, quoted, words)
-    return fragment and Fragment(fragment.expression, fragment.rules, exact=False)
+    return Fragment(fragment.expression, fragment.rules, exact=False) if fragment else None
 
 
 def _context_free(limits: StringLimits, quoted: bool, words: tuple[str, ...]) -> Fragment | None:
@@ -48,11 +47,11 @@ def _context_free(limits: StringLimits, quoted: bool, words: tuple[str, ...]) ->
     if not limits.grammar or limits.grammar.syntax != "lark":
         return None
     found = language(limits.grammar.definition)
-    if found.exact and breadth(found.automaton) <= MAX_BREADTH:
+    if found.exact and found.automaton.breadth() <= MAX_BREADTH:
         return None
     rules = Rules()
     expression = found.write(rules, quoted=quoted)
-    rules.endings.update(_spelled(ending, quoted) for ending in endings(found.automaton))
+    rules.endings.update(endings(found.automaton, quoted=quoted))
     with suppress(TooLarge):
         if found.automaton & avoiding(words, ANY) == found.automaton:
             exact = limits == StringLimits(grammar=limits.grammar)
@@ -60,15 +59,12 @@ def _context_free(limits: StringLimits, quoted: bool, words: tuple[str, ...]) ->
     return None
 
 
-def _spelled(text: str, quoted: bool) -> str:
-    return json.dumps(text, ensure_ascii=False)[1:-1] if quoted else text
-
-
 def _enclosed(expression: str, quoted: bool, closer: str = EMPTY) -> str:
     return sequence(_QUOTE, expression, closer) if quoted else expression
 
 
 def _regular(strings: Strings, quoted: bool, words: tuple[str, ...]) -> Fragment | None:
+    """Counting rules for a long string, one regex for a simple one, and otherwise a rule for each state."""
     words = _spellable(words, strings)
     positions = strings.least if strings.most is None else strings.most
     if positions > LAST_POSITIONS or (
@@ -77,7 +73,7 @@ def _regular(strings: Strings, quoted: bool, words: tuple[str, ...]) -> Fragment
         return _counted(strings, quoted, words)
     automaton, rules = strings.automaton.within(strings.least, strings.most), Rules()
     if len(strings.automaton.edges) > 1:
-        rules.endings.update(_spelled(ending, quoted) for ending in endings(automaton))
+        rules.endings.update(endings(automaton, quoted=quoted))
     simple = len(automaton.edges) <= 2
     written = _written(automaton, quoted, words) if simple else _cheaply_written(automaton, quoted, words)
     if not written:
@@ -93,11 +89,13 @@ def _regular(strings: Strings, quoted: bool, words: tuple[str, ...]) -> Fragment
 def _counted(strings: Strings, quoted: bool, words: tuple[str, ...]) -> Fragment | None:
     # The start of a word counts as one character, so it should be rare: not the newline before a closing tag.
     words = tuple(word.lstrip() or word for word in words)
-    text, ending = (_written(strings.automaton, quoted, some) for some in (words, _shortened(words)))
+    text = _written(strings.automaton, quoted, words)
+    ending = _written(strings.automaton, quoted, _shortened(words))
     if not ending.within(min(strings.least, LAST_POSITIONS), None):
         return None
     rules = Rules()
     body = counted(rules, text, ending, strings.least, strings.most, quoted=quoted)
+    # A step through the start of a word holds several characters, which can take a text past its maximum.
     exact = strings.most is None or strings.most <= LAST_POSITIONS or len(text.edges) == 1
     return Fragment(rules.add("string", _enclosed(body, quoted)), rules, exact and strings.exact)
 
@@ -114,6 +112,7 @@ def _shortened(words: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def _written(automaton: Automaton, quoted: bool, words: tuple[str, ...]) -> Automaton:
+    """The ways to write the automaton's values without any of the words."""
     symbols = in_json(automaton, words) if quoted else automaton
     return symbols & avoiding(words, SYMBOLS if quoted else ANY) if words else symbols
 
@@ -121,6 +120,7 @@ def _written(automaton: Automaton, quoted: bool, words: tuple[str, ...]) -> Auto
 def _cheaply_written(automaton: Automaton, quoted: bool, words: tuple[str, ...]) -> Automaton:
     for some in words, _shortened(words):
         with suppress(TooLarge):
-            if breadth(written := _written(automaton, quoted, some)) <= _MAX_GUARDED_BREADTH:
+            written = _written(automaton, quoted, some)
+            if written.breadth() <= _MAX_GUARDED_BREADTH:
                 return written
     raise TooLarge
