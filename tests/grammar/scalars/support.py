@@ -20,6 +20,13 @@ def _compiler():
     )
 
 
+@cache
+def _tokens_in(mask):
+    """Walks meet the same few masks again and again."""
+    bits = np.unpackbits(np.frombuffer(mask, np.uint8), count=STOP + 1, bitorder="little")
+    return np.flatnonzero(bits).tolist(), bits.tolist()
+
+
 class Grammar:
     def __init__(self, fragment):
         self.exact = fragment.exact
@@ -34,18 +41,20 @@ class Grammar:
     def samples(self, count, favourites="", seed=0):
         """Texts from random walks, which prove on the way that there is no dead end and no bad UTF-8."""
         chance = random.Random(seed)
-        return [text for _ in range(count) if (text := self._walk(chance, favourites.encode())) is not None]
+        walks = [self._walk(chance, favourites.encode()) for _ in range(count)]
+        texts = [text for text in walks if text is not None]
+        assert texts, "no walk came to an end"
+        return texts
 
     def _walk(self, chance, favourites):
         self._matcher.reset()
-        written, timeouts = bytearray(), chance.choice([2, 8, 40])
+        written, long_enough = bytearray(), chance.choice([2, 8, 40])
         while len(written) < 400:
             self._matcher.fill_next_token_bitmask(self._words)
-            bits = np.unpackbits(self._words.view(np.uint8), count=STOP + 1, bitorder="little")
-            allowed = np.flatnonzero(bits).tolist()
+            allowed, bits = _tokens_in(self._words.tobytes())
             assert allowed, f"a dead end after {bytes(written)!r}"
             wanted = [byte for byte in favourites if bits[byte]] if chance.random() < 0.8 else []
-            if len(written) > timeouts:
+            if len(written) > long_enough:
                 wanted = [token for token in (STOP, ord('"')) if bits[token]][:1] or wanted
             token = chance.choice(wanted or allowed)
             if token == STOP:

@@ -4,7 +4,7 @@ import ipaddress
 import json
 import random
 import uuid
-from functools import partial
+from functools import cache, partial
 
 import pydantic
 import pydantic_core
@@ -82,6 +82,7 @@ EXAMPLES = {
 RARELY_RANDOM = {"idn-hostname", "name-email"}
 
 
+@cache
 def grammar_of(name):
     return Grammar(string_fragment(StringLimits(formats=(name,)), quoted=True, forbidden=()))
 
@@ -117,11 +118,18 @@ def test_what_is_admitted_passes_jsonschema_and_pydantic(name):
 )
 def test_what_jsonschema_accepts_is_never_said_to_lack_the_format(name):
     chance, examples = random.Random(0), " ".join(EXAMPLES[name]).split()
+    texts = []
     for _ in range(30 if name.startswith("iri") else 400):
         text = chance.choice(examples)
         at = chance.randint(0, len(text))
-        text = text[:at] + chance.choice(["", *"0169tzT:.-+@/%{}_é\n"]) + text[at + chance.randint(0, 1) :]
-        if parsed_by(partial(Draft202012Validator.FORMAT_CHECKER.conforms, format=name))(text):
+        texts.append(
+            text[:at] + chance.choice(["", *"0169tzT:.-+@/%{}_é\n"]) + text[at + chance.randint(0, 1) :]
+        )
+    conforms = parsed_by(partial(Draft202012Validator.FORMAT_CHECKER.conforms, format=name))
+    accepted = {text: conforms(text) for text in dict.fromkeys(texts)}
+    assert set(accepted.values()) == {True, False}
+    for text, is_accepted in accepted.items():
+        if is_accepted:
             assert format_verdict(name, text) is not False, text
         else:
             assert not format_verdict(name, text), text

@@ -57,6 +57,7 @@ def test_a_mask_holds_exactly_the_tokens_that_parse(compiler, limits, quoted, fo
     for length, tail in itertools.product(lengths, [b"", b"<", b"</", b"\xc3"]):
         matcher = constraint.matcher()
         if not matcher.accept_text(b'"' * quoted + b"a" * length + tail):
+            assert tail or length > most, length
             continue
         allowed, parsed = np.flatnonzero(matcher.allowed()).tolist(), []
         for token in range(len(TOKENS) + 1):

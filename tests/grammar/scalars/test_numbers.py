@@ -35,7 +35,9 @@ def validator(limits):
         schema["exclusiveMinimum" if limits.exclusive_minimum else "minimum"] = limits.minimum
     if limits.maximum is not None:
         schema["exclusiveMaximum" if limits.exclusive_maximum else "maximum"] = limits.maximum
-    return oracle_for({"allOf": [schema, *({"multipleOf": step} for step in limits.multiples)]})
+    if limits.multiples:
+        [schema["multipleOf"]] = limits.multiples
+    return oracle_for(schema)
 
 
 def random_limits(seed):
@@ -124,19 +126,32 @@ def test_multiples_agree_with_jsonschema(step, integer, low, high):
     assert all(oracle.is_valid(json.loads(text)) for text in grammar.samples(10))
 
 
+@pytest.fixture(scope="module")
+def spelled_values():
+    """Random values, each with the ways of writing it that a grammar must judge alike."""
+    chance, found = random.Random(0), []
+    for _ in range(150):
+        value = Decimal(chance.randint(-400, 400)).scaleb(chance.randint(-9, 22))
+        spellings = [f"{value:.3E}"]
+        if abs(value) < 1e12:
+            spellings += f"{value:e}", json.dumps(float(value))
+        if abs(value) < 1e7:
+            spellings.append(f"{value:.12f}")
+        if value:
+            found.append((float(value), spellings))
+    return found
+
+
 @pytest.mark.parametrize("step", [0.01, 0.1, 0.05, 0.3, 0.125, 1e-5, 5e-8, 2.5e-7, 3, 1000])
 @pytest.mark.parametrize(("low", "high"), [(None, None), (0, 1e25), (-12.5, 0.0301), (1.2e-6, 3.05e22)])
-def test_a_decimal_step_is_exact_in_every_spelling(step, low, high):
+def test_a_decimal_step_is_exact_in_every_spelling(step, low, high, spelled_values):
     limits = NumberLimits(minimum=low, maximum=high, multiples=(step,))
     grammar, oracle = Grammar(number_fragment(limits, DIGITS)), validator(limits)
     assert grammar.exact
-    chance = random.Random(0)
-    for _ in range(150):
-        value = Decimal(chance.randint(-400, 400)).scaleb(chance.randint(-9, 22))
-        spellings = [f"{value:e}", json.dumps(float(value))] if value and abs(value) < 1e12 else []
-        spellings += [f"{value:.3E}", *[f"{value:.12f}"] * (abs(value) < 1e7)] if value else []
+    for value, spellings in spelled_values:
+        is_valid = oracle.is_valid(value)
         for text in spellings:
-            assert grammar.admits(text) == oracle.is_valid(float(value)), text
+            assert grammar.admits(text) == is_valid, text
     for text in grammar.samples(20, "0055.e-"):
         assert oracle.is_valid(json.loads(text)) and Fraction(text) % Fraction(repr(step)) == 0, text
 

@@ -53,12 +53,14 @@ def test_a_verdict_needs_both_dialects(pattern):
 
 
 @pytest.mark.parametrize("pattern", ["^(a+)+$", "^(a|aa)+$", r"^(\w+\s?){1,50}$", "(.*a){20}$"])
-def test_backtracking_cannot_hang(pattern):
+def test_backtracking_cannot_hang(pattern, monkeypatch):
+    monkeypatch.setattr("turnrail.grammar.scalars.matching._QUICK_SECONDS", 0.001)
     assert not pattern_matches(pattern, "a" * 5000 + "!")
     assert pattern_matches(pattern, "a" * 50)
 
 
 def test_a_slow_pattern_that_is_not_regular_gives_up(monkeypatch):
-    monkeypatch.setattr("turnrail.grammar.scalars.matching._SECONDS", 0.1)
+    """The search has over 10**40 paths, so it runs out of time on any machine."""
+    monkeypatch.setattr("turnrail.grammar.scalars.matching._SECONDS", 0.01)
     with pytest.raises(BadPattern, match="too long"):
         pattern_matches(r"^(a|aa)+\1$", "a" * 200 + "!")

@@ -90,13 +90,14 @@ def test_forbidden_words_are_never_written(quoted, forbidden, limits):
     grammar, chance = grammar_of(limits, quoted, forbidden), random.Random(0)
     starts = [word[:cut] for word in forbidden for cut in range(1, len(word) + 1)]
     pieces = [*starts, *(word[cut:] for word in forbidden for cut in range(len(word))), "é", "\\", " "]
-    for _ in range(400):
-        value = "xyz:" + "".join(chance.choices(pieces, k=3)).replace(":", "")
-        text = json.dumps(value, ensure_ascii=False) if quoted else value
-        if any(word in text for word in forbidden):
-            assert not grammar.admits(text), text
-        elif not any(word.lstrip()[1:] in text for word in forbidden if len(word) > 2):
-            assert grammar.admits(text), text
+    remainders = [word.lstrip()[1:] for word in forbidden if len(word) > 2]
+    values = ["xyz:" + "".join(chance.choices(pieces, k=3)).replace(":", "") for _ in range(400)]
+    texts = {json.dumps(value, ensure_ascii=False) if quoted else value for value in values}
+    bad = {text for text in texts if any(word in text for word in forbidden)}
+    good = {text for text in texts - bad if not any(remainder in text for remainder in remainders)}
+    assert good
+    assert bad or (quoted and forbidden == QWEN)  # JSON escapes the newline that begins this word.
+    assert set(filter(grammar.admits, good | bad)) == good
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -156,9 +157,7 @@ PATTERNS = [
 def test_what_a_pattern_admits_matches_in_both_dialects(pattern, quoted):
     grammar = grammar_of(StringLimits(patterns=(pattern,)), quoted)
     assert grammar.exact
-    found = values(grammar, quoted, favourites="aAA1:. ")
-    assert found
-    for value in found:
+    for value in values(grammar, quoted, favourites="aAA1:. "):
         assert re.search(pattern, value), value
         assert pattern_matches(pattern, value), value
 
@@ -171,6 +170,9 @@ def random_pattern(chance, depth):
     return chance.choice([first + second, first + second, f"({first}|{second})", f"({first}){count}"])
 
 
+SHORT_VALUES = ["".join(text) for length in range(5) for text in itertools.product("abc\n", repeat=length)]
+
+
 @pytest.mark.parametrize("seed", range(150))
 def test_random_patterns_agree_with_re(seed):
     chance = random.Random(seed)
@@ -180,8 +182,9 @@ def test_random_patterns_agree_with_re(seed):
     fragment = string_fragment(limits, quoted=quoted, forbidden=())
     grammar = fragment and Grammar(fragment)
     assert not fragment or fragment.exact
-    for value in ("".join(text) for length in range(5) for text in itertools.product("abc\n", repeat=length)):
-        matches = bool(re.search(wanted.replace("$", r"\Z"), value))
+    search = re.compile(wanted.replace("$", r"\Z")).search
+    for value in SHORT_VALUES:
+        matches = bool(search(value))
         assert pattern_matches(wanted, value) == matches, value
         fits = matches and least <= len(value) <= (most or 9)
         fits = fits and not any(re.search(pattern, value) for pattern in limits.unmatched)

@@ -36,6 +36,13 @@ TEXT: "'" /[^']*/ "'"
 quoting = pytest.mark.parametrize("quoted", [True, False])
 
 
+@pytest.fixture(autouse=True)
+def stopped_clock(monkeypatch):
+    """Reading and writing a grammar have deadlines, which a slow machine must not meet here."""
+    monkeypatch.setattr("turnrail.grammar.scalars.lark.thread_time", lambda: 0.0)
+    monkeypatch.setattr("turnrail.grammar.scalars.context_free.thread_time", lambda: 0.0)
+
+
 def grammar_of(definition, quoted, forbidden=(), syntax="lark"):
     limits = StringLimits(grammar=TextGrammar(syntax, definition))
     return Grammar(string_fragment(limits, quoted=quoted, forbidden=forbidden))
@@ -120,6 +127,9 @@ def test_bad_grammars(definition, problem):
 
 
 def test_checking_an_ambiguous_grammar_gives_up(monkeypatch):
-    monkeypatch.setattr("turnrail.grammar.scalars.context_free._SECONDS", 0.1)
+    grammar = TextGrammar("lark", 'start: start start | "a"')
+    assert grammar_matches(grammar, "aaa")
+    seconds = itertools.count()
+    monkeypatch.setattr("turnrail.grammar.scalars.context_free.thread_time", lambda: next(seconds))
     with pytest.raises(BadPattern, match="too long"):
-        grammar_matches(TextGrammar("lark", 'start: start start | "a"'), "a" * 100_000)
+        grammar_matches(grammar, "a" * 100_000)
