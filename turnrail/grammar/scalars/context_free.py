@@ -3,8 +3,8 @@
 from contextlib import suppress
 from functools import cache
 from time import thread_time
+from typing import TYPE_CHECKING
 
-import xgrammar
 from cachetools import LRUCache
 
 from turnrail.cancellation import checkpoint
@@ -27,6 +27,9 @@ from turnrail.grammar.scalars.expression import (
 from turnrail.grammar.scalars.lark import parse_lark
 from turnrail.grammar.scalars.spelling import in_json
 from turnrail.lazy import cached_property
+
+if TYPE_CHECKING:
+    import xgrammar
 
 MAX_DEFINITIONS = 500
 _MAX_RULES = 10_000
@@ -91,7 +94,9 @@ class Language:
     def matches(self, text: str) -> bool:
         if self.exact:
             return self.automaton.matches(text)
-        matcher, written = xgrammar.GrammarMatcher(self._compiled), text.encode(errors="surrogatepass")
+        from xgrammar import GrammarMatcher  # It brings in torch, which loading a model must not wait for.
+
+        matcher, written = GrammarMatcher(self._compiled), text.encode(errors="surrogatepass")
         # An ambiguous grammar takes cubic time, and one call cannot be interrupted.
         deadline = thread_time() + _SECONDS
         for start in range(0, len(written), _BYTES_AT_ONCE):
@@ -103,7 +108,7 @@ class Language:
         return matcher.is_completed()
 
     @cached_property
-    def _compiled(self) -> xgrammar.CompiledGrammar:
+    def _compiled(self) -> "xgrammar.CompiledGrammar":
         rules = Rules()
         source = rules.source(self.write(rules, quoted=False))
         return _byte_compiler().compile_grammar(source)
@@ -115,7 +120,9 @@ def language(source: str) -> Language:
 
 
 @cache
-def _byte_compiler() -> xgrammar.GrammarCompiler:
+def _byte_compiler() -> "xgrammar.GrammarCompiler":
+    import xgrammar
+
     vocabulary = xgrammar.TokenizerInfo([bytes([byte]) for byte in range(256)])
     return xgrammar.GrammarCompiler(
         vocabulary, max_threads=1, cache_enabled=False, enable_dynamic_compilation=True
