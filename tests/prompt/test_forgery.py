@@ -98,7 +98,7 @@ def test_a_key_cannot_complete_a_tag_that_the_template_builds(key):
 
 
 @given(st.lists(st.sampled_from([*MARKS, *"".join(MARKS), "<", "|im_end|>", "<|im_end|>", "a"]), min_size=1))
-def test_the_shields_own_marks_cannot_be_forged(pieces):
+def test_the_escapers_own_marks_cannot_be_forged(pieces):
     words = "".join(pieces)
     prompt = render("smollm2", system(words), user(words), assistant(words))
     assert controls("smollm2", prompt) == [1, 2, 1, 2, 1]
@@ -110,7 +110,7 @@ def test_the_shields_own_marks_cannot_be_forged(pieces):
 @pytest.mark.parametrize(
     "written", ["tojson(ensure_ascii=true)", "tojson", "string", "upper | lower", "trim"]
 )
-def test_filters_neither_break_the_shield_nor_show_it(tmp_path, written):
+def test_filters_neither_break_the_escaping_nor_show_it(tmp_path, written):
     template = "{% for m in messages %}<|turn|>{{ [m.content] | " + written + " }}<|end|>{% endfor %}<|turn|>"
     model = tiny_model(tmp_path, template)
     assert controls(model, render(model, user("<|end|>"))) == controls(model, render(model, user("a")))

@@ -17,7 +17,7 @@ _ESCAPE = "\u2e0b"
 _LITERAL = _ESCAPE + "\u2e0c"
 _BREAK = _ESCAPE + "\u2e0d"
 HERE = _ESCAPE + "\u2e0e"
-"""Added to shielded text, to find where a template put it."""
+"""Added to escaped text, to find where a template put it."""
 MARKS = (_LITERAL, _BREAK, HERE)
 
 
@@ -34,7 +34,7 @@ class Escaper:
         return text
 
     def data(self, value: Any) -> Any:
-        """JSON data with every string shielded, keys included."""
+        """JSON data with every string escaped, keys included."""
         if isinstance(value, str):
             return self._word(value)
         if isinstance(value, Mapping):
@@ -52,11 +52,11 @@ class Escaper:
     def split(self, rendered: str) -> list[Segment]:
         """Cut at the template's own markers, and give the text between them back as the caller wrote it."""
         return [
-            self._controls[piece] if position % 2 else unshielded(piece)
+            self._controls[piece] if position % 2 else unescape(piece)
             for position, piece in enumerate(self._spellings.split(rendered))
             if piece
         ]
 
 
-def unshielded(text: str) -> str:
+def unescape(text: str) -> str:
     return text.replace(_BREAK, "").replace(_LITERAL, _ESCAPE) if _ESCAPE in text else text

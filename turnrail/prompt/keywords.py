@@ -11,7 +11,7 @@ from typing import Any
 
 from turnrail.prompt.conversation import spaced_json
 
-_TELLING_KEYWORDS = """
+_MEANINGFUL_KEYWORDS = """
     type enum const nullable description default
     minimum maximum exclusiveMinimum exclusiveMaximum multipleOf minLength maxLength pattern format
     items prefixItems additionalItems unevaluatedItems minItems maxItems uniqueItems
@@ -20,10 +20,10 @@ _TELLING_KEYWORDS = """
     minProperties maxProperties dependencies dependentRequired dependentSchemas
     allOf anyOf oneOf not if then else $ref $dynamicRef $recursiveRef $defs definitions
 """
-_TELLING = frozenset(_TELLING_KEYWORDS.split())
+_MEANINGFUL = frozenset(_MEANINGFUL_KEYWORDS.split())
 
 _SAFE_INTEGER = 2**53 - 1
-_IDLE: Mapping[str, tuple[Any, ...]] = {
+_NO_OP_VALUES: Mapping[str, tuple[Any, ...]] = {
     # A model writes the keys that it is shown, whether or not others are allowed.
     "additionalProperties": (True, False, {}),
     "default": (None,),
@@ -46,7 +46,7 @@ def stated(schema: Any) -> dict[str, Any]:
     return {
         keyword: value
         for keyword, value in members(schema).items()
-        if keyword in _TELLING and value not in _IDLE.get(keyword, ())
+        if keyword in _MEANINGFUL and value not in _NO_OP_VALUES.get(keyword, ())
     }
 
 

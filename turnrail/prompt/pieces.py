@@ -53,7 +53,7 @@ def encode_texts(vocabulary: Vocabulary, texts: Sequence[str], limit: int) -> li
     for batch in _batches(texts, min(_LARGEST_BATCH, max(WINDOW, 4 * limit))):
         if len(batch[0]) > WINDOW:
             packed = bytearray()
-            for length, ids in _pieces(vocabulary, batch[0]):
+            for length, ids in _encode_long(vocabulary, batch[0]):
                 count(length, len(ids))
                 packed += pack(ids)
             encoded.append(bytes(packed))
@@ -88,7 +88,7 @@ def _batches(texts: Sequence[str], most_characters: int) -> Iterator[list[str]]:
         yield batch
 
 
-def _pieces(vocabulary: Vocabulary, text: str) -> Iterator[tuple[int, list[int]]]:
+def _encode_long(vocabulary: Vocabulary, text: str) -> Iterator[tuple[int, list[int]]]:
     """The length and the ids of each piece."""
     if vocabulary.cut:
         yield from ((len(piece), vocabulary.encode(piece)) for piece in vocabulary.cut(text))
@@ -97,7 +97,7 @@ def _pieces(vocabulary: Vocabulary, text: str) -> Iterator[tuple[int, list[int]]
     start, width = 0, WINDOW
     ids = vocabulary.encode(windows.between(start, width))
     while start + width < len(text):
-        cut, kept = _cut(vocabulary, windows, start + width, ids) or (start, 0)
+        cut, kept = _find_cut(vocabulary, windows, start + width, ids) or (start, 0)
         following = vocabulary.encode(windows.between(cut, cut + WINDOW)) if cut > start else []
         if following and following[0] == ids[kept]:
             yield cut - start, ids[:kept]
@@ -113,7 +113,9 @@ def _pieces(vocabulary: Vocabulary, text: str) -> Iterator[tuple[int, list[int]]
     yield len(text) - start, ids
 
 
-def _cut(vocabulary: Vocabulary, windows: "_Windows", end: int, ids: list[int]) -> tuple[int, int] | None:
+def _find_cut(
+    vocabulary: Vocabulary, windows: "_Windows", end: int, ids: list[int]
+) -> tuple[int, int] | None:
     """Where to cut the window whose `ids` reach `end`, and how many of them come before that place."""
     # Where a token starts is only a guess, since a tokenizer that normalizes text can change its length.
     endings = accumulate(

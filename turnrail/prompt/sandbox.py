@@ -22,7 +22,7 @@ class TemplateFailed(Exception):
 class Template:
     def __init__(self, source: str) -> None:
         environment = _Environment(
-            trim_blocks=True, lstrip_blocks=True, extensions=[loopcontrols, _Generation]
+            trim_blocks=True, lstrip_blocks=True, extensions=[loopcontrols, _GenerationTag]
         )
         environment.filters["tojson"] = _tojson
         environment.globals.update(raise_exception=_raise, strftime_now=_strftime_now)
@@ -51,7 +51,7 @@ class _Environment(ImmutableSandboxedEnvironment):
         return super().getattr(obj, attribute)
 
 
-class _Generation(Extension):
+class _GenerationTag(Extension):
     """`{% generation %}` marks the assistant's text for training. Here it only yields its body."""
 
     tags: ClassVar[set[str]] = {"generation"}  # type: ignore[misc]

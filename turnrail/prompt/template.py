@@ -17,7 +17,7 @@ from turnrail.prompt.conversation import (
     with_answer_note,
     with_tools_first,
 )
-from turnrail.prompt.escaping import HERE, Escaper, unshielded
+from turnrail.prompt.escaping import HERE, Escaper, unescape
 from turnrail.prompt.keywords import with_root_note
 from turnrail.prompt.memo import JsonMemo
 from turnrail.prompt.sandbox import Template, TemplateFailed
@@ -49,26 +49,26 @@ class Jinja:
 
 
 class TemplateWriter:
-    def __init__(self, source: Source, target: Jinja) -> None:
+    def __init__(self, source: Source, dialect: Jinja) -> None:
         if not source.template:
             raise Unwritable("the model has no chat template")
         text = source.template
-        for old, new in target.edits:
+        for old, new in dialect.edits:
             text = text.replace(old, new)
-        self._target = target
+        self._dialect = dialect
         self._template = Template(text)
         self._named_tokens = source.named_tokens
         self._escaper = Escaper(source.vocabulary)
         self._declaration = JsonMemo(self._escaper.data)
         options = self._template.variables - _SUPPLIED - source.named_tokens.keys()
-        self.traits = Traits(target.calls, options=frozenset(o for o in options if not o.endswith("_token")))
+        self.traits = Traits(dialect.calls, options=frozenset(o for o in options if not o.endswith("_token")))
 
-        if not self._keeps("user", "assistant", "user"):
+        if not self._shows_all("user", "assistant", "user"):
             raise Unwritable("the chat template fails on a plain conversation, or drops part of it")
-        self._takes_system = self._keeps("system", "user")
-        self._takes_late_system = self._keeps("system", "system", "user", "assistant", "system", "user")
-        self._takes_repeats = self._keeps("user", "user", "assistant", "assistant", "user")
-        if target.calls:
+        self._takes_system = self._shows_all("system", "user")
+        self._takes_late_system = self._shows_all("system", "system", "user", "assistant", "system", "user")
+        self._takes_repeats = self._shows_all("user", "user", "assistant", "assistant", "user")
+        if dialect.calls:
             probed = self._probe_tools()
             if not all(f"probe{n}" in probed for n in range(4)):
                 raise Unwritable("the chat template does not show tools, calls and results")
@@ -80,14 +80,14 @@ class TemplateWriter:
         try:
             return self._escaper.split(self.markup(conversation))
         except TemplateFailed as failure:
-            message = f"The model's chat template rejects this request: {unshielded(str(failure))}"
+            message = f"The model's chat template rejects this request: {unescape(str(failure))}"
             raise Refusal(message, "messages") from failure
 
     def markup(self, conversation: Conversation) -> str:
-        """The prompt as one string, with the caller's text still shielded."""
+        """The prompt as one string, with the caller's text still escaped."""
         conversation = with_tools_first(conversation)
-        if self._target.adapt:
-            conversation = self._target.adapt(conversation)
+        if self._dialect.adapt:
+            conversation = self._dialect.adapt(conversation)
         conversation = with_answer_note(conversation)
         messages = self._messages(conversation.messages)
         if conversation.open:
@@ -107,21 +107,21 @@ class TemplateWriter:
         variables["add_generation_prompt"] = not conversation.open
         if conversation.thinking is not None:
             variables["enable_thinking"] = variables["thinking"] = conversation.thinking
-        if effort := self._target.off_effort if conversation.thinking is False else conversation.effort:
+        if effort := self._dialect.off_effort if conversation.thinking is False else conversation.effort:
             variables["reasoning_effort"] = effort
         return variables
 
     def _messages(self, messages: Sequence[Message]) -> list[dict[str, Any]]:
         if messages[0].role == "tool":
             raise orphan(messages[0])
-        if self._target.one_system or not self._takes_late_system:
-            messages = _joined(messages, {"system"})
-        messages = [self._carried(message, position) for position, message in enumerate(messages)]
+        if self._dialect.one_system or not self._takes_late_system:
+            messages = _merge_runs(messages, {"system"})
+        messages = [self._system_as_user(message, position) for position, message in enumerate(messages)]
         if not self._takes_repeats:
-            messages = _joined(messages, {"user", "assistant"})
+            messages = _merge_runs(messages, {"user", "assistant"})
         return [self._message(message, call) for message, call in paired(messages)]
 
-    def _carried(self, message: Message, position: int) -> Message:
+    def _system_as_user(self, message: Message, position: int) -> Message:
         """Where the template has no system turn, the text stays in its place as a user's."""
         if message.role != "system" or (self._takes_late_system if position else self._takes_system):
             return message
@@ -129,27 +129,27 @@ class TemplateWriter:
 
     def _message(self, message: Message, answered: Call | None) -> dict[str, Any]:
         escape = self._escaper.text
-        wire: dict[str, Any] = {"role": message.role, "content": escape(message.text)}
+        fields: dict[str, Any] = {"role": message.role, "content": escape(message.text)}
         if message.role == "tool":
-            wire["tool_call_id"] = escape(answered.id if answered else message.call_id or "")
+            fields["tool_call_id"] = escape(answered.id if answered else message.call_id or "")
             if name := message.name or (answered and answered.name):
-                wire["name"] = escape(name)
-        elif self._target.blocks and len(message.content) != 1:
-            wire["content"] = [{"type": "text", "text": escape(str(part))} for part in message.content]
+                fields["name"] = escape(name)
+        elif self._dialect.blocks and len(message.content) != 1:
+            fields["content"] = [{"type": "text", "text": escape(str(part))} for part in message.content]
         if message.reasoning:
-            wire["reasoning_content"] = wire["thinking"] = escape(message.reasoning)
+            fields["reasoning_content"] = fields["thinking"] = escape(message.reasoning)
         if message.calls:
-            wire["tool_calls"] = [self._call(call) for call in message.calls]
-        return wire
+            fields["tool_calls"] = [self._call(call) for call in message.calls]
+        return fields
 
     def _call(self, call: Call) -> dict[str, Any]:
         escaper = self._escaper
-        raw = self._target.raw_arguments
+        raw = self._dialect.raw_arguments
         arguments = escaper.text(call.arguments or "{}") if raw else escaper.data(arguments_of(call))
         function = {"name": escaper.text(call.name), "arguments": arguments}
         return {"id": escaper.text(call.id), "type": "function", "function": function}
 
-    def _keeps(self, *roles: Role) -> bool:
+    def _shows_all(self, *roles: Role) -> bool:
         """Whether the template shows every message of such a conversation, in order."""
         messages = [{"role": role, "content": f"probe{n}"} for n, role in enumerate(roles)]
         try:
@@ -178,17 +178,17 @@ class TemplateWriter:
             return ""
 
 
-def _mark_end(wire: dict[str, Any], message: Message) -> None:
+def _mark_end(fields: dict[str, Any], message: Message) -> None:
     """No template can leave a turn open, so it is written closed and cut at a mark."""
     if not message.text:
-        wire["reasoning_content"] = wire["thinking"] = wire["thinking"] + HERE
-    elif isinstance(wire["content"], str):
-        wire["content"] += HERE
+        fields["reasoning_content"] = fields["thinking"] = fields["thinking"] + HERE
+    elif isinstance(fields["content"], str):
+        fields["content"] += HERE
     else:
-        wire["content"][-1]["text"] += HERE
+        fields["content"][-1]["text"] += HERE
 
 
-def _joined(messages: Sequence[Message], roles: set[Role]) -> list[Message]:
+def _merge_runs(messages: Sequence[Message], roles: set[Role]) -> list[Message]:
     """Make one message of each run of these roles."""
     merged: list[Message] = []
     for role, run in groupby(messages, key=lambda message: message.role):

@@ -46,7 +46,7 @@ class Walker:
         self._mask: NDArray[np.uint32] | None = None
         self._count = 0
         self._keys = deque(job.unforced_keys)
-        self._wandered = 0
+        self._idle_moves = 0
         self._tried = [0] * 128
 
     def catch_up(self, tokens: Sequence[int]) -> None:
@@ -112,9 +112,9 @@ class Walker:
         if self.push_forced():
             return
         if self._push_key() or self._push_closer() or self._push_ending() or self._push_listed_key():
-            self._wandered = 0
+            self._idle_moves = 0
         else:
-            self._wandered += 1
+            self._idle_moves += 1
             self._fill_in()
 
     def close_all(self, most: int, seconds: float) -> list[int] | None:
@@ -172,7 +172,7 @@ class Walker:
 
     def _push_ending(self) -> bool:
         """Finish a string that a pattern keeps open. Which pattern it is shows only by trying."""
-        endings = self._job.endings if self.free or self._wandered > _PATIENCE else ()
+        endings = self._job.endings if self.free or self._idle_moves > _PATIENCE else ()
         for ending in self._rng.sample(endings, min(len(endings), _PATIENCE)):
             tokens = self._vocabulary.encode(ending)
             if self.push_all(tokens):
@@ -185,7 +185,7 @@ class Walker:
         """Write what a value still needs. The least used character is the likeliest to be the awaited one."""
         if (
             self.free
-            and self._wandered % 4 == 0
+            and self._idle_moves % 4 == 0
             and any(self.push_all(self._bytewise(end)) for end in _LINE_ENDS)
         ):
             return None

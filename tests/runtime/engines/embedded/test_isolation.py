@@ -9,7 +9,7 @@ from tests.runtime.engines.embedded.rig import job, prompt, run, run_all, runnin
 from tests.support.slowness import AMBIGUOUS_EBNF, Gate, gated, shrink_budget
 from turnrail.chat import GrammarTooSlow
 from turnrail.runtime.engines.embedded import masking
-from turnrail.runtime.engines.embedded.habits import HabitsBySalt
+from turnrail.runtime.engines.embedded.draft_history import HistoryBySalt
 
 pytestmark = pytest.mark.anyio
 
@@ -103,9 +103,9 @@ async def test_drafts_learn_only_from_their_own_salt():
 
 
 def test_many_salts_displace_only_one_another():
-    habits = HabitsBySalt(smol().vocabulary)
+    histories = HistoryBySalt(smol().vocabulary)
     for salt in (None, "first"):
-        habits[salt].remember("here", 7)
+        histories[salt].remember("here", 7)
     for salt in range(1000):
-        habits[str(salt)].remember("here", 8)
-    assert [habits[salt].recall("here") for salt in (None, "first", "999")] == [(7, 1), (0, 0), (8, 1)]
+        histories[str(salt)].remember("here", 8)
+    assert [histories[salt].recall("here") for salt in (None, "first", "999")] == [(7, 1), (0, 0), (8, 1)]

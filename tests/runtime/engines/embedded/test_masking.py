@@ -16,7 +16,7 @@ def test_a_job_gives_way_for_a_few_calls_after_a_late_one(monkeypatch):
     release.set()
     assert ended.wait(60) and calls.collect()
 
-    monkeypatch.setattr(masking, "PATIENCE_SECONDS", 60)
-    for _ in range(masking.POLITE_CALLS + 1):
+    monkeypatch.setattr(masking, "WAIT_SECONDS", 60)
+    for _ in range(masking.LOW_PRIORITY_CALLS + 1):
         calls.run(lambda: os.nice(0), niceness.append)
-    assert [each - os.nice(0) for each in niceness] == [0, *[10] * masking.POLITE_CALLS, 0]
+    assert [each - os.nice(0) for each in niceness] == [0, *[10] * masking.LOW_PRIORITY_CALLS, 0]

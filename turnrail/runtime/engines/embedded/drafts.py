@@ -12,8 +12,8 @@ from enum import IntEnum
 import numpy as np
 
 from turnrail.runtime.engines.base import Job
-from turnrail.runtime.engines.embedded.guide import Choice, Guide
-from turnrail.runtime.engines.embedded.habits import Guess, Habits
+from turnrail.runtime.engines.embedded.draft_history import DraftHistory, Guess
+from turnrail.runtime.engines.embedded.guide import Guide, TokenChoice
 
 _WORTH_A_ROW = 0.2
 """The chance of being used below which a drafted token costs more than it saves."""
@@ -59,10 +59,10 @@ _PRIORS = {
 
 
 class Drafter:
-    def __init__(self, habits: Habits, guide: Guide, job: Job) -> None:
-        self._habits = habits
+    def __init__(self, history: DraftHistory, guide: Guide, job: Job) -> None:
+        self._history = history
         self._guide = guide
-        self._bytes = habits.vocabulary.tokens
+        self._bytes = history.vocabulary.tokens
         self._hints = [hint.encode(errors="ignore")[:64] for hint in job.hints[:_SEARCHED_HINTS]]
         self._closers = job.closers
         self._text = bytearray(self._spell(job.prompt_ids[-_SEARCHED_TOKENS:]))
@@ -71,15 +71,15 @@ class Drafter:
         self._question = bytes(self._text[-256:]).lower()
         self._spelled = self._content_start = self._content_end = len(guide.tokens)
 
-    def draft(self, choice: Choice, room: int) -> list[int]:
+    def draft(self, choice: TokenChoice, room: int) -> list[int]:
         """Up to `room` tokens that are likely to come next. The guide is left where it was."""
         self._catch_up()
         draft: list[int] = []
         chance, written = 1.0, self._content_written()
-        following: Choice | None = choice
+        following: TokenChoice | None = choice
         while following and len(draft) < room and (guesses := self._guesses(following, written)):
-            best = max(guesses, key=self._habits.chance)
-            chance *= self._habits.chance(best)
+            best = max(guesses, key=self._history.chance)
+            chance *= self._history.chance(best)
             if chance < _WORTH_A_ROW:
                 break
             written = 0 if following.count < _NARROW else written + 1
@@ -95,16 +95,16 @@ class Drafter:
             self._guide.rewind(len(draft))
         return draft[:room]
 
-    def learn(self, choice: Choice, token: int) -> None:
+    def learn(self, choice: TokenChoice, token: int) -> None:
         """Take note of a choice, before the guide accepts it."""
         self._catch_up()
         written = self._content_written()
         for guess in self._guesses(choice, written):
-            self._habits.score(guess, token)
+            self._history.score(guess, token)
         exact, loose = self._places(choice)
-        self._habits.remember(exact, token)
+        self._history.remember(exact, token)
         if choice.count < _NARROW or self._closes(token):
-            self._habits.remember(loose, token)
+            self._history.remember(loose, token)
         if choice.count >= _NARROW:
             self._content_start, self._content_end = self._spelled - written, self._spelled + 1
 
@@ -112,7 +112,7 @@ class Drafter:
         """How many tokens running the model has chosen freely."""
         return self._content_end - self._content_start if self._content_end == self._spelled else 0
 
-    def _guesses(self, choice: Choice, written: int) -> list[Guess]:
+    def _guesses(self, choice: TokenChoice, written: int) -> list[Guess]:
         if choice.count < _NARROW:
             stage = Stage.MARKUP
         else:
@@ -128,27 +128,27 @@ class Drafter:
             if token is not None
         ]
 
-    def _proposals(self, choice: Choice) -> Iterator[tuple[str, int | None, Hashable]]:
+    def _proposals(self, choice: TokenChoice) -> Iterator[tuple[str, int | None, Hashable]]:
         """Each source with its token, and what else bears on whether it is right."""
         for source, place in zip(("same place", "same mask"), self._places(choice), strict=True):
-            token, streak = self._habits.recall(place)
+            token, streak = self._history.recall(place)
             if streak and choice.allowed[token]:
                 yield f"{source} again" if streak > 1 else source, token, self._closes(token)
         closer, begun = self._closer(choice)
         yield "closer begun" if begun else "closer", closer, closer
         usual = self._first_allowed(choice, _USUAL)
         # Content that admits the first of these admits anything, and is not JSON.
-        if choice.count < _NARROW or usual != self._habits.first_token(_USUAL[0]):
+        if choice.count < _NARROW or usual != self._history.first_token(_USUAL[0]):
             yield "usual", usual, usual
         if choice.count < _NARROW:
             yield "hint", self._first_allowed(choice, self._hinted()), None
         if choice.count <= _FEW:
             yield "mention", self._mentioned(choice), None
 
-    def _places(self, choice: Choice) -> tuple[Hashable, Hashable]:
+    def _places(self, choice: TokenChoice) -> tuple[Hashable, Hashable]:
         return (choice.digest, *self._guide.tokens[-2:]), choice.digest
 
-    def _closer(self, choice: Choice) -> tuple[int | None, bool]:
+    def _closer(self, choice: TokenChoice) -> tuple[int | None, bool]:
         """The next token of a closer that has begun, or else the first of one that may begin."""
         tokens = self._guide.tokens
         for closer in self._closers:
@@ -158,11 +158,11 @@ class Drafter:
         # Content admits any text, so there only a control token or the least final closer is likely.
         firsts = [closer[0] for closer in self._closers if choice.allowed[closer[0]]]
         if choice.count >= _NARROW:
-            controls = self._habits.vocabulary.control_ids
+            controls = self._history.vocabulary.control_ids
             firsts = [token for token in firsts if token in controls] or firsts[-1:]
         return (firsts[0] if firsts else None), False
 
-    def _copied(self, choice: Choice) -> tuple[int | None, int]:
+    def _copied(self, choice: TokenChoice) -> tuple[int | None, int]:
         """What followed the latest tokens when they last appeared, and how many of them matched."""
         text = self._text
         earliest = max(0, len(text) - 4 * _SEARCHED_TOKENS)
@@ -171,7 +171,7 @@ class Drafter:
             found = text.rfind(ending, earliest, len(text) - 1)
             if found >= 0:
                 start = found + len(ending)
-                token = self._habits.first_token(bytes(text[start : start + 24]))
+                token = self._history.first_token(bytes(text[start : start + 24]))
                 if token is not None and choice.allowed[token]:
                     return token, matched
         return None, 0
@@ -185,7 +185,7 @@ class Drafter:
         fitting = [hint for hint in self._hints if hint.startswith(word) and hint != word]
         return (hint[len(word) :] for hint in sorted(fitting, key=lambda hint: hint in reply))
 
-    def _mentioned(self, choice: Choice) -> int | None:
+    def _mentioned(self, choice: TokenChoice) -> int | None:
         """The longest allowed word that the end of the prompt holds, as a question names an enum's value."""
         words = ((self._bytes[token], token) for token in np.flatnonzero(choice.allowed).tolist())
         held = [
@@ -193,8 +193,8 @@ class Drafter:
         ]
         return max(held)[1] if held else None
 
-    def _first_allowed(self, choice: Choice, texts: Iterable[bytes]) -> int | None:
-        tokens = map(self._habits.first_token, texts)
+    def _first_allowed(self, choice: TokenChoice, texts: Iterable[bytes]) -> int | None:
+        tokens = map(self._history.first_token, texts)
         return next((token for token in tokens if token is not None and choice.allowed[token]), None)
 
     def _shape(self, token: int | None) -> str:
@@ -206,7 +206,7 @@ class Drafter:
         return "mark"
 
     def _closes(self, token: int) -> bool:
-        return token in self._habits.vocabulary.control_ids or b'"' in self._bytes[token]
+        return token in self._history.vocabulary.control_ids or b'"' in self._bytes[token]
 
     def _catch_up(self) -> None:
         self._text += self._spell(self._guide.tokens[self._spelled :])

@@ -12,22 +12,24 @@ from typing import Literal
 from turnrail.chat import EngineFault, Logprobs
 from turnrail.grammar.matcher import Constraint
 from turnrail.runtime.engines.base import Job, Step
+from turnrail.runtime.engines.embedded.draft_history import DraftHistory
 from turnrail.runtime.engines.embedded.drafts import Drafter
-from turnrail.runtime.engines.embedded.guide import Choice, Guide
-from turnrail.runtime.engines.embedded.habits import Habits
+from turnrail.runtime.engines.embedded.guide import Guide, TokenChoice
 from turnrail.runtime.engines.embedded.masking import Masking
 from turnrail.runtime.engines.embedded.network import Logits
 from turnrail.runtime.engines.embedded.sampler import Sampler, logprobs
 from turnrail.vocabulary import Vocabulary
 
-_Forced = tuple[list[int], Choice | None]
+_Forced = tuple[list[int], TokenChoice | None]
 """The tokens that the grammar forces next, and the choice after them."""
 
 
 class Generation:
     """While `masking` is late, another thread has the guide, and the job must take no part in a pass."""
 
-    def __init__(self, job: Job, vocabulary: Vocabulary, habits: Habits | None, masking: Masking) -> None:
+    def __init__(
+        self, job: Job, vocabulary: Vocabulary, history: DraftHistory | None, masking: Masking
+    ) -> None:
         self.masking = masking
         self._job = job
         self._width = len(vocabulary)
@@ -36,7 +38,7 @@ class Generation:
         self._drafter: Drafter | None = None
         self._draft: list[int] | None = None
         """What may follow `tokens`. It is kept, or a draft that is late would be late for ever."""
-        self._choice: Choice | None = None
+        self._choice: TokenChoice | None = None
         self._finish: Literal["stop", "length"] | None = None
 
         self.tokens = array("i", job.prompt_ids)
@@ -47,7 +49,7 @@ class Generation:
         self._forced: list[bool] = []
         self._logprobs: list[Logprobs] = []
         if job.constraint:
-            masking.run(partial(self._begin, job.constraint, vocabulary, habits), self._take_forced)
+            masking.run(partial(self._begin, job.constraint, vocabulary, history), self._take_forced)
 
     @property
     def first_row(self) -> int:
@@ -109,9 +111,9 @@ class Generation:
         if self._guide and not self._finish:
             self.masking.run(partial(self._follow, self._guide, token), self._take_forced)
 
-    def _begin(self, constraint: Constraint, vocabulary: Vocabulary, habits: Habits | None) -> _Forced:
+    def _begin(self, constraint: Constraint, vocabulary: Vocabulary, history: DraftHistory | None) -> _Forced:
         guide = self._guide = Guide(constraint.matcher(), vocabulary, self._job.prompt_ids)
-        self._drafter = Drafter(habits, guide, self._job) if habits else None
+        self._drafter = Drafter(history, guide, self._job) if history else None
         return guide.skip_forced(self._job.max_tokens)
 
     def _follow(self, guide: Guide, token: int) -> _Forced:

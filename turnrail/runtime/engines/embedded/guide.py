@@ -18,7 +18,7 @@ _CONTEXT_TOKENS = 4
 
 
 @dataclass(frozen=True, slots=True)
-class Choice:
+class TokenChoice:
     allowed: NDArray[np.bool_]
     count: int
     """Zero at a dead end."""
@@ -49,7 +49,7 @@ class Guide:
         del self.tokens[-count:]
         self._matcher.bitmask()
 
-    def skip_forced(self, limit: int) -> tuple[list[int], Choice | None]:
+    def skip_forced(self, limit: int) -> tuple[list[int], TokenChoice | None]:
         """Accept up to `limit` forced tokens. The choice after them is None at the limit or the end.
 
         Text is forced only while every allowed token begins it. Where a token could reach past its end,
@@ -77,11 +77,11 @@ class Guide:
             forced.append(token)
         return forced, None
 
-    def _choice(self) -> Choice:
+    def _choice(self) -> TokenChoice:
         words = self._matcher.bitmask()
         bits = np.unpackbits(words.view(np.uint8), count=len(self._vocabulary), bitorder="little")
         allowed = bits.view(np.bool_)
-        return Choice(allowed, int(np.count_nonzero(allowed)), hash(words.tobytes()))
+        return TokenChoice(allowed, int(np.count_nonzero(allowed)), hash(words.tobytes()))
 
     def _begins(self, text: bytes, token: int) -> bool:
         return token not in self._vocabulary.control_ids and text.startswith(self._vocabulary.tokens[token])

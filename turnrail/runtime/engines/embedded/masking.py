@@ -12,8 +12,8 @@ from turnrail.runtime.workers import BACKGROUND, GENERATING, Errand
 
 T = TypeVar("T")
 
-PATIENCE_SECONDS = 0.01
-POLITE_CALLS = 8
+WAIT_SECONDS = 0.01
+LOW_PRIORITY_CALLS = 8
 """So many calls after a late one give way to the forward pass, which stalls if one of its cores is taken."""
 
 
@@ -24,7 +24,7 @@ class Masking:
         """`wake` is called, from any thread, when a late call has ended."""
         self._others_wait = others_wait
         self._wake = wake
-        self._polite_calls = 0
+        self._low_priority_calls = 0
         self._late: tuple[Errand[Any], Callable[[], None]] | None = None
 
     @property
@@ -33,14 +33,14 @@ class Masking:
 
     def run(self, call: Callable[[], T], use: Callable[[T], None]) -> None:
         """Give the call's result to `use`: now or, if it is late, in a later `collect`."""
-        errand = (BACKGROUND if self._polite_calls else GENERATING).start(call)
-        self._polite_calls = max(self._polite_calls - 1, 0)
+        errand = (BACKGROUND if self._low_priority_calls else GENERATING).start(call)
+        self._low_priority_calls = max(self._low_priority_calls - 1, 0)
         future = errand.future
         while not _ends_soon(errand):
             if self._others_wait():
                 self._late = errand, lambda: use(future.result())
                 future.add_done_callback(lambda _: self._wake())
-                self._polite_calls = POLITE_CALLS
+                self._low_priority_calls = LOW_PRIORITY_CALLS
                 return
         use(future.result())
 
@@ -59,7 +59,7 @@ class Masking:
 
 def _ends_soon(errand: Errand[T]) -> bool:
     try:
-        errand.future.exception(PATIENCE_SECONDS)
+        errand.future.exception(WAIT_SECONDS)
     except TimeoutError:
         return False
     return True

@@ -13,8 +13,8 @@ import torch
 
 from turnrail.chat import ChatError, EngineFault
 from turnrail.runtime.engines.base import Job
+from turnrail.runtime.engines.embedded.draft_history import HistoryBySalt
 from turnrail.runtime.engines.embedded.generation import Generation
-from turnrail.runtime.engines.embedded.habits import HabitsBySalt
 from turnrail.runtime.engines.embedded.masking import Masking
 from turnrail.runtime.engines.embedded.network import Feed, Network
 from turnrail.runtime.engines.embedded.outbox import Outbox
@@ -48,7 +48,7 @@ class Scheduler:
         self._network = network
         self._vocabulary = vocabulary
         self._max_batch = max_batch
-        self._habits = HabitsBySalt(vocabulary) if drafts and network.rewinds else None
+        self._histories = HistoryBySalt(vocabulary) if drafts and network.rewinds else None
         self.slots = Slots(network, cache_bytes, max_batch)
         self.passes = 0
         self._arrivals: deque[tuple[Job, Outbox]] = deque()
@@ -108,10 +108,10 @@ class Scheduler:
     def _receive(self) -> None:
         while self._arrivals:
             job, outbox = self._arrivals.popleft()
-            habits = self._habits[job.cache_salt] if self._habits and job.constraint else None
+            history = self._histories[job.cache_salt] if self._histories and job.constraint else None
             masking = Masking(partial(self._others_wait, outbox), self._wake.set)
             try:
-                task = _Task(Generation(job, self._vocabulary, habits, masking), outbox, job.cache_salt)
+                task = _Task(Generation(job, self._vocabulary, history, masking), outbox, job.cache_salt)
             except Exception as error:
                 self._unfinished.discard(outbox)
                 outbox.put(_fault(error))

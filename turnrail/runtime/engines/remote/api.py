@@ -95,7 +95,7 @@ def common_sampling(sampling: Sampling) -> dict[str, Any]:
     return values
 
 
-def salting(job: Job) -> dict[str, str]:
+def salt_field(job: Job) -> dict[str, str]:
     """The top-level field by which both engines keep their prefix caches apart.
 
     It holds a digest, which any engine takes, and which keeps the caller's secret out of the engine's logs.
@@ -105,7 +105,7 @@ def salting(job: Job) -> dict[str, str]:
     return {"cache_salt": hashlib.sha256(job.cache_salt.encode(errors="surrogatepass")).hexdigest()}
 
 
-def ranked(logprob: float | None, top: Iterable[tuple[int, float | None]], count: int) -> Logprobs:
+def top_logprobs(logprob: float | None, top: Iterable[tuple[int, float | None]], count: int) -> Logprobs:
     """Engines pad the alternatives with forbidden tokens, and vLLM adds the sampled one."""
     possible = {token: value for token, value in top if value is not None and value > _IMPOSSIBLE}
     likeliest = sorted(possible.items(), key=lambda pair: -pair[1])[:count]

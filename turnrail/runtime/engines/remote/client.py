@@ -37,7 +37,7 @@ class Timeouts:
     """The pause before each new attempt at a job that has no token yet."""
 
 
-class EventStream:
+class EventReader:
     """One alarm serves many reads, since a timeout around each would cost more than checking its token."""
 
     def __init__(self, content: aiohttp.StreamReader, seconds: float, deadline: float) -> None:
@@ -64,7 +64,7 @@ class EventStream:
     async def read(self) -> list[bytearray]:
         """The data of all events that have arrived: at least one, or none once the stream is over."""
         while True:
-            self._alarm = self._alarm or self._loop.call_at(self._deadline, self._ring)
+            self._alarm = self._alarm or self._loop.call_at(self._deadline, self._on_alarm)
             self._reading = True
             try:
                 chunk = await self._content.readany()
@@ -82,12 +82,12 @@ class EventStream:
             elif len(self._partial) > _EVENT_BYTES:
                 raise Malformed(f"an event is longer than {_EVENT_BYTES} bytes")
 
-    def _ring(self) -> None:
+    def _on_alarm(self) -> None:
         self._alarm = None
         if not self._reading:
             return  # It is our own consumer that is slow.
         if self._loop.time() < self._deadline:
-            self._alarm = self._loop.call_at(self._deadline, self._ring)
+            self._alarm = self._loop.call_at(self._deadline, self._on_alarm)
         else:
             self._content.set_exception(Stalled(self._seconds))
 
@@ -132,14 +132,14 @@ class Client:
                 raise Disconnected from error
 
     @asynccontextmanager
-    async def stream(self, path: str, body: object) -> AsyncIterator[EventStream]:
+    async def stream(self, path: str, body: object) -> AsyncIterator[EventReader]:
         """Leaving before the stream's end closes its connection, which is how both engines are cancelled."""
         seconds = self.timeouts.first_token
         deadline = asyncio.get_running_loop().time() + seconds
         async with await self._send(path, body, seconds) as response:
             if response.content_type != "text/event-stream":
                 raise Malformed(f"it is {response.content_type}, not a stream of events")
-            stream = EventStream(response.content, seconds, deadline)
+            stream = EventReader(response.content, seconds, deadline)
             try:
                 yield stream
             finally:

@@ -71,7 +71,7 @@ class RemoteEngine:
         pauses = list(self._client.timeouts.retries)
         begun = False
         while True:
-            profile = await self._watch.trusted()
+            profile = await self._watch.ready_profile()
             follower = Follower(job, self._api, self._model.vocabulary)
             attempt = relay(self._client, self._api.generate_path, self._request(job, profile), follower)
             try:
@@ -85,7 +85,7 @@ class RemoteEngine:
                 if isinstance(fault, Rejected) and not begun:
                     error = fault.as_answer_to(job, self._model.name)
                 if isinstance(error, PromptTooLong) or not isinstance(error, Refusal | Busy):
-                    self._watch.doubt()
+                    self._watch.request_probe()
                 if begun or not pauses or not isinstance(fault, Transient):
                     raise error from fault.__cause__
             await asyncio.sleep(pauses.pop(0))

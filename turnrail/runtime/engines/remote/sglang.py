@@ -18,9 +18,9 @@ from turnrail.runtime.engines.remote.api import (
     Update,
     ask_if_served,
     common_sampling,
-    ranked,
     require_version,
-    salting,
+    salt_field,
+    top_logprobs,
 )
 from turnrail.runtime.engines.remote.client import Client
 from turnrail.runtime.engines.remote.faults import Aborted, Malformed, reported
@@ -81,13 +81,13 @@ class Sglang:
         if job.sampling.seed is not None:
             sampling["sampling_seed"] = job.sampling.seed
         if tag is not None:
-            sampling["structural_tag"] = _offering(tag, job.stop_ids)
+            sampling["structural_tag"] = _with_stop_tokens(tag, job.stop_ids)
         body = {
             "input_ids": list(job.prompt_ids),
             "require_reasoning": False,
             "stream": True,
             "sampling_params": sampling,
-            **salting(job),
+            **salt_field(job),
         }
         if job.sampling.logprobs is not None:
             body |= {"return_logprob": True, "top_logprobs_num": job.sampling.logprobs}
@@ -113,7 +113,7 @@ def _context_length(advertised: int | None, longest_prompt: int | None) -> int |
     return None if advertised is None else advertised - _PROMPT_MARGIN + 1
 
 
-def _offering(tag: str, stop_ids: tuple[int, ...]) -> str:
+def _with_stop_tokens(tag: str, stop_ids: tuple[int, ...]) -> str:
     """The tag with our stop tokens at its end, where SGLang offers only those of the model's config."""
     if not stop_ids:
         return tag
@@ -139,6 +139,6 @@ def _logprobs(meta: Any, new: int, count: int) -> list[Logprobs]:
     chosen = meta["output_token_logprobs"][-new:]
     tops = meta["output_top_logprobs"][-new:] if count else [()] * new
     return [
-        ranked(logprob, [(token, value) for value, token, _ in top], count)
+        top_logprobs(logprob, [(token, value) for value, token, _ in top], count)
         for (logprob, _, _), top in zip(chosen, tops, strict=True)
     ]

@@ -16,9 +16,9 @@ from turnrail.runtime.engines.remote.api import (
     Update,
     ask_if_served,
     common_sampling,
-    ranked,
     require_version,
-    salting,
+    salt_field,
+    top_logprobs,
 )
 from turnrail.runtime.engines.remote.client import Client
 from turnrail.runtime.engines.remote.faults import Aborted
@@ -68,7 +68,7 @@ class Vllm:
             "stream": True,
             "stream_options": {"include_usage": True},
             "sampling_params": sampling,
-            **salting(job),
+            **salt_field(job),
         }
 
     def update(self, event: Any, seen: int, alternatives: int | None) -> Update:
@@ -90,4 +90,4 @@ class Vllm:
 
 def _logprobs(entry: Any, count: int) -> Logprobs:
     top = [(other["token_id"], other["logprob"]) for other in entry.get("top_logprobs") or ()]
-    return ranked(entry["logprob"], top, count)
+    return top_logprobs(entry["logprob"], top, count)

@@ -27,65 +27,65 @@ class Watch:
         self._probe = probe
         self._health_path = health_path
         self._problem: EngineFault | EngineUnusable | None = None
-        self._doubted = False
-        self._looking: asyncio.Task[None] | None = None
-        self._beating: asyncio.Task[None] | None = None
+        self._probe_wanted = False
+        self._checking: asyncio.Task[None] | None = None
+        self._heartbeat: asyncio.Task[None] | None = None
         self.profile: Profile | None = None
         """From the last probe that passed."""
         self.ready = False
 
     async def start(self) -> None:
         while not self.ready:
-            await asyncio.shield(self._look_soon())
+            await asyncio.shield(self._start_check())
             if isinstance(self._problem, EngineUnusable):
                 raise self._problem
             if not self.ready:
                 await asyncio.sleep(self._client.timeouts.heartbeat)
-        self._beating = self._beating or asyncio.create_task(self._beat())
+        self._heartbeat = self._heartbeat or asyncio.create_task(self._check_regularly())
 
     async def close(self) -> None:
-        tasks = [task for task in (self._beating, self._looking) if task]
-        self._beating, self.ready = None, False
+        tasks = [task for task in (self._heartbeat, self._checking) if task]
+        self._heartbeat, self.ready = None, False
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
 
-    async def trusted(self) -> Profile:
+    async def ready_profile(self) -> Profile:
         """The profile of an engine that is ready. One that was away gets another look first."""
-        if not self.ready and self._beating:
-            await asyncio.wait([self._look_soon()], timeout=self._client.timeouts.answer)
+        if not self.ready and self._heartbeat:
+            await asyncio.wait([self._start_check()], timeout=self._client.timeouts.answer)
         if self.ready and self.profile:
             return self.profile
         if isinstance(self._problem, EngineUnusable):
             raise Unavailable("it failed its checks, and the server's log says how to fix it")
         raise Unavailable("it is down or still loading")
 
-    def doubt(self) -> None:
+    def request_probe(self) -> None:
         """Probe again, after a job went wrong in a way that a changed engine would explain."""
-        if self._beating:
-            self._doubted = True
-            self._look_soon()
+        if self._heartbeat:
+            self._probe_wanted = True
+            self._start_check()
 
-    async def _beat(self) -> None:
+    async def _check_regularly(self) -> None:
         while True:
             await asyncio.sleep(self._client.timeouts.heartbeat)
-            await asyncio.wait([self._look_soon()])
+            await asyncio.wait([self._start_check()])
 
-    def _look_soon(self) -> asyncio.Task[None]:
+    def _start_check(self) -> asyncio.Task[None]:
         """All who ask at one time share one look."""
-        if self._looking is None or self._looking.done():
-            self._looking = asyncio.create_task(self._look())
-        return self._looking
+        if self._checking is None or self._checking.done():
+            self._checking = asyncio.create_task(self._check())
+        return self._checking
 
-    async def _look(self) -> None:
+    async def _check(self) -> None:
         try:
             await self._check_health()
             if not self.ready:
-                self._doubted = False
+                self._probe_wanted = False
                 self.profile = await self._probe.run()
                 logger.info("The engine at %s is ready", self._client.url)
-            elif self._doubted:
-                await self._settle_doubt()
+            elif self._probe_wanted:
+                await self._probe_again()
         except (EngineFault, EngineUnusable) as problem:
             if str(problem) != str(self._problem):
                 self._report(problem)
@@ -93,13 +93,13 @@ class Watch:
         else:
             self._problem, self.ready = None, True
 
-    async def _settle_doubt(self) -> None:
-        self._doubted = False
+    async def _probe_again(self) -> None:
+        self._probe_wanted = False
         try:
             self.profile = await self._probe.run()
         except Transient:
             # A healthy engine with a full queue turns the probe away too. That must not shut everyone out.
-            self._doubted = True
+            self._probe_wanted = True
 
     async def _check_health(self) -> None:
         # A router may lack the route, and a wrong key or address is for the probe to explain.
@@ -116,5 +116,5 @@ class Watch:
         if isinstance(problem, EngineFault):
             cause = f" ({problem.__cause__})" if problem.__cause__ else ""
             logger.warning("Waiting for %s. %s%s", self._client.url, problem, cause)
-        elif self._beating:  # At the start it is raised instead.
+        elif self._heartbeat:  # At the start it is raised instead.
             logger.error("%s", problem)

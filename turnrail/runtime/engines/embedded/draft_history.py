@@ -22,7 +22,7 @@ class Guess(NamedTuple):
     prior: float
 
 
-class Habits:
+class DraftHistory:
     """What the model has chosen before, and how often each kind of guess was right."""
 
     def __init__(self, vocabulary: Vocabulary, places: int) -> None:
@@ -53,18 +53,18 @@ class Habits:
             self._choices[place] = (token, streak + 1 if token == last else 1)
 
 
-class HabitsBySalt:
+class HistoryBySalt:
     """The salts last used keep their habits. No number of them can displace those of jobs with no salt."""
 
     def __init__(self, vocabulary: Vocabulary) -> None:
-        self._unsalted = Habits(vocabulary, _PLACES)
-        self._salted: LRUCache[str, Habits] = LRUCache(_SALTS)
+        self._unsalted = DraftHistory(vocabulary, _PLACES)
+        self._salted: LRUCache[str, DraftHistory] = LRUCache(_SALTS)
 
-    def __getitem__(self, salt: str | None) -> Habits:
+    def __getitem__(self, salt: str | None) -> DraftHistory:
         if salt is None:
             return self._unsalted
         if salt not in self._salted:
-            self._salted[salt] = Habits(self._unsalted.vocabulary, _PLACES_A_SALT)
+            self._salted[salt] = DraftHistory(self._unsalted.vocabulary, _PLACES_A_SALT)
         return self._salted[salt]
 
 
