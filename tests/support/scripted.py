@@ -6,8 +6,8 @@ from collections.abc import AsyncGenerator, Iterator, Sequence
 from dataclasses import dataclass
 
 from turnrail.runtime.engines.base import Job, Step
+from turnrail.runtime.engines.noise import NoiseEngine
 from turnrail.runtime.engines.walker import Walker, byte_tokens
-from turnrail.runtime.engines.weightless import WeightlessEngine
 from turnrail.vocabulary import Vocabulary
 
 
@@ -24,8 +24,9 @@ Piece = str | int | Attempt
 what is open until the rest fits."""
 
 
-class ScriptedEngine(WeightlessEngine):
+class ScriptedEngine(NoiseEngine):
     name = "scripted"
+    warnings = ()
 
     def __init__(
         self, vocabulary: Vocabulary, *scripts: str | Sequence[Piece], shielded: bool = True
@@ -38,6 +39,9 @@ class ScriptedEngine(WeightlessEngine):
     def generate(self, job: Job) -> AsyncGenerator[Step, None]:
         self.jobs.append(job)
         return super().generate(job)
+
+    def seed(self, job: Job) -> int:
+        return 0
 
     def moves(self, job: Job, walker: Walker, rng: random.Random) -> Iterator[None]:
         script = self._scripts.popleft() if len(self._scripts) > 1 else self._scripts[0]

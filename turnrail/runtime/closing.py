@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from time import thread_time
 
 from turnrail.runtime.engines.base import Job
-from turnrail.runtime.engines.walker import Walker
 from turnrail.runtime.prepare import Prepared
 from turnrail.runtime.reply import CheckedReply
 
@@ -21,14 +20,14 @@ NOT_CLOSED = "close_at_limit: the server found no valid way to close this reply,
 
 
 def find_closing(prepared: Prepared, job: Job, ids: Sequence[int]) -> list[int] | None:
-    """Tokens that end the reply `ids` and pass the final check. `job` is the reply's last. It blocks.
+    """Tokens that end the reply `ids` and pass the final check. `job` wrote the reply's end. This blocks.
 
     Each closing is tried on a reply of its own, so one that fails leaves no trace in the client's.
     """
     deadline = thread_time() + _SECONDS
     written_by_job = ids[len(job.prompt_ids) - len(prepared.prompt_ids) :]
     for attempt in range(1 + prepared.blueprint.target.caps.resamples):
-        walker = Walker(job, prepared.syntax.vocabulary, random.Random(attempt))
+        walker = job.walker(prepared.syntax.vocabulary, random.Random(attempt))
         walker.catch_up(written_by_job)
         closing = walker.close_all(_MOST_TOKENS, deadline - thread_time())
         if closing is None or _passes(prepared, [*ids, *closing]):

@@ -2,10 +2,13 @@
 
 from collections.abc import AsyncGenerator, Sequence
 from dataclasses import dataclass
+from random import Random
 from typing import Literal, Protocol
 
-from turnrail.chat import Logprobs, Sampling
-from turnrail.grammar.matcher import Constraint
+from turnrail.chat import Logprobs, Refusal, Sampling
+from turnrail.grammar.matcher import Constraint, anything
+from turnrail.runtime.engines.walker import Exits, Walker
+from turnrail.vocabulary import Vocabulary
 
 
 class EngineUnusable(Exception):
@@ -23,13 +26,26 @@ class Job:
     hints: tuple[str, ...] = ()
     """Likely text where the grammar leaves a choice, likeliest first: tool names, then keys as declared."""
     closers: tuple[tuple[int, ...], ...] = ()
-    """Token runs that close what is open, the most final first."""
+    """Token runs that close what is open, the outermost first."""
     endings: tuple[str, ...] = ()
     """Texts that finish the grammar's patterned strings."""
     unforced_keys: tuple[tuple[int, ...], ...] = ()
     """Token runs that write a required key where a free or optional one could stand too."""
     cache_salt: str | None = None
     """Nothing that the engine keeps from a job may serve one with another salt."""
+
+    def check_ids(self, vocabulary: Vocabulary) -> None:
+        """Refuse an empty prompt or an id outside the vocabulary, either of which could crash an engine."""
+        if not self.prompt_ids:
+            raise Refusal("The prompt must hold at least one token", "prompt")
+        for param, ids in (("prompt", self.prompt_ids), ("logit_bias", self.sampling.logit_bias)):
+            if ids and (min(ids) < 0 or max(ids) >= len(vocabulary)):
+                raise Refusal(f"{param} holds a token id outside the vocabulary of {len(vocabulary)}", param)
+
+    def walker(self, vocabulary: Vocabulary, rng: Random) -> Walker:
+        constraint = self.constraint or anything(vocabulary, self.stop_ids)
+        exits = Exits(self.stop_ids, self.closers, self.endings, self.unforced_keys)
+        return Walker(constraint.matcher(), vocabulary, exits, rng)
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +69,7 @@ class Engine(Protocol):
 
     @property
     def shielded(self) -> bool:
-        """Whether it enforces our compiled grammar itself. If not, it is sent the portable tag."""
+        """Whether the engine enforces our compiled grammar itself. If not, it is sent the portable tag."""
 
     @property
     def context_length(self) -> int | None:

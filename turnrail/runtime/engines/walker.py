@@ -1,4 +1,8 @@
-"""Moving through a grammar without a model."""
+"""Moving through a grammar without a model.
+
+Say a reply was cut at `{"city": "Lis`, and its schema also requires a unit. Each call of `close` makes the
+first move that the mask allows: it leaves the string with `"`, writes the key, and so on to the stop token.
+"""
 
 import random
 from collections import deque
@@ -6,48 +10,58 @@ from collections.abc import Sequence
 from functools import lru_cache
 from itertools import takewhile
 from time import thread_time
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from turnrail.chat import EngineFault
-from turnrail.runtime.engines.base import Job
+from turnrail.grammar.matcher import Matcher
 from turnrail.vocabulary import Vocabulary
 
 _TEXT_CLOSERS = (b"}", b"]", b'"', b",", b":")
 _LINE_ENDS = (b"\n", b"\\n")
-"""Raw and escaped. A free-text tool's grammar may wait for one."""
+"""A free-text tool's grammar may wait for a line end, raw or escaped."""
 _VISIBLE = bytes(range(33, 127))
 _FREE_TOKENS = 1200
 """Text is free where more tokens than this may come next. Whitespace and digits come to fewer."""
 _LONGEST_MOVE = 64
-"""Forced text may run far past the token limit."""
-_PATIENCE = 8
-"""Moves that close nothing, after which a pattern is probably what keeps the text open."""
+"""Forced text is pushed so many tokens at a time, since it may run far past the token limit."""
+_IDLE_MOVES = 8
+"""After so many moves that close nothing, a pattern is probably what keeps the text open."""
+_ENDINGS_TRIED = 8
+
+
+class Exits(NamedTuple):
+    """What a walker tries in order to reach the end. An engine's `Job` describes each field."""
+
+    stop_ids: Sequence[int]
+    closers: Sequence[tuple[int, ...]]
+    endings: Sequence[str]
+    unforced_keys: Sequence[tuple[int, ...]]
 
 
 class Walker:
     """Every move goes through the real mask, and adds to `tokens` and `forced`."""
 
-    def __init__(self, job: Job, vocabulary: Vocabulary, rng: random.Random) -> None:
-        assert job.constraint, "there is no walk without a grammar"
+    def __init__(self, matcher: Matcher, vocabulary: Vocabulary, exits: Exits, rng: random.Random) -> None:
         self.tokens: list[int] = []
         self.forced: list[bool] = []
         self.choices: list[int] = []
         """For each token, how many the mask allowed."""
-        self.matcher = job.constraint.matcher()
-        self._job = job
+        self.matcher = matcher
+        self._exits = exits
         self._vocabulary = vocabulary
         self._rng = rng
         self._bytes = byte_tokens(vocabulary)
         self._newline = self._bytes[ord("\n")]
         self._visible = np.array(self._bytewise(_VISIBLE))
-        self._closers = [*job.closers, *map(self._bytewise, _TEXT_CLOSERS)]
+        self._closers = [*exits.closers, *map(self._bytewise, _TEXT_CLOSERS)]
         self._mask: NDArray[np.uint32] | None = None
-        self._count = 0
-        self._keys = deque(job.unforced_keys)
+        self._allowed_count = 0
+        self._keys = deque(exits.unforced_keys)
         self._idle_moves = 0
-        self._tried = [0] * 128
+        self._uses = [0] * 128  # By ASCII code.
 
     def catch_up(self, tokens: Sequence[int]) -> None:
         if not all(map(self.matcher.accept, tokens)):
@@ -59,7 +73,7 @@ class Walker:
         if self.matcher.terminated:
             return False
         self._fill()
-        return self._count > _FREE_TOKENS
+        return self._allowed_count > _FREE_TOKENS
 
     def allows(self, token: int) -> bool:
         return bool(self._fill()[token >> 5] >> (token & 31) & 1)
@@ -70,8 +84,8 @@ class Walker:
         if not self.matcher.accept(token):
             raise EngineFault(f"The mask allows token {token}, which the matcher rejects")
         self.tokens.append(token)
-        self.forced.append(forced or self._count == 1)
-        self.choices.append(self._count)
+        self.forced.append(forced or self._allowed_count == 1)
+        self.choices.append(self._allowed_count)
         self._mask = None
         return True
 
@@ -90,6 +104,7 @@ class Walker:
             self._mask = None
 
     def push_forced(self) -> bool:
+        """With no model to read the tokens, it does not matter where the forced text is split."""
         text = self.matcher.forced_text()
         return bool(text) and self.push_all(self._vocabulary.encode(text)[:_LONGEST_MOVE], forced=True)
 
@@ -107,7 +122,7 @@ class Walker:
 
     def close(self) -> None:
         """One move toward the end. It is greedy, with just enough chance to get out of a loop."""
-        if self.matcher.complete and self.push(self._job.stop_ids[0]):
+        if self.matcher.complete and self.push(self._exits.stop_ids[0]):
             return
         if self.push_forced():
             return
@@ -118,7 +133,7 @@ class Walker:
             self._fill_in()
 
     def close_all(self, most: int, seconds: float) -> list[int] | None:
-        """The tokens that end the generation, if about `most` and that much processor time are enough."""
+        """The tokens that end the generation, or None if that takes over `most` or `seconds` of CPU time."""
         deadline = thread_time() + seconds
         while not self.matcher.terminated and len(self.tokens) < most and thread_time() < deadline:
             self.close()
@@ -135,14 +150,16 @@ class Walker:
 
     def _push_listed_key(self) -> bool:
         """Where the mask lists the keys, write a required one: an optional one brings the end no nearer."""
-        for _ in range(0 if self.free else len(self._keys)):
+        if self.free:
+            return False
+        for _ in range(len(self._keys)):
             self._keys.rotate(-1)
             if self.push_all(self._keys[-1]):
                 return True
         return False
 
     def _fits(self, tokens: Sequence[int]) -> bool:
-        """A quick look, with no mask."""
+        """Whether the matcher accepts these tokens. This is quicker than filling a mask for each."""
         taken = len(list(takewhile(self.matcher.accept, tokens)))
         self.matcher.rollback(taken)
         return taken == len(tokens)
@@ -155,13 +172,14 @@ class Walker:
             elif free:
                 closed = self._leave_text(closer)
             else:
+                # Always taking the first closer that fits could loop, so one in twenty is passed over.
                 closed = self._rng.random() >= 0.05 and self.push_all(closer)
             if closed:
                 return True
         return False
 
     def _leave_text(self, tokens: Sequence[int]) -> bool:
-        """Push tokens, unless the free text would take them in. A raw value after its key is another text."""
+        """Push tokens only if they end the free text. Text that differs in taking line ends is a new one."""
         took_lines = self.allows(self._newline)
         if not self.push_all(tokens):
             return False
@@ -172,8 +190,8 @@ class Walker:
 
     def _push_ending(self) -> bool:
         """Finish a string that a pattern keeps open. Which pattern it is shows only by trying."""
-        endings = self._job.endings if self.free or self._idle_moves > _PATIENCE else ()
-        for ending in self._rng.sample(endings, min(len(endings), _PATIENCE)):
+        endings = self._exits.endings if self.free or self._idle_moves > _IDLE_MOVES else ()
+        for ending in self._rng.sample(endings, min(len(endings), _ENDINGS_TRIED)):
             tokens = self._vocabulary.encode(ending)
             if self.push_all(tokens):
                 if self._push_closer():
@@ -183,31 +201,29 @@ class Walker:
 
     def _fill_in(self) -> None:
         """Write what a value still needs. The least used character is the likeliest to be the awaited one."""
-        if (
-            self.free
-            and self._idle_moves % 4 == 0
-            and any(self.push_all(self._bytewise(end)) for end in _LINE_ENDS)
-        ):
-            return None
+        tries_line_end = self.free and self._idle_moves % 4 == 0
+        if tries_line_end and any(self.push_all(self._bytewise(end)) for end in _LINE_ENDS):
+            return
         bits = self._fill()[self._visible >> 5] >> (self._visible & 31) & 1
-        allowed = [_VISIBLE[position] for position in np.flatnonzero(bits)]
-        if not allowed:
-            return self.push_any()
-        byte = min(allowed, key=lambda byte: (byte in b"{[\\", self._tried[byte], self._rng.random()))
-        self._tried[byte] += 1
-        self.push(self._bytes[byte])
-        return None
+        if allowed := [_VISIBLE[position] for position in np.flatnonzero(bits)]:
+            # A bracket or a backslash comes last, since it opens something more to close.
+            byte = min(allowed, key=lambda byte: (byte in b"{[\\", self._uses[byte], self._rng.random()))
+            self._uses[byte] += 1
+            self.push(self._bytes[byte])
+        else:
+            self.push_any()
 
     def _bytewise(self, text: bytes) -> tuple[int, ...]:
         return tuple(self._bytes[byte] for byte in text)
 
     def _fill(self) -> NDArray[np.uint32]:
+        """The mask for the next token, in words of 32 bits."""
         if self._mask is None:
             self._mask = self.matcher.bitmask().view(np.uint32)
             if spare := -len(self._vocabulary) % 32:
                 self._mask[-1] &= 0xFFFFFFFF >> spare
-            self._count = int(np.bitwise_count(self._mask).sum())
-            if not self._count:
+            self._allowed_count = int(np.bitwise_count(self._mask).sum())
+            if not self._allowed_count:
                 raise EngineFault("The grammar allows no token here")
         return self._mask
 

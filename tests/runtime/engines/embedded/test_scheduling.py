@@ -59,7 +59,7 @@ async def test_jobs_that_outgrow_the_cache_take_turns_within_its_bound(monkeypat
 
     def measuring(self, feeds):
         held.append(sum(layer.nbytes for feed in feeds for layer in feed.memory))
-        held.append(engines[0].cache_used_bytes)
+        held.append(engines[0]._scheduler.slots.used_bytes)
         return original(self, feeds)
 
     monkeypatch.setattr(FusedNetwork, "run", measuring)
@@ -90,7 +90,7 @@ async def test_a_crowd_that_comes_and_goes_leaves_nothing_behind(architecture):
         steps, tokens = engine.generate(job(prompts[index])), []
         async for step in steps:
             tokens += step.token_ids
-            assert engine.cache_used_bytes <= limit
+            assert engine._scheduler.slots.used_bytes <= limit
             if len(tokens) >= timeouts:
                 break
         await steps.aclose()

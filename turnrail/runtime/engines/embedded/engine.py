@@ -1,18 +1,19 @@
 """The event loop's side of the embedded engine. One thread loads the model, then runs the step loop."""
 
 import asyncio
-import threading
 from bisect import bisect_right
 from collections.abc import AsyncGenerator
 from concurrent.futures import Future
+from threading import Thread
 
-from turnrail.chat import EngineFault, PromptTooLong, Refusal
+from turnrail.chat import EngineFault, PromptTooLong
 from turnrail.model.loading import Model
+from turnrail.runtime.engines import WEIGHTS
 from turnrail.runtime.engines.base import EngineUnusable, Job, Step
-from turnrail.runtime.engines.embedded.loading import WEIGHTS, free_bytes, load_network, pick_device
+from turnrail.runtime.engines.embedded.loading import free_bytes, load_network, pick_device
 from turnrail.runtime.engines.embedded.scheduler import Scheduler
 
-_LEAST_CONTEXT = 64
+_LEAST_CONTEXT_TOKENS = 64
 
 
 class EmbeddedEngine:
@@ -44,7 +45,7 @@ class EmbeddedEngine:
         self._drafts = drafts
         self._loaded: Future[Scheduler] | None = None
         self._scheduler: Scheduler | None = None
-        self._thread: threading.Thread | None = None
+        self._thread: Thread | None = None
         self.context_length: int | None = None
         """The model's, or less if the cache cannot hold one sequence so long."""
 
@@ -58,10 +59,6 @@ class EmbeddedEngine:
         return self._scheduler.active if self._scheduler else 0
 
     @property
-    def cache_used_bytes(self) -> int:
-        return self._scheduler.slots.used_bytes if self._scheduler else 0
-
-    @property
     def passes(self) -> int:
         """Forward passes so far."""
         return self._scheduler.passes if self._scheduler else 0
@@ -71,9 +68,7 @@ class EmbeddedEngine:
             self._loaded = Future()
             self._loaded.set_running_or_notify_cancel()
             # A daemon, so that an interrupt need not wait for a download.
-            self._thread = threading.Thread(
-                target=self._serve, args=[self._loaded], name="embedded", daemon=True
-            )
+            self._thread = Thread(target=self._serve, args=[self._loaded], name="embedded", daemon=True)
             self._thread.start()
         loaded = self._loaded
         scheduler = await asyncio.wrap_future(loaded)
@@ -89,12 +84,7 @@ class EmbeddedEngine:
                 await asyncio.to_thread(thread.join)
 
     def check(self, job: Job) -> None:
-        size = len(self._model.vocabulary)
-        if not job.prompt_ids:
-            raise Refusal("The prompt must hold at least one token", "prompt")
-        for param, ids in (("prompt", job.prompt_ids), ("logit_bias", job.sampling.logit_bias)):
-            if ids and not 0 <= min(ids) <= max(ids) < size:
-                raise Refusal(f"{param} holds a token id outside the vocabulary of {size}", param)
+        job.check_ids(self._model.vocabulary)
         if self.context_length and len(job.prompt_ids) + job.max_tokens > self.context_length:
             raise PromptTooLong(self._model.name, len(job.prompt_ids), job.max_tokens, self.context_length)
 
@@ -127,7 +117,7 @@ class EmbeddedEngine:
         cache_bytes = free_bytes(device) // 2 if self._cache_bytes is None else self._cache_bytes
         longest = min(model.context_length, network.longest or model.context_length)
         fitting = bisect_right(range(1, longest + 1), cache_bytes, key=network.bytes_for)
-        if fitting < min(_LEAST_CONTEXT, longest):
+        if fitting < min(_LEAST_CONTEXT_TOKENS, longest):
             raise EngineUnusable(
                 f"A cache of {cache_bytes} bytes holds only {fitting} tokens of '{model.name}'; "
                 "free some memory, or raise --cache-bytes."

@@ -19,10 +19,6 @@ from turnrail.runtime.engines.embedded.stock import StockNetwork
 
 logger = logging.getLogger(__name__)
 
-WEIGHTS = ("auto", "float32", "bfloat16", "float16")
-
-_CGROUP = Path("/sys/fs/cgroup")
-
 
 def pick_device(name: str | None) -> torch.device:
     if name in (None, "auto"):
@@ -43,7 +39,7 @@ def free_bytes(device: torch.device) -> int:
     available: int = psutil.virtual_memory().available
     try:
         # A container sees its host's free memory, but is killed at its own limit.
-        limit = int((_CGROUP / "memory.max").read_text())
+        limit = int(Path("/sys/fs/cgroup/memory.max").read_text())
     except (OSError, ValueError):
         return available
     held: int = psutil.Process().memory_info().rss
@@ -81,7 +77,7 @@ def _load(model: Model, device: torch.device, weights: str, trust_remote_code: b
     fuse = not own_code and can_fuse(config)
     pack = weights == "auto" and device.type == "cpu" and checkpoint.dtype.itemsize == 2 and can_pack()
     if not fuse:
-        # A stock model keeps its float32 weights until the packed ones have been tried.
+        # A stock model keeps its 4-byte weights until the packed 2-byte ones have been tried.
         pack = pack and checkpoint.parameters * (4 + 2) < free_bytes(device)
     if getattr(config, "quantization_config", None) is None:
         all_packed = pack and fuse and not getattr(config, "num_experts", 0)

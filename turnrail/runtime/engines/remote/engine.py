@@ -64,7 +64,7 @@ class RemoteEngine:
 
     def check(self, job: Job) -> None:
         profile = self._watch.profile or Profile(self._model.name, None)
-        screen(job, profile, len(self._model.vocabulary))
+        screen(job, profile, self._model.vocabulary)
         screen_seed(job.sampling, profile)
 
     async def generate(self, job: Job) -> AsyncGenerator[Step, None]:
@@ -84,6 +84,7 @@ class RemoteEngine:
                 error: ChatError = fault
                 if isinstance(fault, Rejected) and not begun:
                     error = fault.as_answer_to(job, self._model.name)
+                # An engine that refuses a prompt which fitted by our count may have a new context length.
                 if isinstance(error, PromptTooLong) or not isinstance(error, Refusal | Busy):
                     self._watch.request_probe()
                 if begun or not pauses or not isinstance(fault, Transient):
@@ -92,7 +93,6 @@ class RemoteEngine:
 
     def _request(self, job: Job, profile: Profile) -> object:
         # Screened again, because the engine may have changed since `check`, and a resampled job skips it.
-        size = len(self._model.vocabulary)
-        screen(job, profile, size)
-        job = replace(job, sampling=sendable(job.sampling, profile, size))
+        screen(job, profile, self._model.vocabulary)
+        job = replace(job, sampling=sendable(job.sampling, profile, len(self._model.vocabulary)))
         return self._api.request(job, job.constraint.tag if job.constraint else None, profile)

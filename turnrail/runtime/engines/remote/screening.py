@@ -1,10 +1,11 @@
-"""Keeping from an engine what it would refuse, or die of. One bad value can end it for every client."""
+"""Keeping from an engine what it would refuse, or crash on. One bad value can stop it for every client."""
 
 from dataclasses import replace
 
 from turnrail.chat import Refusal, Sampling
 from turnrail.runtime.engines.base import Job
 from turnrail.runtime.engines.remote.api import Profile
+from turnrail.vocabulary import Vocabulary
 
 # Beyond the outer bounds here, logits overflow and the engine samples from NaN.
 _RANGES = {
@@ -19,14 +20,12 @@ _LARGEST_BIAS = 100
 _MOST_BIASES = 1024  # vLLM finds out in its worker, not when it takes the request.
 
 
-def screen(job: Job, profile: Profile, token_count: int) -> None:
+def screen(job: Job, profile: Profile, vocabulary: Vocabulary) -> None:
     """Raise `Refusal` for a job that is unsafe to send."""
     if job.constraint and job.constraint.written:
         message = "A remote engine cannot continue a JSON answer from its middle; the embedded engine can"
         raise Refusal(message, "messages", code="unsupported_field")
-    if len(job.prompt_ids) == 0:
-        raise Refusal("The prompt has no tokens", "prompt")
-    _screen_ids((min(job.prompt_ids), max(job.prompt_ids)), token_count, "prompt")
+    job.check_ids(vocabulary)
     if job.cache_salt is not None:
         _screen_support("cache_salt", profile)
 
@@ -37,7 +36,6 @@ def screen(job: Job, profile: Profile, token_count: int) -> None:
     biases = job.sampling.logit_bias
     if biases:
         _screen_support("logit_bias", profile)
-        _screen_ids((min(biases), max(biases)), token_count, "logit_bias")
         if len(biases) > _MOST_BIASES or not all(abs(bias) <= _LARGEST_BIAS for bias in biases.values()):
             message = f"logit_bias takes at most {_MOST_BIASES} tokens, each within ±{_LARGEST_BIAS}"
             raise Refusal(message, "logit_bias")
@@ -52,16 +50,10 @@ def screen_seed(sampling: Sampling, profile: Profile) -> None:
 def sendable(sampling: Sampling, profile: Profile, token_count: int) -> Sampling:
     """The same sampling, in integers that the engine has room for.
 
-    A greedy request may hold a seed that the engine cannot take, and be resampled warmer. That goes unseeded.
+    A seed that the engine cannot take is dropped. Only a greedy request gets this far with such a seed.
     """
     seed = None if sampling.seed is None or "seed" in profile.unsupported else sampling.seed % 2**63
     return replace(sampling, seed=seed, top_k=sampling.top_k if 0 < sampling.top_k < token_count else 0)
-
-
-def _screen_ids(extremes: tuple[int, int], token_count: int, param: str) -> None:
-    for token in extremes:
-        if not 0 <= token < token_count:
-            raise Refusal(f"Token id {token} is outside the vocabulary, 0 to {token_count - 1}", param)
 
 
 def _screen_support(name: str, profile: Profile) -> None:
