@@ -21,7 +21,7 @@ _FLOATS = {"BF16": torch.bfloat16, "F16": torch.float16, "F32": torch.float32}
 class Checkpoint:
     parameters: int
     dtype: torch.dtype
-    """One that holds every weight exactly."""
+    """A type that holds every weight exactly."""
 
 
 def fetch_weights(name: str, folder: Path) -> Checkpoint:

@@ -9,62 +9,65 @@ from cachetools import LRUCache
 
 from turnrail.vocabulary import Vocabulary
 
-_PRIOR_WEIGHT = 4
-_TALLY_WINDOW = 200
-_PLACES = 32768
+_PRIOR_TRIALS = 4
+"""A prior weighs as much as so many counted guesses."""
+_FADE = 1 - 1 / 200
+"""Counts shrink by this at each guess, so they reflect about the last 200."""
+_UNSALTED_CONTEXTS = 32768
+_SALTED_CONTEXTS = 4096
 _SALTS = 64
-_PLACES_A_SALT = 4096
 
 
 class Guess(NamedTuple):
     token: int
-    situation: Hashable
+    kind: Hashable
+    """Guesses of one kind share one count of hits."""
     prior: float
 
 
 class DraftHistory:
     """What the model has chosen before, and how often each kind of guess was right."""
 
-    def __init__(self, vocabulary: Vocabulary, places: int) -> None:
+    def __init__(self, vocabulary: Vocabulary, most_contexts: int) -> None:
         self.vocabulary = vocabulary
-        self.first_token = lru_cache(places // 4)(partial(_first_token, vocabulary))
-        self._choices: LRUCache[Hashable, tuple[int, int]] = LRUCache(places)
+        self.first_token = lru_cache(most_contexts // 4)(partial(_first_token, vocabulary))
+        self._choices: LRUCache[Hashable, tuple[int, int]] = LRUCache(most_contexts)
         # Drafts are made on other threads, and even reading an LRU cache changes it.
         self._lock = Lock()
-        self._tallies: dict[Hashable, tuple[float, float]] = {}
+        self._counts: dict[Hashable, tuple[float, float]] = {}
 
     def chance(self, guess: Guess) -> float:
-        hits, trials = self._tallies.get(guess.situation, (0, 0))
-        return (hits + guess.prior * _PRIOR_WEIGHT) / (trials + _PRIOR_WEIGHT)
+        hits, trials = self._counts.get(guess.kind, (0, 0))
+        return (hits + guess.prior * _PRIOR_TRIALS) / (trials + _PRIOR_TRIALS)
 
-    def score(self, guess: Guess, token: int) -> None:
-        hits, trials = self._tallies.get(guess.situation, (0, 0))
-        fade = 1 - 1 / _TALLY_WINDOW
-        self._tallies[guess.situation] = (hits * fade + (guess.token == token), trials * fade + 1)
+    def score(self, guess: Guess, chosen: int) -> None:
+        hits, trials = self._counts.get(guess.kind, (0, 0))
+        hit = 1 if guess.token == chosen else 0
+        self._counts[guess.kind] = (hits * _FADE + hit, trials * _FADE + 1)
 
-    def recall(self, place: Hashable) -> tuple[int, int]:
-        """The last token chosen at this place, and how many times running. That is zero at a new place."""
+    def recall(self, context: Hashable) -> tuple[int, int]:
+        """The last token chosen in this context, and how many times running: zero if the context is new."""
         with self._lock:
-            return self._choices.get(place, (0, 0))
+            return self._choices.get(context, (0, 0))
 
-    def remember(self, place: Hashable, token: int) -> None:
-        last, streak = self.recall(place)
+    def remember(self, context: Hashable, token: int) -> None:
+        last, streak = self.recall(context)
         with self._lock:
-            self._choices[place] = (token, streak + 1 if token == last else 1)
+            self._choices[context] = (token, streak + 1 if token == last else 1)
 
 
 class HistoryBySalt:
-    """The salts last used keep their habits. No number of them can displace those of jobs with no salt."""
+    """The most recent salts each keep a history. They never displace the history of jobs with no salt."""
 
     def __init__(self, vocabulary: Vocabulary) -> None:
-        self._unsalted = DraftHistory(vocabulary, _PLACES)
+        self._unsalted = DraftHistory(vocabulary, _UNSALTED_CONTEXTS)
         self._salted: LRUCache[str, DraftHistory] = LRUCache(_SALTS)
 
     def __getitem__(self, salt: str | None) -> DraftHistory:
         if salt is None:
             return self._unsalted
         if salt not in self._salted:
-            self._salted[salt] = DraftHistory(self._unsalted.vocabulary, _PLACES_A_SALT)
+            self._salted[salt] = DraftHistory(self._unsalted.vocabulary, _SALTED_CONTEXTS)
         return self._salted[salt]
 
 

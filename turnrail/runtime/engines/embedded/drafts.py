@@ -1,8 +1,13 @@
 """Guessing the model's next choices, so that one pass can check several.
 
-A guess never changes the reply: the model still chooses at each position, and the rows after its first
-disagreement are thrown away. Several sources propose a token, and the one that has most often been right in
-the like situation is taken.
+Say the prompt asks about Lisbon, and the reply so far is `{"city": "Lis`. Two *sources* have a guess:
+
+    source       guess   reason                              chance
+    copy word    bon     it follows `Lis` in the prompt      0.8
+    usual JSON   ",      most JSON strings end that way      0.4
+
+The draft takes the likeliest guess and the tokens that it forces, then guesses again. It never changes the
+reply: the model still chooses at each position, and the draft is dropped from its first wrong token on.
 """
 
 import re
@@ -15,20 +20,21 @@ from turnrail.runtime.engines.base import Job
 from turnrail.runtime.engines.embedded.draft_history import DraftHistory, Guess
 from turnrail.runtime.engines.embedded.guide import Guide, TokenChoice
 
-_WORTH_A_ROW = 0.2
-"""The chance of being used below which a drafted token costs more than it saves."""
-_NARROW = 1000
-"""A mask that allows fewer tokens is a choice of markup, not of content."""
-_FEW = 64
-_PROSE = 12
+_LEAST_CHANCE = 0.2
+"""A drafted token that is less likely than this to be used costs more than it saves."""
+_CONTENT_OPTIONS = 1000
+"""A mask that allows so many tokens is a choice of content. A narrower one is a choice of markup."""
+_ENUM_OPTIONS = 64
+_PROSE_TOKENS = 12
 """Content of so many tokens is unlikely to end at the next."""
-_LOOKAHEAD = 8
+_LOOKAHEAD_TOKENS = 8
 """How far past its room a draft follows forced tokens, to see whether they end the reply."""
 _SEARCHED_TOKENS = 16384
 _SEARCHED_HINTS = 512
 
 # JSON as models usually space it. Where the grammar allows two, the earlier is the likelier.
-_USUAL = b'":|",|"}}|"}|"]| {"| ["| "|{"|,|}}|}|]|"|:| '.split(b"|")
+_STRING_ENDS = (b'":', b'",', b'"}}', b'"}', b'"]')
+_USUAL_JSON = (*_STRING_ENDS, b' {"', b' ["', b' "', b'{"', b",", b"}}", b"}", b"]", b'"', b":", b" ")
 _LAST_WORD = re.compile(rb"[\w.-]*\Z")
 
 
@@ -39,20 +45,23 @@ class Stage(IntEnum):
     PROSE = 3
 
 
-# By stage, the chance that a source is right, until it has a record of its own.
+# For each source, its chance of being right at each `Stage`. These are tuned starting values, which the
+# `DraftHistory` corrects as it counts. They affect speed alone.
 _PRIORS = {
+    # What followed the latest tokens when they last appeared: `bon`, ` Lisbon`, ` and` or `,`.
     "copy word": (0.5, 0.05, 0.8, 0.8),
     "copy name": (0.5, 0.05, 0.6, 0.6),
     "copy phrase": (0.5, 0.05, 0.45, 0.45),
-    "copy mark": (0.5, 0.05, 0.2, 0.2),
-    "copy passage": (0.65, 0.05, 0.7, 0.7),
-    "same place": (0.62, 0.3, 0.3, 0.3),
-    "same place again": (0.9, 0.7, 0.7, 0.7),
+    "copy punctuation": (0.5, 0.05, 0.2, 0.2),
+    "copy passage": (0.65, 0.05, 0.7, 0.7),  # Four or more tokens matched.
+    # What the model last chose in the same `_contexts`. "Again" means at least twice running.
+    "same tokens": (0.62, 0.3, 0.3, 0.3),
+    "same tokens again": (0.9, 0.7, 0.7, 0.7),
     "same mask": (0.4, 0.08, 0.4, 0.05),
     "same mask again": (0.7, 0.13, 0.45, 0.1),
     "closer": (0.62, 0.1, 0.42, 0.07),
     "closer begun": (0.9, 0.9, 0.9, 0.9),
-    "usual": (0.6, 0.08, 0.4, 0.05),
+    "usual JSON": (0.6, 0.08, 0.4, 0.05),
     "hint": (0.61, 0, 0, 0),
     "mention": (0.55, 0, 0, 0),
 }
@@ -75,77 +84,80 @@ class Drafter:
         """Up to `room` tokens that are likely to come next. The guide is left where it was."""
         self._catch_up()
         draft: list[int] = []
-        chance, written = 1.0, self._content_written()
+        chance, content_length = 1.0, self._content_length()
         following: TokenChoice | None = choice
-        while following and len(draft) < room and (guesses := self._guesses(following, written)):
+        while following and len(draft) < room and (guesses := self._guesses(following, content_length)):
             best = max(guesses, key=self._history.chance)
             chance *= self._history.chance(best)
-            if chance < _WORTH_A_ROW:
+            if chance < _LEAST_CHANCE:
                 break
-            written = 0 if following.count < _NARROW else written + 1
+            is_content = following.count >= _CONTENT_OPTIONS
             self._guide.accept(best.token)
-            forced, following = self._guide.skip_forced(room + _LOOKAHEAD)
+            forced, following = self._guide.skip_forced(room + _LOOKAHEAD_TOKENS)
             if self._guide.terminated:
                 # No choice follows these tokens, so the model need never read them.
                 self._guide.rewind(1 + len(forced))
                 break
             draft += [best.token, *forced]
-            written = 0 if forced else written
+            content_length = content_length + 1 if is_content and not forced else 0
         if draft:
             self._guide.rewind(len(draft))
         return draft[:room]
 
     def learn(self, choice: TokenChoice, token: int) -> None:
-        """Take note of a choice, before the guide accepts it."""
+        """Record which guesses the model's token bore out. Call this before the guide accepts the token."""
         self._catch_up()
-        written = self._content_written()
-        for guess in self._guesses(choice, written):
+        content_length = self._content_length()
+        for guess in self._guesses(choice, content_length):
             self._history.score(guess, token)
-        exact, loose = self._places(choice)
-        self._history.remember(exact, token)
-        if choice.count < _NARROW or self._closes(token):
-            self._history.remember(loose, token)
-        if choice.count >= _NARROW:
-            self._content_start, self._content_end = self._spelled - written, self._spelled + 1
+        mask_and_tokens, mask = self._contexts(choice)
+        self._history.remember(mask_and_tokens, token)
+        if choice.count < _CONTENT_OPTIONS or self._closes(token):
+            self._history.remember(mask, token)
+        if choice.count >= _CONTENT_OPTIONS:
+            self._content_start, self._content_end = self._spelled - content_length, self._spelled + 1
 
-    def _content_written(self) -> int:
-        """How many tokens running the model has chosen freely."""
+    def _content_length(self) -> int:
+        """How many of the reply's last tokens are content that the model chose."""
         return self._content_end - self._content_start if self._content_end == self._spelled else 0
 
-    def _guesses(self, choice: TokenChoice, written: int) -> list[Guess]:
-        if choice.count < _NARROW:
+    def _guesses(self, choice: TokenChoice, content_length: int) -> list[Guess]:
+        if choice.count < _CONTENT_OPTIONS:
             stage = Stage.MARKUP
+        elif content_length == 0:
+            stage = Stage.VALUE_START
         else:
-            stage = Stage.PROSE if written >= _PROSE else Stage.VALUE if written else Stage.VALUE_START
+            stage = Stage.VALUE if content_length < _PROSE_TOKENS else Stage.PROSE
         copied, matched = self._copied(choice)
-        # Whether content goes on or closes is told best by what followed it in the text that it copies.
         shape = self._shape(copied)
-        scene = stage if stage is Stage.MARKUP else (stage, shape)
         copy = ("copy passage" if matched >= 4 else f"copy {shape}", copied, matched)
+        # The copied token's shape is the best sign of whether content goes on or closes, for every source.
+        content_shape = None if stage is Stage.MARKUP else shape
         return [
-            Guess(token, (source, scene, detail), _PRIORS[source][stage])
-            for source, token, detail in (copy, *self._proposals(choice))
+            Guess(token, kind=(source, stage, content_shape, detail), prior=_PRIORS[source][stage])
+            for source, token, detail in (copy, *self._other_proposals(choice))
             if token is not None
         ]
 
-    def _proposals(self, choice: TokenChoice) -> Iterator[tuple[str, int | None, Hashable]]:
-        """Each source with its token, and what else bears on whether it is right."""
-        for source, place in zip(("same place", "same mask"), self._places(choice), strict=True):
-            token, streak = self._history.recall(place)
+    def _other_proposals(self, choice: TokenChoice) -> Iterator[tuple[str, int | None, Hashable]]:
+        """Each source with its token, and a detail by which its hits are counted apart."""
+        for source, context in zip(("same tokens", "same mask"), self._contexts(choice), strict=True):
+            token, streak = self._history.recall(context)
             if streak and choice.allowed[token]:
                 yield f"{source} again" if streak > 1 else source, token, self._closes(token)
         closer, begun = self._closer(choice)
         yield "closer begun" if begun else "closer", closer, closer
-        usual = self._first_allowed(choice, _USUAL)
-        # Content that admits the first of these admits anything, and is not JSON.
-        if choice.count < _NARROW or usual != self._history.first_token(_USUAL[0]):
-            yield "usual", usual, usual
-        if choice.count < _NARROW:
+        usual = self._first_allowed(choice, _USUAL_JSON)
+        # Content that admits `":` admits anything, and is not JSON.
+        if choice.count < _CONTENT_OPTIONS or usual != self._history.first_token(b'":'):
+            yield "usual JSON", usual, usual
+        if choice.count < _CONTENT_OPTIONS:
             yield "hint", self._first_allowed(choice, self._hinted()), None
-        if choice.count <= _FEW:
+        if choice.count <= _ENUM_OPTIONS:
             yield "mention", self._mentioned(choice), None
 
-    def _places(self, choice: TokenChoice) -> tuple[Hashable, Hashable]:
+    def _contexts(self, choice: TokenChoice) -> tuple[Hashable, Hashable]:
+        """The two keys under which a choice is remembered: its mask and last two tokens, and its mask."""
         return (choice.digest, *self._guide.tokens[-2:]), choice.digest
 
     def _closer(self, choice: TokenChoice) -> tuple[int | None, bool]:
@@ -155,9 +167,9 @@ class Drafter:
             for written in range(len(closer) - 1, 0, -1):
                 if tuple(tokens[-written:]) == closer[:written] and choice.allowed[closer[written]]:
                     return closer[written], True
-        # Content admits any text, so there only a control token or the least final closer is likely.
+        # Content admits any text, so there only a control token or the last closer is likely.
         firsts = [closer[0] for closer in self._closers if choice.allowed[closer[0]]]
-        if choice.count >= _NARROW:
+        if choice.count >= _CONTENT_OPTIONS:
             controls = self._history.vocabulary.control_ids
             firsts = [token for token in firsts if token in controls] or firsts[-1:]
         return (firsts[0] if firsts else None), False
@@ -178,19 +190,16 @@ class Drafter:
 
     def _hinted(self) -> Iterator[bytes]:
         """The rest of each hint that the last word begins, those not yet written first."""
-        reply = bytes(self._text[self._prompt_end :][-2048:]) + self._spell(
-            self._guide.tokens[self._spelled :]
-        )
+        drafted = self._spell(self._guide.tokens[self._spelled :])
+        reply = bytes(self._text[self._prompt_end :][-2048:]) + drafted
         word = found[0] if (found := _LAST_WORD.search(reply[-64:])) else b""
         fitting = [hint for hint in self._hints if hint.startswith(word) and hint != word]
         return (hint[len(word) :] for hint in sorted(fitting, key=lambda hint: hint in reply))
 
     def _mentioned(self, choice: TokenChoice) -> int | None:
         """The longest allowed word that the end of the prompt holds, as a question names an enum's value."""
-        words = ((self._bytes[token], token) for token in np.flatnonzero(choice.allowed).tolist())
-        held = [
-            (len(word), token) for word, token in words if len(word) > 2 and word.lower() in self._question
-        ]
+        words = ((self._bytes[token].lower(), token) for token in np.flatnonzero(choice.allowed).tolist())
+        held = [(len(word), token) for word, token in words if len(word) > 2 and word in self._question]
         return max(held)[1] if held else None
 
     def _first_allowed(self, choice: TokenChoice, texts: Iterable[bytes]) -> int | None:
@@ -203,7 +212,7 @@ class Drafter:
             return "word"
         if text[:1] == b" " and text[1:2].isalnum():
             return "phrase" if text[1:2].islower() else "name"
-        return "mark"
+        return "punctuation"
 
     def _closes(self, token: int) -> bool:
         return token in self._history.vocabulary.control_ids or b'"' in self._bytes[token]

@@ -81,11 +81,12 @@ class FusedNetwork:
         self._key_heads: int = config.num_key_value_heads
         self._head_size: int = body.layers[0].self_attn.head_dim
         self._epsilon: float = config.rms_norm_eps
-        self.tile = PACKED_TILE if pack else 8 if device.type == "cpu" else 16
-        self.chunk = 48 if pack else 128 if device.type == "cpu" else 1024
+        self.tile, self.chunk = (8, 128) if device.type == "cpu" else (16, 1024)
+        if pack:
+            self.tile, self.chunk = PACKED_TILE, 48
 
         self._head = self._product(model.lm_head)
-        # A copy, lest one tensor keep the whole checkpoint mapped.
+        # Without a copy, this one tensor would keep the whole checkpoint mapped.
         self._embedding: Tensor = body.embed_tokens.weight.detach().to(device, copy=True)
         self._rotary = body.rotary_emb.to(device)
         self._final_norm = self._norm(body.norm)
@@ -100,11 +101,11 @@ class FusedNetwork:
         return len(self._layers) * 2 * self._key_heads * capacity * self._head_size * self._dtype.itemsize
 
     def allocate(self, capacity: int) -> KeyValues:
-        return [self._room(capacity) for _ in self._layers]
+        return [self._empty_layer(capacity) for _ in self._layers]
 
     def resize(self, memory: KeyValues, length: int, capacity: int) -> None:
         for index, layer in enumerate(memory):
-            memory[index] = self._room(capacity)
+            memory[index] = self._empty_layer(capacity)
             memory[index][:, :, :length] = layer[:, :, :length]
 
     def copy(self, memory: KeyValues, length: int, capacity: int) -> KeyValues:
@@ -135,11 +136,11 @@ class FusedNetwork:
     ) -> Tensor:
         heads, key_heads, size = self._heads, self._key_heads, self._head_size
         projected = projected.view(-1, heads + 2 * key_heads, size)
-        turning = projected.narrow(1, 0, heads + key_heads)
+        rotated = projected.narrow(1, 0, heads + key_heads)
         if (head_norm := self._layers[index].head_norm) is not None:
-            torch.mul(rms_norm(turning, (size,), None, self._epsilon), head_norm, out=turning)
+            torch.mul(rms_norm(rotated, (size,), None, self._epsilon), head_norm, out=rotated)
         cosine, sine = rotation
-        torch.addcmul(turning.roll(size // 2, -1).mul_(sine), turning, cosine, out=turning)
+        torch.addcmul(rotated.roll(size // 2, -1).mul_(sine), rotated, cosine, out=rotated)
 
         # Query heads that share a key head become rows of one query, so its keys are read once.
         group = heads // key_heads
@@ -163,9 +164,8 @@ class FusedNetwork:
     def _span(self, feed: Feed[KeyValues]) -> _Span:
         count, mask = len(feed.token_ids), None
         if count > 1:
-            future = torch.full(
-                (count, feed.start + count), -torch.inf, dtype=self._dtype, device=self._device
-            )
+            shape = (count, feed.start + count)
+            future = torch.full(shape, -torch.inf, dtype=self._dtype, device=self._device)
             mask = future.triu_(feed.start + 1).repeat_interleave(self._heads // self._key_heads, 0)
         return _Span(feed.memory, count, feed.start, mask)
 
@@ -178,7 +178,7 @@ class FusedNetwork:
     def _indices(self, values: list[int]) -> Tensor:
         return torch.tensor(values, dtype=torch.long, device=self._device)
 
-    def _room(self, capacity: int) -> Tensor:
+    def _empty_layer(self, capacity: int) -> Tensor:
         shape = (2, self._key_heads, capacity, self._head_size)
         return torch.empty(shape, dtype=self._dtype, device=self._device)
 

@@ -37,7 +37,7 @@ class Generation:
         self._guide: Guide | None = None
         self._drafter: Drafter | None = None
         self._draft: list[int] | None = None
-        """What may follow `tokens`. It is kept, or a draft that is late would be late for ever."""
+        """What may follow `tokens`. A late draft waits here for the next pass, or it would never be used."""
         self._choice: TokenChoice | None = None
         self._finish: Literal["stop", "length"] | None = None
 
@@ -71,7 +71,7 @@ class Generation:
         return (self._draft or [])[:room]
 
     def absorb(self, start: int, fed: Sequence[int], logits: Logits) -> int:
-        """Use the logits of the last fed positions. Returns how many of the fed tokens are the reply's."""
+        """Choose tokens from a pass's logits. Returns how many fed tokens stand, as a draft may be wrong."""
         without_logits = len(fed) - len(logits)
         for offset in range(without_logits, len(fed)):
             position = start + offset

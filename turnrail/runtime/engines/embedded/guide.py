@@ -1,4 +1,8 @@
-"""A job's place in its grammar: the tokens that are forced, and the mask where the model has a choice."""
+"""A job's place in its grammar: the tokens that are forced, and the mask where the model has a choice.
+
+Under the grammar `"the wea" ("ther" | "lth")`, the text `the wea` must come next. The token `the` is forced,
+but ` wea` is not: ` weather` is one token that reaches past that text, so there the model chooses.
+"""
 
 from collections import deque
 from collections.abc import Sequence
@@ -12,8 +16,8 @@ from turnrail.chat import EngineFault
 from turnrail.grammar.matcher import Matcher
 from turnrail.vocabulary import Vocabulary
 
-# Forced text allows only the tokens that begin it, and no token is so long as to have more beginnings.
-_MOST_BEGINNINGS = 256
+# Where text is forced, only its prefixes are allowed. No token is longer than this, so no more can be.
+_MOST_PREFIXES = 256
 _CONTEXT_TOKENS = 4
 
 
@@ -27,7 +31,7 @@ class TokenChoice:
 
 
 class Guide:
-    """It fills a mask before every token, without which the grammar's token budgets would not bind."""
+    """A mask is filled before every token, since the grammar's token budgets would not bind otherwise."""
 
     def __init__(self, matcher: Matcher, vocabulary: Vocabulary, prompt_ids: Sequence[int]) -> None:
         self._matcher = matcher
@@ -50,16 +54,12 @@ class Guide:
         self._matcher.bitmask()
 
     def skip_forced(self, limit: int) -> tuple[list[int], TokenChoice | None]:
-        """Accept up to `limit` forced tokens. The choice after them is None at the limit or the end.
-
-        Text is forced only while every allowed token begins it. Where a token could reach past its end,
-        as `":` does past a key's closing quote, the model chooses.
-        """
+        """Accept up to `limit` forced tokens. The choice after them is None at the limit or the end."""
         forced: list[int] = []
-        text, plan = b"", deque[int]()
+        text, plan = b"", deque[int]()  # The forced text that is left, and the tokenizer's ids for it.
         while len(forced) < limit and not self.terminated:
             choice = self._choice()
-            if not 0 < choice.count <= _MOST_BEGINNINGS:
+            if not 0 < choice.count <= _MOST_PREFIXES:
                 return forced, choice
             options: list[int] = np.flatnonzero(choice.allowed).tolist()
             if len(options) == 1:
@@ -90,7 +90,7 @@ class Guide:
         return len(self._vocabulary.tokens[token])
 
     def _tokenize(self, text: bytes) -> deque[int]:
-        """As the tokenizer would split the text after what precedes it, if it would split there at all."""
+        """The ids that the text gets after the tokens before it, or alone if one token would span both."""
         before = b""
         for token in reversed(self.tokens[-_CONTEXT_TOKENS:]):
             if token in self._vocabulary.control_ids:

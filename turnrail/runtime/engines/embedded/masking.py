@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 WAIT_SECONDS = 0.01
 LOW_PRIORITY_CALLS = 8
-"""So many calls after a late one give way to the forward pass, which stalls if one of its cores is taken."""
+"""How many calls after a late one run at a low priority. A forward pass stalls if it loses a core."""
 
 
 class Masking:

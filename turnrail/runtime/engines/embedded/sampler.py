@@ -16,7 +16,7 @@ _LARGEST = float(np.finfo(np.float32).max)
 
 
 class Sampler:
-    """It draws only where the model chooses, so a seed means the same however the passes fall."""
+    """Numbers are drawn only where the model chooses, so batches and drafts do not alter a seeded reply."""
 
     def __init__(self, sampling: Sampling, prompt_ids: Sequence[int]) -> None:
         self._sampling = sampling
@@ -34,10 +34,10 @@ class Sampler:
         ids, weights = self.candidates(logits, allowed)
         if len(ids) == 1 and self._sampling.temperature < _GREEDY_BELOW:
             return int(ids[0])
-        # A race in which each id has its own clock. Unlike a walk along cumulative sums, it is not upset
-        # by rounding in the logits of tokens that had no chance.
-        clocks = self._random.standard_exponential(len(logits), dtype=np.float32)[ids]
-        return int(ids[np.argmax(weights / np.maximum(clocks, 1e-30))])
+        # The largest weight divided by exponential noise is a fair draw (the Gumbel-max trick). Unlike a
+        # search of cumulative sums, it is not upset by rounding in the logits of tokens that had no chance.
+        noise = self._random.standard_exponential(len(logits), dtype=np.float32)[ids]
+        return int(ids[np.argmax(weights / np.maximum(noise, 1e-30))])
 
     def candidates(self, logits: Logits, allowed: NDArray[np.bool_] | None) -> tuple[Ids, Logits]:
         """The tokens that may be drawn, with weights in proportion to their probabilities."""
@@ -78,8 +78,9 @@ class Sampler:
 
 
 def logprobs(logits: Logits, token: int, alternatives: int) -> Logprobs:
-    """The model's own opinion, before the grammar, penalties and temperature."""
-    _require_finite(peak := logits.max())
+    """The model's own log probabilities, before the grammar, penalties and temperature."""
+    peak = logits.max()
+    _require_finite(peak)
     scores = logits - peak
     scores -= np.log(np.exp(scores).sum())
     # JSON has no infinity. This is the value that OpenAI reports for it.

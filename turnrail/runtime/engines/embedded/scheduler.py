@@ -1,4 +1,11 @@
-"""The step loop. Jobs join and leave between passes; one thread owns everything here but `submit`."""
+"""The step loop. Jobs join and leave between passes. One thread owns everything here but `submit`.
+
+Say a pass reads a `chunk` of 48 tokens, and costs the same up to the next multiple of a `tile` of 6. Job A is
+generating when job B arrives with a prompt of 67 tokens:
+
+    pass 1    A: its last token                      B: 47 tokens
+    pass 2    A: its last token and a draft of 3     B: the other 20, and the logits for its first choice
+"""
 
 import logging
 import threading
@@ -16,7 +23,7 @@ from turnrail.runtime.engines.base import Job
 from turnrail.runtime.engines.embedded.draft_history import HistoryBySalt
 from turnrail.runtime.engines.embedded.generation import Generation
 from turnrail.runtime.engines.embedded.masking import Masking
-from turnrail.runtime.engines.embedded.network import Feed, Network
+from turnrail.runtime.engines.embedded.network import Feed, Logits, Network
 from turnrail.runtime.engines.embedded.outbox import Outbox
 from turnrail.runtime.engines.embedded.slots import Slot, Slots, shared_length
 from turnrail.vocabulary import Vocabulary
@@ -24,9 +31,9 @@ from turnrail.vocabulary import Vocabulary
 logger = logging.getLogger(__name__)
 
 _WORTH_SHARING = 32
-"""So many prompt tokens are worth a wait while another job reads them, or a checkpoint."""
+"""A shared prefix of so many tokens is worth waiting for while another job reads it, or a checkpoint."""
 _CHECKPOINT_MARGIN = 16
-"""Templates rewrite the end of a prompt once its turn is history, so a checkpoint stops short of it."""
+"""A checkpoint stops so many tokens short of a prompt's end, which templates rewrite in the next turn."""
 
 
 @dataclass(eq=False, slots=True)
@@ -91,12 +98,13 @@ class Scheduler:
     def _step(self) -> bool:
         """Returns whether there was work."""
         self._receive()
-        self._set_aside()
+        self._check_readers()
         self._collect_late_masks()
-        self._restart_switched()
+        if self._network.switches:
+            self._restart_switched()
         self._make_room()
         self._admit()
-        if all(task.generation.masking.late for task in self._running):
+        if not self._unblocked():
             return False
         feeds = self._plan()
         if self._network.rewinds and len(feeds) > 1:
@@ -130,7 +138,7 @@ class Scheduler:
                 if task.generation.masking.collect() and task.generation.done:
                     self._report(task)
 
-    def _set_aside(self) -> None:
+    def _check_readers(self) -> None:
         for task in list(self._tasks):
             if task.outbox.abandoned:
                 self._end(task)
@@ -142,8 +150,8 @@ class Scheduler:
 
     def _restart_switched(self) -> None:
         """A sequence that has passed one of the network's switches reads all its tokens again."""
-        for task, slot in list(self._running.items()) if self._network.switches else ():
-            if not task.generation.masking.late and slot.scope != self._scope(task):
+        for task, slot in self._unblocked().items():
+            if slot.scope != self._scope(task):
                 self._vacate(task)
 
     def _make_room(self) -> None:
@@ -172,7 +180,7 @@ class Scheduler:
                 if task.cached_tokens is None:
                     task.cached_tokens = min(len(slot.tokens), generation.prompt_length)
                 if not self._network.rewinds:
-                    # Where this prompt left an earlier one, such as after the tools, the next may leave too.
+                    # The next prompt may well differ where this one does, such as after the tools.
                     fork, end = self.slots.fork_point(reusable, scope), self._shareable_end(task)
                     worthwhile = len(slot.tokens) + _WORTH_SHARING <= fork < end
                     task.checkpoints = [fork, end] if worthwhile else [end]
@@ -180,9 +188,8 @@ class Scheduler:
     def _being_read(self, tokens: Sequence[int], scope: Hashable) -> bool:
         """Whether a running job will soon have read more of these tokens than any slot holds now."""
         soon = 0
-        for task, slot in self._running.items():
-            reading = slot.scope == scope and not task.generation.masking.late
-            if reading and len(slot.tokens) < (end := self._shareable_end(task)):
+        for task, slot in self._unblocked().items():
+            if slot.scope == scope and len(slot.tokens) < (end := self._shareable_end(task)):
                 shared = shared_length(task.generation.tokens[:end], tokens)
                 if self._network.rewinds or shared == end:
                     soon = max(soon, shared)
@@ -191,31 +198,29 @@ class Scheduler:
     def _plan(self) -> dict[_Task, Feed[Any]]:
         """Every job that has its mask advances. Prompts share one chunk, and drafts get the spare rows."""
         feeds: dict[_Task, Feed[Any]] = {}
-        unread = {
-            task: len(task.generation.tokens) - len(slot.tokens)
-            for task, slot in self._running.items()
-            if not task.generation.masking.late
-        }
+        slots = self._unblocked()
+        unread = {task: len(task.generation.tokens) - len(slot.tokens) for task, slot in slots.items()}
         budget = self._network.chunk
         for task in sorted(unread, key=unread.__getitem__):
             share = max(self._network.tile, budget // (len(unread) - len(feeds)))
             feeds[task] = self._feed(task, min(unread[task], share))
             budget -= len(feeds[task].token_ids)
 
-        spare = -sum(len(feed.token_ids) for feed in feeds.values()) % self._network.tile
+        rows = sum(len(feed.token_ids) for feed in feeds.values())
+        spare = -rows % self._network.tile  # The rows that are left in the last tile.
         for task, feed in feeds.items():
             if spare and len(feed.token_ids) == unread[task]:
                 with self._isolated(task):
                     draft = task.generation.draft(spare)
-                    feeds[task] = replace(
-                        feed, token_ids=[*feed.token_ids, *draft], rows=feed.rows + len(draft)
-                    )
+                    token_ids = [*feed.token_ids, *draft]
+                    feeds[task] = replace(feed, token_ids=token_ids, rows=feed.rows + len(draft))
                     spare -= len(draft)
-        return {
-            task: feed
-            for task, feed in feeds.items()
-            if task in self._running and not task.generation.masking.late
-        }
+        unblocked = self._unblocked()  # A draft may have failed, or be late.
+        return {task: feed for task, feed in feeds.items() if task in unblocked}
+
+    def _unblocked(self) -> dict[_Task, Slot]:
+        """The running jobs that are not waiting for a late mask."""
+        return {task: slot for task, slot in self._running.items() if not task.generation.masking.late}
 
     def _feed(self, task: _Task, count: int) -> Feed[Any]:
         slot, generation = self._running[task], task.generation
@@ -234,8 +239,9 @@ class Scheduler:
             self.passes += 1
             for (task, feed), logits in zip(feeds.items(), results, strict=True):
                 with self._isolated(task):
-                    self._advance(task, feed, task.generation.absorb(feed.start, feed.token_ids, logits))
+                    self._advance(task, feed, logits)
             return
+        # This is outside the handler, whose traceback would keep the failed pass's tensors in memory.
         self._run_apart(feeds)
 
     def _run_apart(self, feeds: dict[_Task, Feed[Any]]) -> None:
@@ -243,9 +249,10 @@ class Scheduler:
             with self._isolated(task):
                 [logits] = self._network.run([feed])
                 self.passes += 1
-                self._advance(task, feed, task.generation.absorb(feed.start, feed.token_ids, logits))
+                self._advance(task, feed, logits)
 
-    def _advance(self, task: _Task, feed: Feed[Any], kept: int) -> None:
+    def _advance(self, task: _Task, feed: Feed[Any], logits: Logits) -> None:
+        kept = task.generation.absorb(feed.start, feed.token_ids, logits)
         slot = self._running[task]
         slot.tokens.extend(feed.token_ids[:kept])
         if len(slot.tokens) in task.checkpoints:

@@ -1,4 +1,8 @@
-"""The memories of running and finished sequences, within a bound. A new sequence starts from the nearest."""
+"""What the network has read, for running and finished sequences, within a bound on bytes.
+
+Say an idle slot holds a system prompt, a question and its answer. The next turn of that chat takes the slot
+over. Another chat with the same system prompt gets a copy of that part, and leaves the slot as it is.
+"""
 
 from array import array
 from collections.abc import Hashable, Sequence
@@ -9,7 +13,7 @@ import numpy as np
 
 from turnrail.runtime.engines.embedded.network import Network
 
-_BLOCK = 64
+_BLOCK_TOKENS = 64
 # Reading a token costs far more than copying it, so a copy pays even to save a short tail.
 _COPIES_PER_READ = 32
 
@@ -21,7 +25,7 @@ class Slot:
     tokens: "array[int]"
     """What the memory has read."""
     scope: Hashable
-    """It serves only sequences of an equal scope."""
+    """The slot serves only sequences of an equal scope, such as those with the same cache salt."""
 
 
 def shared_length(first: Sequence[int], second: Sequence[int]) -> int:
@@ -53,7 +57,7 @@ class Slots:
         return best, spared
 
     def fork_point(self, tokens: Sequence[int], scope: Hashable) -> int:
-        """The longest start that these tokens share with any slot, whether or not it can go back there."""
+        """The longest prefix that these tokens share with any slot, even one that cannot rewind to it."""
         slots = (slot for slot in self._idle + self._busy if slot.scope == scope)
         return max((shared_length(slot.tokens, tokens) for slot in slots), default=0)
 
@@ -136,4 +140,4 @@ class Slots:
 
 def _planned(needed: int, ceiling: int) -> int:
     """Room grows by an eighth, so that all the copying stays linear in the length."""
-    return min(ceiling, (needed + needed // 8) // _BLOCK * _BLOCK + 2 * _BLOCK)
+    return min(ceiling, (needed + needed // 8) // _BLOCK_TOKENS * _BLOCK_TOKENS + 2 * _BLOCK_TOKENS)

@@ -8,6 +8,7 @@ import inspect
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -46,7 +47,7 @@ class StockNetwork:
         expected = self._forward(whole, _PROBE_START + _PROBE_REST, 1)
         self._forward(start, _PROBE_START, 1)
         small, large = _tensor_bytes(start.cache), _tensor_bytes(whole.cache)
-        self._token_bytes = max(1, -(-(large - small) // len(_PROBE_REST)))
+        self._token_bytes = max(1, ceil((large - small) / len(_PROBE_REST)))
         self._fixed_bytes = max(0, small - len(_PROBE_START) * self._token_bytes)
 
         # Some recurrent layers take several tokens for the start of a sequence, and forget their state.
@@ -78,9 +79,8 @@ class StockNetwork:
 
     def _one_by_one(self, state: State, token_ids: Sequence[int], rows: int) -> Logits:
         first = len(token_ids) - rows
-        return np.concatenate(
-            [self._forward(state, [token], int(index >= first)) for index, token in enumerate(token_ids)]
-        )
+        parts = [self._forward(state, [token], 0 if at < first else 1) for at, token in enumerate(token_ids)]
+        return np.concatenate(parts)
 
     def _forward(self, state: State, token_ids: Sequence[int], rows: int) -> Logits:
         options = {self._cache_name: state.cache, "use_cache": True}
