@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol
 
-from turnrail.chat import Logprobs, Sampling
+from turnrail.chat import Logprobs
 from turnrail.runtime.engines.base import EngineUnusable, Job
 from turnrail.runtime.engines.remote.client import Client
 from turnrail.runtime.engines.remote.faults import Rejected
@@ -45,12 +45,12 @@ class EngineApi(Protocol):
     generate_path: str
     health_path: str
     route_fix: str
-    """What to do if it does not serve `generate_path`."""
+    """What the user should do if the engine does not serve `generate_path`."""
     grammar_fix: str
-    """What to do if it refuses or ignores a grammar."""
+    """What the user should do if the engine refuses or ignores a grammar."""
 
     async def describe(self, client: Client, listing: Mapping[str, Any]) -> Profile:
-        """`listing` is its entry in /v1/models. Raises `EngineUnusable` for settings that cannot serve."""
+        """`listing` is an entry of /v1/models. Raises `EngineUnusable` for settings that cannot serve."""
 
     async def detokenize(self, client: Client, profile: Profile, ids: list[int]) -> str | None:
         """None if the route is not served."""
@@ -72,15 +72,16 @@ async def ask_if_served(client: Client, path: str, body: object = None) -> Any:
 
 
 def require_version(title: str, version: str | None, oldest: tuple[int, ...]) -> None:
-    """A build from source has no telling number, so the probe alone judges it."""
+    """A build from source has no meaningful version number, so the probe alone judges it."""
     found = re.match(r"(\d+)\.(\d+)\.(\d+)(?!.*dev)", version or "")
     if found and (0, 0, 0) < tuple(map(int, found.groups())) < oldest:
         needed = ".".join(map(str, oldest))
         raise EngineUnusable(f"{title} {version} is too old: upgrade it to {needed} or later.")
 
 
-def common_sampling(sampling: Sampling) -> dict[str, Any]:
-    """The values that both engines take alike. All are sent, lest the engine's defaults apply."""
+def common_sampling(job: Job) -> dict[str, Any]:
+    """The values that both engines take alike. All are sent, or the engine's defaults would apply."""
+    sampling = job.sampling
     # Neither takes a `top_p` of zero, which means the likeliest token.
     values: dict[str, Any] = {
         "temperature": sampling.temperature if sampling.top_p else 0.0,
@@ -89,6 +90,7 @@ def common_sampling(sampling: Sampling) -> dict[str, Any]:
         "presence_penalty": sampling.presence_penalty,
         "frequency_penalty": sampling.frequency_penalty,
         "repetition_penalty": sampling.repetition_penalty,
+        "stop_token_ids": job.stop_ids,
     }
     if sampling.logit_bias:
         values["logit_bias"] = {str(token): bias for token, bias in sampling.logit_bias.items()}

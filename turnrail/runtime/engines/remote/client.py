@@ -32,13 +32,13 @@ class Timeouts:
     trailer: float = 2
     """For the usage and the end of the stream, which follow the last token."""
     heartbeat: float = 2
-    """Between looks at an engine, whether it is serving or still loading."""
+    """Between checks of an engine, whether it is serving or still loading."""
     retries: tuple[float, ...] = (0.1, 0.5)
     """The pause before each new attempt at a job that has no token yet."""
 
 
 class EventReader:
-    """One alarm serves many reads, since a timeout around each would cost more than checking its token."""
+    """Reads server-sent events. One alarm serves many reads, since a timeout for each would be slow."""
 
     def __init__(self, content: aiohttp.StreamReader, seconds: float, deadline: float) -> None:
         self._content = content
@@ -85,7 +85,7 @@ class EventReader:
     def _on_alarm(self) -> None:
         self._alarm = None
         if not self._reading:
-            return  # It is our own consumer that is slow.
+            return  # No read is waiting, so the delay is our own consumer's.
         if self._loop.time() < self._deadline:
             self._alarm = self._loop.call_at(self._deadline, self._on_alarm)
         else:

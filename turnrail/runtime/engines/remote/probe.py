@@ -1,4 +1,10 @@
-"""Finding out whether an engine can keep the guarantee, before it is trusted with a request."""
+"""Finding out whether an engine can keep the guarantee, before it is trusted with a request.
+
+The probe compares tokenizers, then asks a question under a grammar that no model would follow by chance:
+
+    zq vex   <think></think>        any two tokens at most   one fixed word
+    text     each marker, by id     a token budget           the *fence*, which ends the budget
+"""
 
 import json
 import re
@@ -20,7 +26,7 @@ from turnrail.runtime.engines.remote.relay import Follower, relay
 # At least 65 tokens, so that an engine which caches blocks of 64 keeps one.
 QUESTION = " ".join(["The capital of France is"] * 13)
 _NONSENSE = "zq vex"
-_BUDGET = 2
+_BUDGET_TOKENS = 2
 _SAMPLED_TOKENS = 128
 _SAME_MODEL = "give --model the model that the engine runs"
 _WORD = re.compile(rb" ?[A-Za-z]{2,}")
@@ -37,16 +43,17 @@ class Probe:
         self._markers = list(model.chat.syntax.controls.values()) if model.chat else []
         self._reply_markers = _reply_markers(model.chat.syntax) if model.chat else []
         words = [token for token, spelling in enumerate(self._vocabulary.tokens) if _WORD.fullmatch(spelling)]
-        self._words = words[:: -max(1, len(words) // _SAMPLED_TOKENS)]
+        stride = max(1, len(words) // _SAMPLED_TOKENS)
+        self._words = words[::-stride]
 
     async def run(self) -> Profile:
-        """Raises `EngineUnusable` where waiting is no use, and `EngineFault` where it may be."""
+        """Raises `EngineFault` for a problem that may pass, and `EngineUnusable` for one that needs a fix."""
         try:
             profile = await self._api.describe(self._client, await self._listing())
-            # The tokenizer comes first: SGLang dies of a prompt id beyond its vocabulary.
+            # The tokenizer comes first: SGLang crashes on a prompt id beyond its vocabulary.
             compared = await self._compare_tokenizer(profile)
             fix = self._api.grammar_fix if compared else f"{_SAME_MODEL}, or {self._api.grammar_fix}"
-            await self._force_tokens(profile, fix)
+            await self._check_grammar(profile, fix)
             if await self._ignores_salt(profile, fix):
                 reason = "the engine, or a router before it, shares cached prompts across salts"
                 profile = replace(profile, unsupported={**profile.unsupported, "cache_salt": reason})
@@ -69,7 +76,7 @@ class Probe:
         return models[0]
 
     async def _compare_tokenizer(self, profile: Profile) -> bool:
-        """Have the engine spell out the markers, and words from all over the vocabulary."""
+        """Have the engine spell the markers and a sample of words. Returns False if it has no such route."""
         ids = [*self._markers, *self._stop_ids[:1], *self._words]
         try:
             theirs = await self._api.detokenize(self._client, profile, ids)
@@ -90,11 +97,10 @@ class Probe:
             theirs = theirs.removeprefix(ours)
         return True
 
-    async def _force_tokens(self, profile: Profile, fix: str) -> None:
-        """Ask for text that no model would write, then each marker by id, then a stretch with a budget."""
+    async def _check_grammar(self, profile: Profile, fix: str) -> None:
         fence = self._words[0]
         markers = [*self._reply_markers, fence]
-        longest = len(_NONSENSE) + len(markers) + _BUDGET + 1
+        longest = len(_NONSENSE) + len(markers) + _BUDGET_TOKENS + 1
         steps = await self._generate(profile, self._tag(markers, fence), longest + 2, fix)
         written, stopped = [token for step in steps for token in step.token_ids], steps[-1].finish == "stop"
 
@@ -107,7 +113,7 @@ class Probe:
         if stopped and self._stop_ids and written[-1] not in self._stop_ids:
             problem = f"{self._engine} ends replies at token {written[-1]}, which is no stop token here"
             raise EngineUnusable(f"{problem}: {_SAME_MODEL}, with the same generation_config.json.")
-        if not (stopped and marked == markers and rest[-1:] == [fence] and len(rest) <= _BUDGET + 1):
+        if not (stopped and marked == markers and rest[-1:] == [fence] and len(rest) <= _BUDGET_TOKENS + 1):
             raise EngineUnusable(f"{self._engine} ignores a grammar's token rules: {fix}.")
 
     async def _ignores_salt(self, profile: Profile, fix: str) -> bool:
@@ -119,7 +125,7 @@ class Probe:
         rules = Rules()
         # No control token is free, since the engine may end a reply at one that is no stop token here.
         excluded = ", ".join(map(str, sorted({fence, *self._stop_ids, *self._vocabulary.control_ids})))
-        free = rules.define("free", f"ExcludeToken({excluded})*", f"max_tokens={_BUDGET}")
+        free = rules.define("free", f"ExcludeToken({excluded})*", f"max_tokens={_BUDGET_TOKENS}")
         forced = (f"Token({token})" for token in markers)
         grammar = rules.source(sequence(literal(_NONSENSE), *forced, free, f"Token({fence})"))
         return json.dumps({"type": "structural_tag", "format": {"type": "grammar", "grammar": grammar}})

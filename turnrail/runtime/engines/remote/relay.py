@@ -1,6 +1,9 @@
-"""One job's stream, checked token by token on its way through."""
+"""One job's stream, checked token by token on its way through.
 
-from collections import deque
+Under the grammar `"The tide is out"`, say the engine sends `The`, ` tide` and ` turns`. Our own matcher
+accepts the first two, which are relayed as a step. It rejects the third, so the job ends in `Disobeyed`.
+"""
+
 from collections.abc import AsyncGenerator, Iterable, Iterator
 from typing import Literal
 
@@ -101,14 +104,15 @@ async def relay(client: Client, path: str, body: object, follower: Follower) -> 
     async with client.stream(path, body) as stream:
         try:
             while events := await stream.read():
-                finished = follower.finish
+                already_finished = follower.finish
                 feeding = follower.feed(events)
-                # Only a slow grammar is worth a thread: a token usually takes less than the hand-over.
-                if next(feeding, False):
-                    await GENERATING.run(deque, feeding, 0)
+                # Most tokens take less time than a hand-over, so a thread finishes only a feed that paused.
+                paused = next(feeding, False)
+                if paused:
+                    await GENERATING.run(list, feeding)
                 if follower.finish:
                     # The last step waits for the usage, and for the end that frees the connection for reuse.
-                    if not finished:
+                    if not already_finished:
                         stream.allow(client.timeouts.trailer)
                 elif follower.pending:
                     yield follower.step()
@@ -116,9 +120,9 @@ async def relay(client: Client, path: str, body: object, follower: Follower) -> 
             if not follower.finish:
                 raise Disconnected
         except Truncated:
-            raise
+            raise  # Even a whole reply is no answer to a prompt that the engine cut.
         except EngineFault:
-            # Once a reply is whole and valid, nothing that follows can spoil it.
+            # Any other fault is ignored once the reply is whole and valid.
             if not follower.finish:
                 if follower.pending:
                     yield follower.step()

@@ -13,15 +13,8 @@ import orjson
 
 from turnrail.chat import Logprobs
 from turnrail.runtime.engines.base import EngineUnusable, Job
-from turnrail.runtime.engines.remote.api import (
-    Profile,
-    Update,
-    ask_if_served,
-    common_sampling,
-    require_version,
-    salt_field,
-    top_logprobs,
-)
+from turnrail.runtime.engines.remote import api
+from turnrail.runtime.engines.remote.api import Profile, Update
 from turnrail.runtime.engines.remote.client import Client
 from turnrail.runtime.engines.remote.faults import Aborted, Malformed, reported
 
@@ -40,18 +33,16 @@ class Sglang:
     grammar_fix = "start it with --grammar-backend xgrammar, and with xgrammar 0.2.9 or later"
 
     async def describe(self, client: Client, listing: Mapping[str, Any]) -> Profile:
-        about = await ask_if_served(client, "/server_info") or {}
-        require_version(self.title, about.get("version"), (1, 0, 1))
+        about = await api.ask_if_served(client, "/server_info") or {}
+        api.require_version(self.title, about.get("version"), (1, 0, 1))
         if about.get("allow_auto_truncate"):
             raise EngineUnusable(
                 "SGLang would cut long prompts silently: start it without --allow-auto-truncate."
             )
         if about.get("skip_tokenizer_init"):
             raise EngineUnusable("SGLang enforces no grammar: start it without --skip-tokenizer-init.")
-        if about.get("grammar_backend") not in (None, "xgrammar"):
-            raise EngineUnusable(
-                f"SGLang's grammar backend is {about['grammar_backend']}: {self.grammar_fix}."
-            )
+        if (backend := about.get("grammar_backend")) not in (None, "xgrammar"):
+            raise EngineUnusable(f"SGLang's grammar backend is {backend}: {self.grammar_fix}.")
         if about.get("incremental_streaming_output") is False:
             logger.warning(
                 "SGLang resends a reply with each token: --incremental-streaming-output ends that."
@@ -69,15 +60,12 @@ class Sglang:
 
     async def detokenize(self, client: Client, profile: Profile, ids: list[int]) -> str | None:
         body = {"model": profile.model, "tokens": ids, "skip_special_tokens": False}
-        reply = await ask_if_served(client, "/v1/detokenize", body)
+        reply = await api.ask_if_served(client, "/v1/detokenize", body)
         return None if reply is None else str(reply["text"])
 
     def request(self, job: Job, tag: str | None, profile: Profile) -> dict[str, Any]:
-        sampling = common_sampling(job.sampling) | {
-            "max_new_tokens": job.max_tokens,
-            "top_k": job.sampling.top_k or -1,
-            "stop_token_ids": job.stop_ids,
-        }
+        sampling = api.common_sampling(job)
+        sampling |= {"max_new_tokens": job.max_tokens, "top_k": job.sampling.top_k or -1}
         if job.sampling.seed is not None:
             sampling["sampling_seed"] = job.sampling.seed
         if tag is not None:
@@ -87,7 +75,7 @@ class Sglang:
             "require_reasoning": False,
             "stream": True,
             "sampling_params": sampling,
-            **salt_field(job),
+            **api.salt_field(job),
         }
         if job.sampling.logprobs is not None:
             body |= {"return_logprob": True, "top_logprobs_num": job.sampling.logprobs}
@@ -101,9 +89,8 @@ class Sglang:
         if not 0 <= new <= len(ids):
             raise Malformed(f"it counts {new} new tokens and holds {len(ids)}")
         logprobs = _logprobs(meta, new, alternatives) if new and alternatives is not None else ()
-        return Update(
-            ids[len(ids) - new :], logprobs, finish, meta.get("prompt_tokens"), meta.get("cached_tokens")
-        )
+        new_ids = ids[len(ids) - new :]
+        return Update(new_ids, logprobs, finish, meta.get("prompt_tokens"), meta.get("cached_tokens"))
 
 
 def _context_length(advertised: int | None, longest_prompt: int | None) -> int | None:
@@ -114,15 +101,13 @@ def _context_length(advertised: int | None, longest_prompt: int | None) -> int |
 
 
 def _with_stop_tokens(tag: str, stop_ids: tuple[int, ...]) -> str:
-    """The tag with our stop tokens at its end, where SGLang offers only those of the model's config."""
+    """The tag with our stop tokens at its end, since SGLang allows only those of the model's config."""
     if not stop_ids:
         return tag
     whole = orjson.loads(tag)
     stop = {"type": "or", "elements": [{"type": "token", "token": token} for token in stop_ids]}
-    whole["format"] = {
-        "type": "sequence",
-        "elements": [whole["format"], {"type": "optional", "content": stop}],
-    }
+    optional_stop = {"type": "optional", "content": stop}
+    whole["format"] = {"type": "sequence", "elements": [whole["format"], optional_stop]}
     return orjson.dumps(whole).decode()
 
 
@@ -139,6 +124,6 @@ def _logprobs(meta: Any, new: int, count: int) -> list[Logprobs]:
     chosen = meta["output_token_logprobs"][-new:]
     tops = meta["output_top_logprobs"][-new:] if count else [()] * new
     return [
-        top_logprobs(logprob, [(token, value) for value, token, _ in top], count)
+        api.top_logprobs(logprob, [(token, value) for value, token, _ in top], count)
         for (logprob, _, _), top in zip(chosen, tops, strict=True)
     ]

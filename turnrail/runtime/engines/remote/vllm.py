@@ -11,15 +11,8 @@ from typing import Any
 
 from turnrail.chat import Logprobs
 from turnrail.runtime.engines.base import Job
-from turnrail.runtime.engines.remote.api import (
-    Profile,
-    Update,
-    ask_if_served,
-    common_sampling,
-    require_version,
-    salt_field,
-    top_logprobs,
-)
+from turnrail.runtime.engines.remote import api
+from turnrail.runtime.engines.remote.api import Profile, Update
 from turnrail.runtime.engines.remote.client import Client
 from turnrail.runtime.engines.remote.faults import Aborted
 
@@ -36,24 +29,20 @@ class Vllm:
     )
 
     async def describe(self, client: Client, listing: Mapping[str, Any]) -> Profile:
-        about = await ask_if_served(client, "/version") or {}
-        require_version(self.title, about.get("version"), (0, 35, 0))
+        about = await api.ask_if_served(client, "/version") or {}
+        api.require_version(self.title, about.get("version"), (0, 35, 0))
         unsupported = {}
         if about.get("rust_frontend_version"):
             unsupported["logit_bias"] = "vLLM's Rust frontend cannot read it; its Python frontend can"
         return Profile(listing["id"], listing.get("max_model_len"), {"temperature": (0, 2)}, unsupported)
 
     async def detokenize(self, client: Client, profile: Profile, ids: list[int]) -> str | None:
-        reply = await ask_if_served(client, "/detokenize", {"model": profile.model, "tokens": ids})
+        reply = await api.ask_if_served(client, "/detokenize", {"model": profile.model, "tokens": ids})
         return None if reply is None else str(reply["prompt"])
 
     def request(self, job: Job, tag: str | None, profile: Profile) -> dict[str, Any]:
-        sampling = common_sampling(job.sampling) | {
-            "max_tokens": job.max_tokens,
-            "top_k": job.sampling.top_k,
-            "stop_token_ids": job.stop_ids,
-            "detokenize": False,
-        }
+        sampling = api.common_sampling(job)
+        sampling |= {"max_tokens": job.max_tokens, "top_k": job.sampling.top_k, "detokenize": False}
         if job.sampling.seed is not None:
             sampling["seed"] = job.sampling.seed
         if job.sampling.logprobs is not None:
@@ -68,7 +57,7 @@ class Vllm:
             "stream": True,
             "stream_options": {"include_usage": True},
             "sampling_params": sampling,
-            **salt_field(job),
+            **api.salt_field(job),
         }
 
     def update(self, event: Any, seen: int, alternatives: int | None) -> Update:
@@ -83,11 +72,10 @@ class Vllm:
         ids = choice.get("token_ids") or ()
         if alternatives is None or not ids:
             return Update(ids, (), finish)
-        return Update(
-            ids, [_logprobs(entry, alternatives) for entry in choice["logprobs"]["content"]], finish
-        )
+        logprobs = [_logprobs(entry, alternatives) for entry in choice["logprobs"]["content"]]
+        return Update(ids, logprobs, finish)
 
 
 def _logprobs(entry: Any, count: int) -> Logprobs:
     top = [(other["token_id"], other["logprob"]) for other in entry.get("top_logprobs") or ()]
-    return top_logprobs(entry["logprob"], top, count)
+    return api.top_logprobs(entry["logprob"], top, count)

@@ -51,7 +51,7 @@ class Watch:
         await asyncio.gather(*tasks, return_exceptions=True)
 
     async def ready_profile(self) -> Profile:
-        """The profile of an engine that is ready. One that was away gets another look first."""
+        """The profile of an engine that is ready. One that was away is checked again first."""
         if not self.ready and self._heartbeat:
             await asyncio.wait([self._start_check()], timeout=self._client.timeouts.answer)
         if self.ready and self.profile:
@@ -72,7 +72,7 @@ class Watch:
             await asyncio.wait([self._start_check()])
 
     def _start_check(self) -> asyncio.Task[None]:
-        """All who ask at one time share one look."""
+        """Callers who ask while a check is running share that check."""
         if self._checking is None or self._checking.done():
             self._checking = asyncio.create_task(self._check())
         return self._checking
@@ -116,5 +116,5 @@ class Watch:
         if isinstance(problem, EngineFault):
             cause = f" ({problem.__cause__})" if problem.__cause__ else ""
             logger.warning("Waiting for %s. %s%s", self._client.url, problem, cause)
-        elif self._heartbeat:  # At the start it is raised instead.
+        elif self._heartbeat:  # Before the heartbeat begins, `start` raises the problem instead.
             logger.error("%s", problem)
