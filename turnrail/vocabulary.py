@@ -67,19 +67,19 @@ class Vocabulary:
     ) -> None:
         """`unreadable` spells the tokenizer's control tokens whose ids lie beyond the model's logits."""
         self.tokens = tokens
-        """Bytes by id, as wide as the model's logits. A control token holds its spelling, padding nothing."""
+        """Bytes by id, as many as the model's logits. A control token has its spelling, padding is empty."""
         self.controls = controls
         """Ids by spelling."""
         self.control_ids = frozenset(controls.values())
         self.encode = encode
         """Text to ids, with no space added and none of them a control token whatever the text spells."""
         self.encode_batch = encode_batch or (lambda texts: [pack(encode(text)) for text in texts])
-        """The same for many texts, packed, in one stretch during which other threads can run."""
+        """Many texts to packed ids, in one call during which other threads can run."""
         self.spacing = spacing or Spacing()
         self.cut = cut
         """For a tokenizer that cuts long text by a rule of its own: the pieces, which it encodes apart."""
         self.framing = framing or Framing()
-        """Only for a raw prompt, since a chat template writes these tokens itself."""
+        """This applies only to a raw prompt, since a chat template writes these tokens itself."""
         self._spellings = spelling_pattern(controls)
         self._unreadable = frozenset(unreadable)
         self._all_spellings = spelling_pattern([*controls, *self._unreadable])

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import groupby
+from itertools import groupby, zip_longest
 from typing import Any, Protocol
 
 from turnrail.chat import Answer, Call, Message, Refusal, Tool, ToolChoice
@@ -40,7 +40,7 @@ class Conversation:
     thinking: bool | None = None
     """None leaves the format's default."""
     effort: str | None = None
-    """One that the format has, or None for its default."""
+    """An effort that the format has, or None for its default."""
     options: Mapping[str, Any] = field(default_factory=dict)
 
     @property
@@ -57,7 +57,7 @@ class Traits:
     images: bool = False
     options: frozenset[str] = frozenset()
     uncounted: int = 0
-    """Cue tokens that the maker's usage count leaves out."""
+    """How many of the tokens that open the assistant's turn the maker's usage count leaves out."""
 
 
 class Writer(Protocol):
@@ -91,8 +91,8 @@ def paired(messages: Sequence[Message]) -> Iterator[tuple[Message, Call | None]]
         if len(by_position) == len(results):
             yield from ((by_position[position], waiting.pop(position)) for position in sorted(by_position))
         else:
-            in_order = iter(list(waiting))
-            yield from ((result, waiting.pop(next(in_order, -1), None)) for result in results)
+            calls = [waiting.pop(position) for position in list(waiting)[: len(results)]]
+            yield from zip_longest(results, calls)
 
 
 def orphan(result: Message) -> Refusal:

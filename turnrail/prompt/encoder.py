@@ -1,9 +1,12 @@
-"""Segments to token ids. An agent resends its whole history each turn, so the ids are remembered."""
+"""Segments to token ids. An agent resends its whole history each turn, so the ids are remembered.
+
+turn 1    [<|user|>, "Hi", <|end|>]                         "Hi" is tokenized
+turn 2    [<|user|>, "Hi", <|end|>, <|assistant|>, "Ahoy"]  "Hi" is looked up, and "Ahoy" is tokenized
+"""
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import copy_context
-from functools import partial
 from itertools import chain
 from sys import getsizeof
 from threading import Event
@@ -17,9 +20,9 @@ __all__ = ["Block", "Encoder", "Oversized", "Piece"]
 
 CACHE_BYTES = 256 << 20
 
-_WORTH_A_THREAD = 8192
-_TOO_LONG_FOR_A_THREAD = 1 << 20
-"""Longer text stays on its caller's thread, since the server bounds those by the size of their requests."""
+_LEAST_THREADED_CHARACTERS = 8192
+_MOST_THREADED_CHARACTERS = 1 << 20
+"""Longer text stays on its caller's thread, because the server limits how many large requests have one."""
 _HANDOVER_SECONDS = 0.002
 
 
@@ -35,18 +38,18 @@ class Block(NamedTuple):
 
 Piece = Segment | Block
 _Known = dict[Piece, bytes]
-"""Packed ids."""
+"""The packed ids of each piece of one prompt."""
 
 
 class Encoder:
     def __init__(self, vocabulary: Vocabulary, cache_bytes: int = CACHE_BYTES) -> None:
         self._vocabulary = vocabulary
         self._memo: Memo[Hashable, bytes] = Memo(cache_bytes)
-        # Lasting threads, since tokenizers keep a warm matcher for each.
+        # The threads are kept, since a tokenizer is slow the first time that each thread uses it.
         self._threads = ThreadPoolExecutor(4, "tokenizer")
 
     def start(self, pieces: Sequence[Piece], limit: int, salt: str | None = None) -> Callable[[], memoryview]:
-        """Begin on the new text. The function that is returned gives the ids, or raises `Oversized`.
+        """Begin to tokenize the new text. The returned function gives the ids, or raises `Oversized`.
 
         Remembered text is quicker, which a client could notice. So it serves only prompts of the same `salt`.
         """
@@ -56,10 +59,15 @@ class Encoder:
         blocks = {piece: spaced(piece.segments()) for piece in unknown if isinstance(piece, Block)}
         unknown += self._recall(chain.from_iterable(blocks.values()), known, salt)
         texts = [piece for piece in dict.fromkeys(unknown) if isinstance(piece, str)]
-        tokenized = self._tokenize(texts, limit)
+        future = self._start_in_thread(texts, limit)
 
         def finish() -> memoryview:
-            for text, ids in zip(texts, tokenized(), strict=True):
+            # Cancelling succeeds only if no thread was free to begin. Then it is quicker not to wait for one.
+            if future is None or future.cancel():
+                encoded = encode_texts(self._vocabulary, texts, limit)
+            else:
+                encoded = future.result()
+            for text, ids in zip(texts, encoded, strict=True):
                 known[text] = self._keep(_key(text, salt), ids)
             for block, parts in blocks.items():
                 known[block] = self._keep(_key(block, salt), b"".join(map(known.__getitem__, parts)))
@@ -72,42 +80,42 @@ class Encoder:
 
     def _recall(self, pieces: Iterable[Piece], known: _Known, salt: str | None) -> list[Piece]:
         """Add what is remembered to `known`, and return the rest."""
-        unknown, young = list[Piece](), self._memo.young.get
+        unknown: list[Piece] = []
+        get_young = self._memo.young.get
         for piece in dict.fromkeys(pieces):
+            key = piece if salt is None else _key(piece, salt)  # This saves thousands of calls a prompt.
             if isinstance(piece, int):
                 known[piece] = pack([piece])
-            elif (ids := young(piece if salt is None else _key(piece, salt))) is not None:
+            elif (ids := get_young(key)) is not None:
                 known[piece] = ids
-            elif (ids := self._memo.get(key := _key(piece, salt))) is not None:
+            elif (ids := self._memo.get(key)) is not None:
                 known[piece] = self._keep(key, ids)
             else:
                 unknown.append(piece)
         return unknown
 
     def _keep(self, key: Hashable, ids: bytes) -> bytes:
-        self._memo.keep(key, ids, _bytes(key) + getsizeof(ids))
+        self._memo.keep(key, ids, _size(key) + getsizeof(ids))
         return ids
 
-    def _tokenize(self, texts: list[str], limit: int) -> Callable[[], list[bytes]]:
-        """Tokenizers let go of the interpreter, so a long text can go to another thread meanwhile."""
-        here = partial(encode_texts, self._vocabulary, texts, limit)
-        if not _WORTH_A_THREAD <= sum(map(len, texts)) <= _TOO_LONG_FOR_A_THREAD:
-            return here
+    def _start_in_thread(self, texts: list[str], limit: int) -> Future[list[bytes]] | None:
+        """Tokenizers release the GIL, so the caller can do other work meanwhile. Short text gains nothing."""
+        if not _LEAST_THREADED_CHARACTERS <= sum(map(len, texts)) <= _MOST_THREADED_CHARACTERS:
+            return None
         begun = Event()
 
-        def there() -> list[bytes]:
+        def encode() -> list[bytes]:
             begun.set()
-            return here()
+            return encode_texts(self._vocabulary, texts, limit)
 
-        future = self._threads.submit(copy_context().run, there)
-        begun.wait(_HANDOVER_SECONDS)  # Otherwise it would wait a whole time slice to begin.
-        # If every thread is busy, the work is taken back rather than waited for.
-        return lambda: here() if future.cancel() else future.result()
+        future = self._threads.submit(copy_context().run, encode)
+        begun.wait(_HANDOVER_SECONDS)  # This gives the thread the GIL, which it would otherwise wait for.
+        return future
 
 
 def _key(piece: Piece, salt: str | None) -> Hashable:
     return piece if salt is None else (salt, piece)
 
 
-def _bytes(key: Hashable) -> int:
-    return getsizeof(key) + (sum(map(_bytes, key)) if isinstance(key, tuple) else 0)
+def _size(key: Hashable) -> int:
+    return getsizeof(key) + (sum(map(_size, key)) if isinstance(key, tuple) else 0)

@@ -1,8 +1,12 @@
 """Keep caller text from becoming a control token on its way through a template.
 
-A template gives one string, in which its own markers and the caller's look alike. So a break is put after
-each character of caller text that could begin a marker. Whatever the template then trims or joins, every
-spelling that is left whole is the template's own. The breaks go once the string has been cut at those.
+A template gives one string, in which its own markers and the caller's look alike. So a break, shown here as
+`#`, is put after each character of caller text that could begin a marker:
+
+    rendered    <|user|>Say <#|end|><|end|>
+    split       [id of <|user|>, "Say <|end|>", id of <|end|>]
+
+Whatever the template trims or joins, every spelling that is left whole is the template's own.
 """
 
 import re

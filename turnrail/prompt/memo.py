@@ -13,7 +13,7 @@ _ENTRY_BYTES = 200
 
 
 class Memo(Generic[Key, Value]):
-    """Two generations: when the young one fills, the old one goes. What is in use moves to the young one.
+    """Two dicts. When the young one is full it replaces the old one, so only what is kept again survives.
 
     A prompt makes thousands of lookups, so a hit must be one `dict.get`, with no lock and no bookkeeping.
     """
@@ -21,7 +21,7 @@ class Memo(Generic[Key, Value]):
     def __init__(self, capacity: int) -> None:
         self.young: dict[Key, Value] = {}
         self._old: dict[Key, Value] = {}
-        self._generation_bytes = capacity // 2
+        self._bytes_per_dict = capacity // 2
         self._used = 0
         self._lock = Lock()
 
@@ -31,10 +31,10 @@ class Memo(Generic[Key, Value]):
 
     def keep(self, key: Key, value: Value, size: int) -> None:
         size += _ENTRY_BYTES
-        if key in self.young or size > self._generation_bytes:
+        if key in self.young or size > self._bytes_per_dict:
             return
         with self._lock:
-            if self._used + size > self._generation_bytes:
+            if self._used + size > self._bytes_per_dict:
                 self._old, self.young, self._used = self.young, {}, 0
             self.young[key] = value
             self._used += size

@@ -18,14 +18,14 @@ from itertools import accumulate, islice
 from turnrail.cancellation import checkpoint
 from turnrail.vocabulary import Vocabulary, pack, unpack
 
+# These three are counts of characters.
 WINDOW = 1 << 15
-"""Characters."""
-
 _WIDEST_WINDOW = 1 << 18
-"""Text that has no clean cut within this many characters is cut anyway. Its ids still spell it."""
+"""Text that has no clean cut within this window is cut anyway. Its ids still spell it."""
 _LARGEST_BATCH = 1 << 18
+
 _OVERLAP_BYTES = 512
-"""More than the longest token."""
+"""How far before a window's end the cuts are tried. This is more than the longest token."""
 _CUTS_TRIED = 16
 _BLANKS = re.compile(r"[^\S\r\n]*")
 
@@ -41,13 +41,13 @@ class Oversized(Exception):
 def encode_texts(vocabulary: Vocabulary, texts: Sequence[str], limit: int) -> list[bytes]:
     """Each text's packed ids. Raises `Oversized`, without reading on, once they pass `limit` tokens."""
     encoded: list[bytes] = []
-    characters, read, tokens = sum(map(len, texts)), 0, 0
+    all_characters, read, tokens = sum(map(len, texts)), 0, 0
 
     def count(more_characters: int, more_tokens: int) -> None:
         nonlocal read, tokens
         read, tokens = read + more_characters, tokens + more_tokens
         if tokens > limit:
-            raise Oversized(tokens * characters // read)
+            raise Oversized(tokens * all_characters // read)  # As if the unread text were just as dense.
         checkpoint()
 
     for batch in _batches(texts, min(_LARGEST_BATCH, max(WINDOW, 4 * limit))):
@@ -58,15 +58,16 @@ def encode_texts(vocabulary: Vocabulary, texts: Sequence[str], limit: int) -> li
                 packed += pack(ids)
             encoded.append(bytes(packed))
         else:
-            encoded += vocabulary.encode_batch(batch)
-            count(sum(map(len, batch)), len(unpack(b"".join(encoded[-len(batch) :]))))
+            results = vocabulary.encode_batch(batch)
+            count(sum(map(len, batch)), len(unpack(b"".join(results))))
+            encoded += results
     return encoded
 
 
 def encode_markup(vocabulary: Vocabulary, markup: str, limit: int) -> list[int]:
     """`Vocabulary.encode_markup` for text of any length. It may raise `Oversized` past `limit` tokens."""
     segments = vocabulary.spacing.apply(vocabulary.split_markup(markup))
-    if len(segments) > 2 * limit + 1:
+    if len(segments) > 2 * limit + 1:  # At least every second segment is a control token.
         raise Oversized(len(segments) // 2 + 1)
     texts = iter(encode_texts(vocabulary, [each for each in segments if isinstance(each, str)], limit))
     packed = (next(texts) if isinstance(each, str) else pack([each]) for each in segments)
@@ -86,47 +87,6 @@ def _batches(texts: Sequence[str], most_characters: int) -> Iterator[list[str]]:
         characters += size
     if batch:
         yield batch
-
-
-def _encode_long(vocabulary: Vocabulary, text: str) -> Iterator[tuple[int, list[int]]]:
-    """The length and the ids of each piece."""
-    if vocabulary.cut:
-        yield from ((len(piece), vocabulary.encode(piece)) for piece in vocabulary.cut(text))
-        return
-    windows = _Windows(text)
-    start, width = 0, WINDOW
-    ids = vocabulary.encode(windows.between(start, width))
-    while start + width < len(text):
-        cut, kept = _find_cut(vocabulary, windows, start + width, ids) or (start, 0)
-        following = vocabulary.encode(windows.between(cut, cut + WINDOW)) if cut > start else []
-        if following and following[0] == ids[kept]:
-            yield cut - start, ids[:kept]
-            start, width, ids = cut, WINDOW, following
-        elif width < _WIDEST_WINDOW:
-            checkpoint()
-            width *= 2
-            ids = vocabulary.encode(windows.between(start, start + width))
-        else:
-            yield width, vocabulary.encode(text[start : start + width])
-            start, width = start + width, WINDOW
-            ids = vocabulary.encode(windows.between(start, start + width))
-    yield len(text) - start, ids
-
-
-def _find_cut(
-    vocabulary: Vocabulary, windows: "_Windows", end: int, ids: list[int]
-) -> tuple[int, int] | None:
-    """Where to cut the window whose `ids` reach `end`, and how many of them come before that place."""
-    # Where a token starts is only a guess, since a tokenizer that normalizes text can change its length.
-    endings = accumulate(
-        (vocabulary.tokens[token] for token in reversed(ids)), lambda rest, data: data + rest
-    )
-    for ending in islice((each for each in endings if len(each) >= _OVERLAP_BYTES), _CUTS_TRIED):
-        cut = end - len(ending.decode(errors="ignore")) + len(windows.suffix(end))
-        rest = vocabulary.encode(windows.between(max(cut, 0), end))
-        if 0 < len(rest) < len(ids) and ids[-len(rest) :] == rest:
-            return cut, len(ids) - len(rest)
-    return None
 
 
 class _Windows:
@@ -150,3 +110,41 @@ class _Windows:
         if end not in self._blanks and (run := _BLANKS.match(text, end)):
             self._blanks = range(end, run.end() + 1)
         return "\n" if text.startswith(("\r", "\n"), self._blanks[-1]) else ""
+
+
+def _encode_long(vocabulary: Vocabulary, text: str) -> Iterator[tuple[int, list[int]]]:
+    """The text in pieces: each one's length in characters, and its ids."""
+    if vocabulary.cut:
+        yield from ((len(piece), vocabulary.encode(piece)) for piece in vocabulary.cut(text))
+        return
+    windows = _Windows(text)
+    start, width = 0, WINDOW
+    ids = vocabulary.encode(windows.between(start, width))
+    while start + width < len(text):
+        cut, kept = _find_cut(vocabulary, windows, start + width, ids) or (start, 0)
+        following = vocabulary.encode(windows.between(cut, cut + WINDOW)) if cut > start else []
+        if following and following[0] == ids[kept]:
+            yield cut - start, ids[:kept]
+            start, width, ids = cut, WINDOW, following
+            continue
+        if width < _WIDEST_WINDOW:
+            checkpoint()
+            width *= 2
+        else:
+            yield width, vocabulary.encode(text[start : start + width])
+            start, width = start + width, WINDOW
+        ids = vocabulary.encode(windows.between(start, start + width))
+    yield len(text) - start, ids
+
+
+def _find_cut(vocabulary: Vocabulary, windows: _Windows, end: int, ids: list[int]) -> tuple[int, int] | None:
+    """Where to cut the window whose `ids` reach `end`, and how many of them come before that place."""
+    # Where a token starts is only a guess, since a tokenizer that normalizes text can change its length.
+    last_tokens = (vocabulary.tokens[token] for token in reversed(ids))
+    endings = accumulate(last_tokens, lambda ending, token: token + ending)  # Each is one token longer.
+    for ending in islice((each for each in endings if len(each) >= _OVERLAP_BYTES), _CUTS_TRIED):
+        cut = end - len(ending.decode(errors="ignore")) + len(windows.suffix(end))
+        rest = vocabulary.encode(windows.between(max(cut, 0), end))
+        if 0 < len(rest) < len(ids) and ids[-len(rest) :] == rest:
+            return cut, len(ids) - len(rest)
+    return None

@@ -11,7 +11,7 @@ EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 class Reasoning:
     efforts: tuple[str, ...] = ()
     optional: bool = True
-    """Whether it can be switched off."""
+    """Whether reasoning can be switched off."""
 
     def resolve(self, asked: Thinking, warnings: list[str]) -> tuple[bool | None, str | None]:
         """Whether to think and how hard. None leaves either to the format."""
@@ -29,7 +29,7 @@ class Reasoning:
             warnings.append(f"{asked.param}: this model has no effort levels, so '{asked.effort}' sets none")
             return enabled, None
         wanted = EFFORTS.index(asked.effort)
-        # Of two that are equally near, the higher.
+        # Of two efforts that are equally near, the higher is taken.
         nearest = min(reversed(self.efforts), key=lambda effort: abs(EFFORTS.index(effort) - wanted))
         warnings.append(f"{asked.param}: this model has no effort '{asked.effort}'; '{nearest}' was used")
         return enabled, nearest

@@ -20,7 +20,7 @@ class Prompt:
     thinking: bool = False
     """Whether the model may reason in this turn."""
     uncounted: int = 0
-    """How many of the cue's tokens the maker's usage count leaves out."""
+    """How many of the tokens that open the assistant's turn the maker's usage count leaves out."""
 
     @property
     def token_ids(self) -> list[int]:
@@ -44,6 +44,7 @@ class Renderer:
     ) -> Callable[[], Prompt]:
         """`render` in two steps. Between them, new text is being tokenized."""
         if len(request.messages) > token_limit:
+            # Every message takes a token, so this cannot fit. The estimate is four characters a token.
             raise Oversized(sum(1 + len(message.text) // 4 for message in request.messages))
         warnings: list[str] = []
         conversation = self.conversation(request, continue_by_default, warnings)
@@ -69,10 +70,8 @@ class Renderer:
         )
         messages, is_open = _settle_last_turn(request, continue_by_default)
         if is_open and not messages[-1].text and thinking is False:
-            raise Refusal(
-                "The final assistant message holds only reasoning and cannot be continued with thinking off",
-                "messages",
-            )
+            why = "The final assistant message holds only reasoning and cannot be continued with thinking off"
+            raise Refusal(why, "messages")
         options = {}
         for name, value in request.template_options.items():
             if name in self.writer.traits.options:
@@ -106,7 +105,7 @@ def _skipped_call(messages: tuple[Message, ...]) -> str | None:
     """The id of a call whose turn has fewer results than calls: the model may pair them wrongly."""
     calls: list[str] = []
     answered: set[str | None] = set()
-    for message in (*messages, Message("assistant")):
+    for message in (*messages, Message("assistant")):  # The added message closes the last turn.
         if message.role == "tool":
             answered.add(message.call_id)
         elif message.role == "assistant":
@@ -127,7 +126,8 @@ def _settle_last_turn(request: ChatRequest, by_default: bool) -> tuple[tuple[Mes
         if request.continuation:
             raise Refusal(f"Only an assistant message can be continued, not a {last.role} one", "messages")
         return messages, False
-    if not (by_default if request.continuation is None else request.continuation):
+    wanted = by_default if request.continuation is None else request.continuation
+    if not wanted:
         return messages, False
     text = last.text or last.reasoning or ""
     if last.calls:

@@ -33,7 +33,7 @@ class Jinja:
 
     calls: bool = True
     raw_arguments: bool = False
-    """Whether it takes arguments as text rather than as an object."""
+    """Whether the template takes arguments as text rather than as an object."""
     blocks: bool = False
     """Whether each content part is a block of its own, and null content is none."""
     off_effort: str | None = None
@@ -107,7 +107,8 @@ class TemplateWriter:
         variables["add_generation_prompt"] = not conversation.open
         if conversation.thinking is not None:
             variables["enable_thinking"] = variables["thinking"] = conversation.thinking
-        if effort := self._dialect.off_effort if conversation.thinking is False else conversation.effort:
+        effort = self._dialect.off_effort if conversation.thinking is False else conversation.effort
+        if effort:
             variables["reasoning_effort"] = effort
         return variables
 
@@ -123,7 +124,8 @@ class TemplateWriter:
 
     def _system_as_user(self, message: Message, position: int) -> Message:
         """Where the template has no system turn, the text stays in its place as a user's."""
-        if message.role != "system" or (self._takes_late_system if position else self._takes_system):
+        takes_system_here = self._takes_system if position == 0 else self._takes_late_system
+        if message.role != "system" or takes_system_here:
             return message
         return Message("user", (f"[System]\n{message.text}\n[/System]",))
 
