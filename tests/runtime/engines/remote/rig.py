@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import time
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from functools import cache
@@ -18,8 +19,9 @@ from turnrail.runtime.engines.remote import RemoteEngine, Timeouts
 STOP = 2
 PROMPT = (1, 4093, 198)
 SENTENCE = "The tide is out now"
-# No heartbeat comes unless a test asks for one.
-PATIENCE = Timeouts(heartbeat=3600, retries=(0, 0))
+# No heartbeat comes and no timeout passes, unless a test asks for one.
+_NEVER = 10**9
+TIMEOUTS = Timeouts(_NEVER, _NEVER, _NEVER, _NEVER, _NEVER, _NEVER, retries=(0, 0))
 
 
 def model():
@@ -50,8 +52,8 @@ def job(grammar=f'"{SENTENCE}"', *, prompt=PROMPT, max_tokens=40, stop_ids=(STOP
 
 
 def engine_for(standin, served=None, *, api_key=None, **timeouts):
-    patient = replace(PATIENCE, **timeouts)
-    return RemoteEngine(standin.kind, standin.url, served or model(), api_key=api_key, timeouts=patient)
+    timeouts = replace(TIMEOUTS, **timeouts)
+    return RemoteEngine(standin.kind, standin.url, served or model(), api_key=api_key, timeouts=timeouts)
 
 
 @asynccontextmanager
@@ -87,6 +89,14 @@ async def until(condition):
     async with asyncio.timeout(60):
         while not condition():
             await asyncio.sleep(0.005)
+
+
+async def skip_ahead(seconds):
+    """Move the event loop's clock on, and let the timers that fall due fire."""
+    loop = asyncio.get_running_loop()
+    offset = loop.time() - time.monotonic() + seconds
+    loop.time = lambda: time.monotonic() + offset
+    await asyncio.sleep(0.001)
 
 
 def writes(ids, finish="stop"):

@@ -15,15 +15,28 @@ from tests.runtime.engines.remote.rig import (
     outcome,
     rig,
     sentence,
+    skip_ahead,
     until,
     writes,
 )
 
 pytestmark = pytest.mark.anyio
 
+LONG = 1000
+"""A timeout in seconds that passes only by `skip_ahead`."""
+
 
 def summary(error):
     return error.status, error.code
+
+
+async def outcome_as_time_flies(standin, engine):
+    """A job's outcome, with the clock racing from the moment that the stand-in has the request."""
+    waiting = asyncio.create_task(outcome(engine, job()))
+    await until(lambda: standin.jobs)
+    while not waiting.done():
+        await skip_ahead(LONG)
+    return waiting.result()
 
 
 async def test_one_read_is_one_step_and_the_connection_is_reused(kind):
@@ -209,17 +222,17 @@ async def test_death_in_mid_stream_is_not_retried(kind, polite):
 
 @pytest.mark.parametrize("failing", [dies_after, hangs_after])
 async def test_a_whole_reply_survives_the_loss_of_its_trailer(kind, failing):
-    async with rig(kind, trailer=0.05) as (standin, engine):
+    async with rig(kind, trailer=LONG) as (standin, engine):
         standin.reply = failing([*sentence(), STOP])
-        assert await outcome(engine, job()) == ([*sentence(), STOP], "stop")
+        assert await outcome_as_time_flies(standin, engine) == ([*sentence(), STOP], "stop")
 
 
 @pytest.mark.parametrize("count", [0, 2])
 async def test_a_stall_is_a_timeout_and_cancels_the_job(kind, count):
-    timeouts = {"next_token": 0.05} if count else {"first_token": 1}
+    timeouts = {"next_token": LONG} if count else {"first_token": LONG}
     async with rig(kind, **timeouts) as (standin, engine):
         standin.reply = hangs_after(sentence()[:count])
-        ids, error = await outcome(engine, job())
+        ids, error = await outcome_as_time_flies(standin, engine)
         assert (ids, summary(error), len(standin.jobs)) == (sentence()[:count], (504, "engine_timeout"), 1)
         await standin.jobs[0].left.wait()
 
@@ -229,9 +242,9 @@ async def test_pings_do_not_hide_a_stall(kind):
         exchange.tokens(sentence()[:1])
         while not (exchange.reader.at_eof() or exchange.writer.is_closing()):
             exchange.write(b": ping\n\n")
-            await asyncio.sleep(0.005)
+            await skip_ahead(LONG / 10)
 
-    async with rig(kind, next_token=0.05) as (standin, engine):
+    async with rig(kind, next_token=LONG) as (standin, engine):
         standin.reply = pings
         _, error = await outcome(engine, job())
     assert error.status == 504
@@ -245,12 +258,12 @@ async def test_a_slow_reader_is_no_stall(kind):
         await resume.wait()
         exchange.tokens([STOP], "stop")
 
-    async with rig(kind, next_token=0.05) as (standin, engine):
+    async with rig(kind, first_token=LONG, next_token=LONG) as (standin, engine):
         standin.reply = in_two_parts
         steps = engine.generate(job())
         await anext(steps)
         resume.set()
-        await asyncio.sleep(0.2)
+        await skip_ahead(2 * LONG)
         assert [step.finish async for step in steps] == ["stop"]
 
 

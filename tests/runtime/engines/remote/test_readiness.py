@@ -8,8 +8,8 @@ from dataclasses import replace
 import pytest
 
 from tests.runtime.engines.remote.rig import (
-    PATIENCE,
     STOP,
+    TIMEOUTS,
     answers,
     engine_for,
     job,
@@ -223,7 +223,7 @@ def test_a_key_with_a_line_break():
 async def test_an_openai_style_address_and_no_proxy(kind, standin, monkeypatch):
     async with StandIn(kind, model()) as proxy:
         monkeypatch.setenv("http_proxy", proxy.url)
-        async with started(RemoteEngine(kind, f"{standin.url}/v1/", model(), timeouts=PATIENCE)):
+        async with started(RemoteEngine(kind, f"{standin.url}/v1/", model(), timeouts=TIMEOUTS)):
             assert (len(standin.probes), len(proxy.probes)) == (1, 0)
 
 
