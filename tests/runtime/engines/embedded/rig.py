@@ -97,9 +97,8 @@ def tiny(architecture="qwen3", dtype=torch.bfloat16):
     network = AutoModelForCausalLM.from_config(AutoConfig.for_model(model_type, **_SHAPE | options))
     with torch.no_grad():
         for parameter in network.parameters():
-            if (
-                parameter.ndim == 1
-            ):  # Norms and biases start out as ones and zeros, which would hide a mix-up.
+            # Norms and biases start out as ones and zeros, which would hide a mix-up.
+            if parameter.ndim == 1:
                 parameter += 0.2 * torch.randn_like(parameter)
     folder = Path(tempfile.mkdtemp(dir=_FOLDERS.name))
     network.to(dtype).save_pretrained(folder)
@@ -112,7 +111,12 @@ def _reference(folder):
 
 
 def reference_tokens(model, prompt, count):
-    output = _reference(model.folder).generate(
+    return list(_generated(model.folder, tuple(prompt), count))
+
+
+@cache
+def _generated(folder, prompt, count):
+    output = _reference(folder).generate(
         torch.tensor([prompt]),
         attention_mask=torch.ones(1, len(prompt), dtype=torch.long),
         max_new_tokens=count,

@@ -1,5 +1,7 @@
 """The engine's tokens are transformers' tokens, however the work is arranged."""
 
+import asyncio
+
 import pytest
 import torch
 
@@ -12,25 +14,16 @@ from tests.runtime.engines.embedded.rig import (
     run,
     run_all,
     running,
-    smol,
     tiny,
+    until,
 )
+from tests.support.slowness import Gate
 from turnrail.runtime.engines.embedded import loading, stock
+from turnrail.runtime.engines.embedded.fused import FusedNetwork
 
 pytestmark = pytest.mark.anyio
 
 BOTH_PATHS = ["qwen3", "qwen3_5"]
-
-
-async def test_smollm2_greedy_equals_generate():
-    model = smol()
-    prompts = [
-        model.vocabulary.encode_markup(f"<|im_start|>user\n{question}<|im_end|>\n<|im_start|>assistant\n")
-        for question in ("Why is the sea salty?", "What is 2 + 2?")
-    ]
-    async with running(model) as engine:
-        results = await run_all(engine, [job(ids, 20) for ids in prompts])
-    assert [result.tokens for result in results] == [reference_tokens(model, ids, 20) for ids in prompts]
 
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
@@ -119,7 +112,12 @@ async def test_jobs_that_arrive_together_read_their_prompt_once(architecture, ca
     assert [result.tokens for result in results] == [reference_tokens(model, ids, 12)] * 4
 
 
-async def test_a_batch_shares_its_passes():
+async def test_a_batch_shares_its_passes(monkeypatch):
+    gate = Gate()
+    monkeypatch.setattr(FusedNetwork, "run", gate.guard(FusedNetwork.run))
     async with running(tiny()) as engine:
-        await run_all(engine, [job(prompt(5, seed), 40) for seed in range(8)])
+        batch = asyncio.create_task(run_all(engine, [job(prompt(5, seed), 40) for seed in range(8)]))
+        await until(lambda: engine.active == 8)
+        gate.opened.set()
+        await batch
         assert engine.passes < 2 * 40

@@ -1,15 +1,17 @@
 """SmolLM2-135M through the whole service, in its own format and in Kimi K3's, which it has never seen."""
 
 import json
+from contextlib import asynccontextmanager
 
 import jsonschema
 import pytest
+import torch
 
-from tests.runtime.engines.embedded.rig import smol
+from tests.runtime.engines.embedded.rig import STOP, job, reference_logprobs, run_all, running, smol
 from tests.support.folders import k3_on_smol
 from turnrail.chat import Answer, Caps, ChatRequest, Message, Thinking, Tool, ToolChoice, fold
 from turnrail.model.loading import load_model
-from turnrail.runtime.engines.embedded import EmbeddedEngine
+from turnrail.runtime.engines.embedded import EmbeddedEngine, engine, loading
 from turnrail.runtime.service import Service
 
 pytestmark = pytest.mark.anyio
@@ -23,13 +25,30 @@ SCHEMA = {
 WEATHER = Tool("weather", SCHEMA, {"type": "function", "function": {"name": "weather", "parameters": SCHEMA}})
 
 
+@pytest.fixture(scope="module", autouse=True)
+def shared_network():
+    """Every engine here runs the same weights, which take seconds to pack."""
+    network = loading.load_network(smol(), torch.device("cpu"), "auto", trust_remote_code=False)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(engine, "load_network", lambda *_, **__: network)
+        yield
+
+
+@asynccontextmanager
+async def serving(model, **options):
+    service = Service(model, EmbeddedEngine(model, device="cpu"), **options)
+    await service.start()
+    try:
+        yield service
+    finally:
+        await service.close()
+
+
 @pytest.fixture(scope="module", params=["smollm2", "kimi_k3"])
 async def service(request):
     model = smol() if request.param == "smollm2" else load_model(k3_on_smol(), request.param)
-    service = Service(model, EmbeddedEngine(model, device="cpu"), caps=Caps(preamble_tokens=4))
-    await service.start()
-    yield service
-    await service.close()
+    async with serving(model, caps=Caps(preamble_tokens=4)) as service:
+        yield service
 
 
 async def complete(service, **fields):
@@ -37,8 +56,38 @@ async def complete(service, **fields):
     request = ChatRequest(
         (question,), thinking=Thinking(enabled=False), max_tokens=150, sampling={"temperature": 0}, **fields
     )
+    return await reply_to(service, request)
+
+
+async def reply_to(service, request):
     turn = await service.admit(request)
     return fold([event async for event in turn.events()])
+
+
+async def test_greedy_tokens_are_those_of_transformers():
+    model = smol()
+    prompts = [
+        model.vocabulary.encode_markup(f"<|im_start|>user\n{question}<|im_end|>\n<|im_start|>assistant\n")
+        for question in ("Why is the sea salty?", "What is 2 + 2?")
+    ]
+    async with running(model) as embedded:
+        results = await run_all(embedded, [job(ids, 20) for ids in prompts])
+    for ids, result in zip(prompts, results, strict=True):
+        # One pass gives the likeliest token after each prefix, which is what `generate` would take.
+        assert result.tokens == reference_logprobs(model, ids, result.tokens).argmax(-1).tolist()
+        assert STOP not in result.tokens[:-1]
+        assert len(result.tokens) == 20 or (len(result.tokens) < 20 and result.tokens[-1] == STOP)
+
+
+async def test_a_price_survives_multiple_of():
+    price = {"type": "number", "multipleOf": 0.01}
+    schema = {"type": "object", "properties": {"price": price}, "required": ["price"]}
+    question = Message("user", ("The book costs 19.99. What is its price?",))
+    request = ChatRequest((question,), answer=Answer(schema), max_tokens=20, sampling={"temperature": 0})
+    async with serving(smol()) as service:
+        completion = await reply_to(service, request)
+    assert completion.finished.reason == "stop"
+    assert "".join(completion.text.split()) == '{"price":19.99}'
 
 
 async def test_a_required_call_is_valid_and_takes_fewer_passes_than_tokens(service):
