@@ -115,13 +115,13 @@ async def tool_calls(service, size):
     engine, calls, plain = service.engine, [], []
     tokens = passes = 0
     for text in REQUESTS:
-        turn = await service.admit(call_request(text))
-        await warm(engine, turn.job.prompt_ids)
+        run = await service.admit(call_request(text))
+        await warm(engine, run.job.prompt_ids)
         before, start = engine.passes, perf_counter()
-        finished = fold([event async for event in turn.events()]).finished
+        finished = fold([event async for event in run.events()]).finished
         calls.append(finished.usage.completion_tokens / (perf_counter() - start))
         tokens, passes = tokens + finished.usage.completion_tokens, passes + engine.passes - before
-        plain.append(await plain_rate(engine, [turn.job.prompt_ids], PLAIN_TOKENS[size] // 2))
+        plain.append(await plain_rate(engine, [run.job.prompt_ids], PLAIN_TOKENS[size] // 2))
     note = f"target at least {CALL_TARGETS[size]}x; {tokens / passes:.1f} tokens a pass"
     report(f"{size} tool calls", calls, "our plain decoding", plain, note)
 

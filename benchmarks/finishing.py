@@ -52,8 +52,8 @@ def request_for(schema, use, seed):
 
 async def outcome(service, schema, use, seed):
     try:
-        turn = await service.admit(request_for(schema, use, seed))
-        reply = fold([event async for event in turn.events()])
+        run = await service.admit(request_for(schema, use, seed))
+        reply = fold([event async for event in run.events()])
     except Refusal as refusal:
         return "refused", refusal.message
     except ChatError as error:

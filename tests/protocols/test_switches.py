@@ -7,7 +7,7 @@ import pytest
 from tests.protocols.test_constraints import BODIES, CHAT, DECODERS, MESSAGES, RESPONSES
 from tests.support.agents import k3_turn, read_response
 from turnrail.protocols.chat.decode import decode_chat
-from turnrail.protocols.chat.inverse import chat_body
+from turnrail.protocols.chat.to_body import chat_body
 
 OFF = [
     {"thinking": {"type": "disabled"}},

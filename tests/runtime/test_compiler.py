@@ -111,7 +111,7 @@ def test_a_trial_blocks_no_ordinary_request_and_ends_on_close(monkeypatch):
     monkeypatch.setattr(
         subprocess.Popen, "communicate", lambda *a, **k: started.set() or communicate(*a, **k)
     )
-    monkeypatch.setattr("turnrail.runtime.compiler._TRIAL_WAIT", 0)
+    monkeypatch.setattr("turnrail.runtime.compiler._TRIAL_WAIT_SECONDS", 0)
     with ThreadPoolExecutor(1) as pool:
         stuck = pool.submit(compiler.compile, tag(SLOW), "tools")
         assert started.wait(30)
@@ -135,7 +135,7 @@ def test_the_cache_drops_the_least_recently_used():
 
 
 def test_a_grammar_that_grows_past_the_bound_leaves_the_cache(monkeypatch):
-    monkeypatch.setattr("turnrail.runtime.compiler._MEASURE_EVERY", 0)
+    monkeypatch.setattr("turnrail.runtime.compiler._MEASURE_EVERY_SECONDS", 0)
     text = tag("root ::= " + "[a-z] " * 1000)
     fresh = compiler_with().compile(text, "tools").compiled.memory_size_bytes
     compiler = compiler_with(cache_bytes=6 * fresh)

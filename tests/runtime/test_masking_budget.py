@@ -105,9 +105,9 @@ def test_a_replay_is_ended(small_budget):
 
 
 def test_a_closing_is_ended(small_budget):
-    turn = asyncio.run(service_for("smollm2").admit(chat(**AMBIGUOUS_TOOL)))
+    run = asyncio.run(service_for("smollm2").admit(chat(**AMBIGUOUS_TOOL)))
     with pytest.raises(GrammarTooSlow):
-        find_closing(turn.prepared, turn.job, long_call_ids(200)[:150])
+        find_closing(run.prepared, run.job, long_call_ids(200)[:150])
 
 
 def test_the_library_raises_its_own_error(small_budget):

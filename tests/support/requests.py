@@ -60,12 +60,12 @@ def service_for(name, engine=None, **options):
 
 
 def run_events(service, request, into=None):
-    """The events of one turn. `into` keeps those that came before an error."""
+    """The events of one run. `into` keeps those that came before an error."""
     events = [] if into is None else into
 
     async def collect():
-        turn = await service.admit(request)
-        async for event in turn.events():
+        run = await service.admit(request)
+        async for event in run.events():
             events.append(event)
 
     asyncio.run(collect())

@@ -71,17 +71,17 @@ class Walk:
 
 async def walk(service: Service, request: ChatRequest, seed: int) -> Walk:
     """One generation on the service's engine. A cut or a failed resampling is unfinished, but no fault."""
-    turn = await service.admit(replace(request, sampling={"seed": seed}))
+    run = await service.admit(replace(request, sampling={"seed": seed}))
     try:
-        streamed = fold([event async for event in turn.events()])
+        streamed = fold([event async for event in run.events()])
     except ChatError as error:
-        excused = isinstance(error, InvalidOutput) and turn.prepared.blueprint.loose
+        excused = isinstance(error, InvalidOutput) and run.prepared.blueprint.loose
         fault = None if excused else error.message
         finished = False
     else:
         finished = streamed.finished is not None and streamed.finished.reason != "length"
-        fault = _fault(turn.prepared, streamed, list(turn.generated(0))) if finished else None
-    return Walk(finished, fault and f"{fault}\nin {service.model.vocabulary.decode(turn.generated(0))!r}")
+        fault = _fault(run.prepared, streamed, list(run.generated(0))) if finished else None
+    return Walk(finished, fault and f"{fault}\nin {service.model.vocabulary.decode(run.generated(0))!r}")
 
 
 def _fault(prepared: Prepared, streamed: Completion, ids: list[int]) -> str | None:

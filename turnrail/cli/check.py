@@ -6,7 +6,7 @@ from dataclasses import replace
 from turnrail.chat import Answer, ChatRequest, Image, Message, Refusal, Thinking, Tool, ToolChoice
 from turnrail.cli.options import ModelOptions
 from turnrail.cli.services import open_service
-from turnrail.cli.terminal import painted, say
+from turnrail.cli.terminal import say, styled
 from turnrail.model.loading import BoundFormat
 from turnrail.runtime.service import Service
 
@@ -35,9 +35,9 @@ def run(options: ModelOptions) -> int:
     }
     _table(facts.items(), indent="")
     if chat:
-        say(painted("\nMarkers", bold=True))
+        say(styled("\nMarkers", bold=True))
         _table(_markers(chat))
-    say(painted("\nServes", bold=True))
+    say(styled("\nServes", bold=True))
     abilities = dict(_abilities(service, chat)) if chat else {"chat": "no"}
     _table({"text completions": "yes", **abilities}.items())
     return 0 if abilities["chat"] == "yes" else 1
@@ -73,4 +73,4 @@ def _table(rows: Iterable[tuple[str, str]], indent: str = "  ") -> None:
     rows = list(rows)
     width = max(len(name) for name, _ in rows)
     for name, value in rows:
-        say(painted(f"{indent}{name:{width}}  {value}"))
+        say(styled(f"{indent}{name:{width}}  {value}"))

@@ -50,7 +50,7 @@ def as_recording(path: Path, stored: dict[str, Any]) -> Recording:
         raise CommandError(f"{path}: {error}.") from None
 
 
-def settled(stated: ModelOptions, recording: Recording) -> ModelOptions:
+def with_recorded_settings(stated: ModelOptions, recording: Recording) -> ModelOptions:
     """The recording's settings, under those of the flags."""
     known = {cap.name for cap in fields(Caps)}
     return ModelOptions(

@@ -21,7 +21,7 @@ from turnrail.cli.options import ServeOptions
 from turnrail.cli.process import on_stop
 from turnrail.cli.services import open_service
 from turnrail.cli.terminal import CommandError
-from turnrail.protocols.chat.inverse import chat_body
+from turnrail.protocols.chat.to_body import chat_body
 from turnrail.replay.recording import Recording
 from turnrail.runtime import workers
 from turnrail.runtime.engines.base import EngineUnusable

@@ -4,10 +4,10 @@ import json
 from pathlib import Path
 
 from turnrail.chat import Refusal
-from turnrail.cli.files import as_recording, read_object, settled
+from turnrail.cli.files import as_recording, read_object, with_recorded_settings
 from turnrail.cli.options import ModelOptions
 from turnrail.cli.services import open_service
-from turnrail.cli.terminal import CommandError, painted, say, warn
+from turnrail.cli.terminal import CommandError, say, styled, warn
 from turnrail.library import decode_body
 
 
@@ -15,7 +15,7 @@ def run(path: Path, options: ModelOptions, *, as_json: bool) -> None:
     body, portable = read_object(path), True
     if "request" in body and "messages" not in body:
         recording = as_recording(path, body)
-        body, options = recording.request, settled(options, recording)
+        body, options = recording.request, with_recorded_settings(options, recording)
         portable = as_json or recording.portable
     try:
         request = decode_body(body)
@@ -27,5 +27,5 @@ def run(path: Path, options: ModelOptions, *, as_json: bool) -> None:
     if as_json:
         say(json.dumps(prepared.blueprint.tag))
         return
-    say(painted(f"format: {prepared.format}\nmode: {prepared.mode}\n", bold=True))
-    say(painted(prepared.blueprint.outline()))
+    say(styled(f"format: {prepared.format}\nmode: {prepared.mode}\n", bold=True))
+    say(styled(prepared.blueprint.outline()))

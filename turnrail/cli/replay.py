@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from turnrail.chat import ChatError, Completion
-from turnrail.cli.files import as_recording, read_object, settled
+from turnrail.cli.files import as_recording, read_object, with_recorded_settings
 from turnrail.cli.options import ModelOptions
 from turnrail.cli.services import open_service
-from turnrail.cli.terminal import CommandError, painted, say
+from turnrail.cli.terminal import CommandError, say, styled
 from turnrail.library import decode_body
 from turnrail.replay.recording import Recording
 from turnrail.replay.tokens import Replay, replay_blocking
@@ -43,11 +43,11 @@ def run(paths: Sequence[Path], options: ModelOptions) -> int:
             say()
         try:
             statuses.append(0 if _replay(path, options) else 1)
-        except CommandError as fault:
-            fault.show()
-            statuses.append(fault.exit_code)
+        except CommandError as error:
+            error.show()
+            statuses.append(error.exit_code)
     if len(paths) > 1:
-        say(painted(f"\n{statuses.count(0)} of {len(paths)} accepted", bold=True))
+        say(styled(f"\n{statuses.count(0)} of {len(paths)} accepted", bold=True))
     return max(statuses)
 
 
@@ -61,24 +61,24 @@ def _replay(path: Path, options: ModelOptions) -> bool:
         raise CommandError(f"{path}: {error.message}") from None
 
     prepared = outcome.prepared
-    say(painted(f"{path}: format {prepared.format}, mode {prepared.mode}, {len(ids)} tokens\n", bold=True))
+    say(styled(f"{path}: format {prepared.format}, mode {prepared.mode}, {len(ids)} tokens\n", bold=True))
     runs = groupby(_spelled(ids, outcome, service.model.vocabulary), key=itemgetter(0))
-    say(*(painted("".join(text for _, text in run), **_STYLES[kind]) for kind, run in runs), "\n")
+    say(*(styled("".join(text for _, text in run), **_STYLES[kind]) for kind, run in runs), "\n")
     for label, channel, text in _parts(outcome.completion):
         indented = textwrap.indent(text, " " * _LABEL_WIDTH)
-        say(label.ljust(_LABEL_WIDTH), painted(indented.removeprefix(" " * _LABEL_WIDTH), **_STYLES[channel]))
+        say(label.ljust(_LABEL_WIDTH), styled(indented.removeprefix(" " * _LABEL_WIDTH), **_STYLES[channel]))
     passed, word, reason = _verdict(outcome, recording)
-    say(painted(word.ljust(_LABEL_WIDTH), fg="green" if passed else "red", bold=True), painted(reason))
+    say(styled(word.ljust(_LABEL_WIDTH), fg="green" if passed else "red", bold=True), styled(reason))
     return passed
 
 
 def _service(path: Path, recording: Recording, stated: ModelOptions) -> Service:
     try:
-        service = _open_once(settled(stated, recording))
-    except CommandError as fault:
+        service = _open_once(with_recorded_settings(stated, recording))
+    except CommandError as error:
         if stated.model is None and recording.model:
             raise CommandError(
-                f"{path}: {fault.message} The recording names it; --model overrides that."
+                f"{path}: {error.message} The recording names it; --model overrides that."
             ) from None
         raise
     vocabulary, ids = service.model.vocabulary, recording.token_ids

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from turnrail.cli import process
 from turnrail.cli.listener import exposed, listen, not_ready, url_of
 from turnrail.cli.options import DEFAULT_MODEL, ServeOptions
-from turnrail.cli.terminal import CommandError, painted, say, warn
+from turnrail.cli.terminal import CommandError, say, styled, warn
 from turnrail.cli.workers import supervise
 from turnrail.replay.recording import RecordingError, make_folder
 
@@ -34,7 +34,7 @@ def _serve_alone(options: ServeOptions, listener: socket.socket) -> None:
             from turnrail.cli.frontend import started
 
             frontend = stack.enter_context(started(options, listener))
-        say(painted(frontend.greeting))
+        say(styled(frontend.greeting))
         frontend.serve()
 
 

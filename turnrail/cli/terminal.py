@@ -17,23 +17,23 @@ class CommandError(click.ClickException):
     exit_code = 2
 
     def __init__(self, message: str) -> None:
-        super().__init__(harmless(message))
+        super().__init__(escaped(message))
 
 
-def harmless(text: str) -> str:
+def escaped(text: str) -> str:
     return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
-def painted(text: str, **style: Any) -> str:
-    return click.style(harmless(text), **style) if style else harmless(text)
+def styled(text: str, **style: Any) -> str:
+    return click.style(escaped(text), **style) if style else escaped(text)
 
 
 def say(*pieces: str) -> None:
-    """Print a line of `painted` pieces, which lose their colour unless it goes to a terminal."""
+    """Print a line of `styled` pieces, which lose their colour unless it goes to a terminal."""
     encoding = sys.stdout.encoding or "utf-8"
     line = "".join(pieces).encode(encoding, "backslashreplace").decode(encoding)
     click.echo(line, color=False if os.environ.get("NO_COLOR") else None)
 
 
 def warn(message: str) -> None:
-    click.echo(f"Warning: {harmless(message)}", err=True)
+    click.echo(f"Warning: {escaped(message)}", err=True)

@@ -14,11 +14,11 @@ from multiprocessing.connection import Connection, wait
 from turnrail.cli import process
 from turnrail.cli.listener import not_ready
 from turnrail.cli.options import ServeOptions
-from turnrail.cli.terminal import CommandError, painted, say
+from turnrail.cli.terminal import CommandError, say, styled
 
 log = logging.getLogger(__name__)
 
-_LOOK_SECONDS = 0.1
+_POLL_SECONDS = 0.1
 _SHORTEST_LIFE_SECONDS = 5
 """A worker that keeps failing is replaced no more often than this."""
 
@@ -26,16 +26,16 @@ _SHORTEST_LIFE_SECONDS = 5
 class _Worker:
     def __init__(self, options: ServeOptions, listener: socket.socket) -> None:
         spawn = multiprocessing.get_context("spawn")
-        self.line, far_end = spawn.Pipe()
+        self.pipe, far_end = spawn.Pipe()
         self.process = spawn.Process(target=_work, args=(options, listener, far_end))
         self.process.start()
-        self.born = time.monotonic()
+        self.started_at = time.monotonic()
         far_end.close()
 
     def greeting(self) -> str:
         """What it sent on becoming ready. Raises the `CommandError` that it met instead."""
         try:
-            ready, message = self.line.recv()
+            ready, message = self.pipe.recv()
         except (EOFError, OSError):
             self.process.join()
             ready, message = False, f"A worker ended with status {self.process.exitcode} while it started."
@@ -45,7 +45,7 @@ class _Worker:
 
     def release(self) -> None:
         with suppress(OSError):  # If it has died, it is about to be replaced.
-            self.line.send(None)
+            self.pipe.send(None)
 
 
 def supervise(options: ServeOptions, listener: socket.socket) -> None:
@@ -60,8 +60,8 @@ def supervise(options: ServeOptions, listener: socket.socket) -> None:
             if greeting is not None:
                 for worker in workers:
                     worker.release()
-                say(painted(greeting))
-                _replace_the_dead(workers, options, listener, stop)
+                say(styled(greeting))
+                _replace_ended(workers, options, listener, stop)
         finally:
             listener.close()
             for worker in workers:
@@ -72,17 +72,17 @@ def supervise(options: ServeOptions, listener: socket.socket) -> None:
 
 
 def _await_all(workers: list[_Worker], stop: threading.Event) -> str | None:
-    starting, greeting = {worker.line: worker for worker in workers}, None
+    starting, greeting = {worker.pipe: worker for worker in workers}, None
     while starting:
-        wait(starting, _LOOK_SECONDS)
+        wait(starting, _POLL_SECONDS)
         if stop.is_set():
             return None
-        for line in [line for line in starting if line.poll()]:
-            greeting = starting.pop(line).greeting()
+        for pipe in [pipe for pipe in starting if pipe.poll()]:
+            greeting = starting.pop(pipe).greeting()
     return greeting
 
 
-def _replace_the_dead(
+def _replace_ended(
     workers: list[_Worker], options: ServeOptions, listener: socket.socket, stop: threading.Event
 ) -> None:
     from prometheus_client.multiprocess import mark_process_dead
@@ -90,32 +90,32 @@ def _replace_the_dead(
     while not stop.is_set():
         for place, worker in enumerate(workers):
             ended = worker.process
-            if ended.is_alive() or time.monotonic() < worker.born + _SHORTEST_LIFE_SECONDS:
+            if ended.is_alive() or time.monotonic() < worker.started_at + _SHORTEST_LIFE_SECONDS:
                 continue
             log.error("Worker %s ended with status %s. Starting another", ended.pid, ended.exitcode)
             mark_process_dead(ended.pid)  # type: ignore[no-untyped-call]
-            worker.line.close()
+            worker.pipe.close()
             workers[place] = _Worker(options, listener)
             workers[place].release()
-        time.sleep(_LOOK_SECONDS)
+        time.sleep(_POLL_SECONDS)
 
 
-def _work(options: ServeOptions, listener: socket.socket, line: Connection) -> None:
+def _work(options: ServeOptions, listener: socket.socket, pipe: Connection) -> None:
     process.set_up(options)
     threading.Thread(target=_follow_parent, daemon=True).start()
     from turnrail.cli.frontend import started
 
     try:
         with started(options, listener) as frontend, suppress(EOFError, ConnectionError):
-            line.send((True, frontend.greeting))
-            line.recv()
+            pipe.send((True, frontend.greeting))
+            pipe.recv()
             frontend.serve()
-    except CommandError as fault:
-        if line.poll():  # Released ahead of time, as a replacement is: nobody waits for its word.
-            log.error("%s", fault.message)
+    except CommandError as error:
+        if pipe.poll():  # Released ahead of time, as a replacement is: nobody waits for its word.
+            log.error("%s", error.message)
         else:
-            line.send((False, fault.message))
-        raise SystemExit(fault.exit_code) from None
+            pipe.send((False, error.message))
+        raise SystemExit(error.exit_code) from None
 
 
 def _follow_parent() -> None:

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from turnrail.chat import ChatError, Finished
 from turnrail.protocols.body import Json, dumps, sse
-from turnrail.protocols.protocol import Heading, openai_envelope
+from turnrail.protocols.protocol import ReplyInfo, openai_envelope
 
 _NO_CHANCE = -9999.0
 """OpenAI's stand-in for minus infinity, which JSON cannot hold."""
@@ -16,16 +16,16 @@ class ChoicesEncoder:
     WHOLE: ClassVar[str]
     CHUNK: ClassVar[str]
 
-    def __init__(self, heading: Heading, choices: int, include_usage: bool | None) -> None:
-        self._heading = heading
+    def __init__(self, info: ReplyInfo, choices: int, include_usage: bool | None) -> None:
+        self._info = info
         self._choices = choices
         self._include_usage = include_usage
         self._finished: list[Finished] = []
         self._head = {
-            "id": self.ID_PREFIX + heading.id,
+            "id": self.ID_PREFIX + info.id,
             "object": self.CHUNK,
-            "created": heading.created,
-            "model": heading.model,
+            "created": info.created,
+            "model": info.model,
         }
         self._chunk_start = b"data: " + dumps(self._head)[:-1] + b',"choices":['
 
@@ -61,7 +61,7 @@ class ChoicesEncoder:
 
     def _warnings(self, finished: Sequence[Finished]) -> list[str]:
         later = (warning for choice in finished for warning in choice.warnings)
-        return list(dict.fromkeys([*self._heading.warnings, *later]))
+        return list(dict.fromkeys([*self._info.warnings, *later]))
 
 
 def finite(logprob: float) -> float:

@@ -9,8 +9,8 @@ from turnrail.protocols.body import Json
 from turnrail.protocols.chat.models import OpenAIBody
 from turnrail.protocols.choices import ChoicesEncoder, finite
 from turnrail.protocols.constraints import Advice, Kind
-from turnrail.protocols.protocol import DecodedRequest, Heading
-from turnrail.protocols.reading import Reading
+from turnrail.protocols.protocol import DecodedRequest, ReplyInfo
+from turnrail.protocols.reader import BodyReader
 from turnrail.protocols.validation import (
     TokenCount,
     TokenId,
@@ -38,8 +38,8 @@ class _Body(OpenAIBody):
 
 
 def decode(vocabulary: Vocabulary, raw: Json) -> DecodedRequest:
-    reading = Reading()
-    body = reading.read(_Body, raw)
+    reader = BodyReader()
+    body = reader.read(_Body, raw)
     _check_supported(body)
     prompt = _prompt(body, vocabulary)
     request = TextRequest(
@@ -48,7 +48,7 @@ def decode(vocabulary: Vocabulary, raw: Json) -> DecodedRequest:
         stop_strings(body.stop, "stop"),
         body.sampling(body.logprobs),
         cache_salt=body.cache_salt,
-        warnings=reading.warnings,
+        warnings=reader.warnings,
     )
     echo = "" if not body.echo else prompt if isinstance(prompt, str) else vocabulary.decode(prompt)
     encoder = partial(_Encoder, body=body, vocabulary=vocabulary, echo=echo)
@@ -84,9 +84,9 @@ class _Encoder(ChoicesEncoder):
     ID_PREFIX = "cmpl-"
     WHOLE = CHUNK = "text_completion"
 
-    def __init__(self, heading: Heading, body: _Body, vocabulary: Vocabulary, echo: str) -> None:
+    def __init__(self, info: ReplyInfo, body: _Body, vocabulary: Vocabulary, echo: str) -> None:
         choices = body.n or 1
-        super().__init__(heading, choices, body.include_usage)
+        super().__init__(info, choices, body.include_usage)
         self._vocabulary = vocabulary
         self._echo = echo
         self._wants_logprobs = body.logprobs is not None

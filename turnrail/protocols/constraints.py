@@ -1,7 +1,7 @@
 """Recognise a constraint in a field that this server does not read.
 
 Ignoring such a field would give a reply that looks right and is not, so it is refused. The spellings of every
-route and of other servers are listed once, here. A wire model only says where each kind belongs on its route.
+route and of other servers are listed once, here. A body model only says where each kind belongs on its route.
 """
 
 import re

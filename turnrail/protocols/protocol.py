@@ -9,7 +9,7 @@ from turnrail.protocols.body import Json
 
 
 @dataclass(frozen=True, slots=True)
-class Heading:
+class ReplyInfo:
     """What is known of a reply before its first token."""
 
     id: str
@@ -43,7 +43,7 @@ class DecodedRequest:
     """A decoded request, and how to answer it."""
 
     request: ChatRequest | TextRequest
-    encoder: Callable[[Heading], Encoder]
+    encoder: Callable[[ReplyInfo], Encoder]
     stream: bool = False
     choices: int = 1
 

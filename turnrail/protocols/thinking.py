@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from turnrail.chat import Thinking
-from turnrail.protocols.reading import Reading
+from turnrail.protocols.reader import BodyReader
 from turnrail.protocols.validation import BodyModel, SampledBody, invalid, validate
 
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
@@ -111,7 +111,7 @@ def switch(
     return Thinking(is_on, None if effort == "none" else effort, budget or None, param, optional and is_on)
 
 
-def read_thinking(body: ThinkingBody, reading: Reading) -> Thinking:
+def read_thinking(body: ThinkingBody, reader: BodyReader) -> Thinking:
     """Off wins, whichever field says it. The first effort and the first budget are taken.
 
     They are kept even with thinking off, for a model whose reasoning cannot be switched off.
@@ -125,9 +125,9 @@ def read_thinking(body: ThinkingBody, reading: Reading) -> Thinking:
     budget = next((each for each in stated if each.budget), leader)
     for each in stated:
         if each.enabled != leader.enabled:
-            reading.warn(f"{each.param} does not turn thinking on, since {leader.param} turns it off")
+            reader.warn(f"{each.param} does not turn thinking on, since {leader.param} turns it off")
         elif each.effort not in (None, effort.effort):
-            reading.warn(f"Ignored the effort in {each.param}, which disagrees with {effort.param}")
+            reader.warn(f"Ignored the effort in {each.param}, which disagrees with {effort.param}")
         elif each.budget not in (None, budget.budget):
-            reading.warn(f"Ignored the budget in {each.param}, which disagrees with {budget.param}")
+            reader.warn(f"Ignored the budget in {each.param}, which disagrees with {budget.param}")
     return replace(leader, effort=effort.effort, budget=budget.budget)

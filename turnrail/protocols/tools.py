@@ -8,7 +8,7 @@ from pydantic_core import from_json
 
 from turnrail.chat import ChatRequest, TextGrammar, Tool
 from turnrail.protocols.constraints import Advice, Kind
-from turnrail.protocols.reading import Reading
+from turnrail.protocols.reader import BodyReader
 from turnrail.protocols.validation import BodyModel, invalid
 
 MAX_TOOLS = 2048
@@ -27,7 +27,7 @@ def schema_advice(advice: str) -> Advice:
     return {Kind.ANSWER: advice, Kind.INPUT: advice}
 
 
-class WireTool(BodyModel):
+class ToolModel(BodyModel):
     """What a tool may state on every route, besides its name and its input."""
 
     HARMLESS = frozenset({"cache_control", "eager_input_streaming", "type"})
@@ -50,13 +50,13 @@ class WireTool(BodyModel):
     defer_loading: bool | None = None
     allowed_callers: list[str] | None = None
 
-    def is_offered(self, path: str, reading: Reading) -> bool:
+    def is_offered(self, path: str, reader: BodyReader) -> bool:
         """Whether the model may call it. Warns of the options that are not honoured."""
         if self.allowed_callers is not None and "direct" not in self.allowed_callers:
-            reading.warn(f"{path}: left out, since its allowed_callers do not let the model call it directly")
+            reader.warn(f"{path}: left out, since its allowed_callers do not let the model call it directly")
             return False
         if self.defer_loading:
-            reading.warn("defer_loading is ignored: every tool is shown to the model from the start")
+            reader.warn("defer_loading is ignored: every tool is shown to the model from the start")
         return True
 
 

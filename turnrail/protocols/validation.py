@@ -1,4 +1,4 @@
-"""What the wire models of every protocol share. A field's path is written `messages.0.content`."""
+"""What the body models of every protocol share. A field's path is written `messages.0.content`."""
 
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, ClassVar, TypeVar
@@ -31,7 +31,7 @@ def _stop_at_first_fault(schema: object) -> None:
 
 
 class BodyModel(BaseModel):
-    """An object in a request. No value is coerced, and `Reading` accounts for the undeclared fields."""
+    """An object in a request. No value is coerced, and `BodyReader` accounts for the undeclared fields."""
 
     model_config = ConfigDict(strict=True, extra="ignore")
 
@@ -132,8 +132,8 @@ def validate(model: type[Model], value: Any, param: str = "") -> Model:
     """Read `value`, which stands at `param` in the request, or raise a `Refusal` that names the bad field."""
     try:
         # Not `model_validate`, whose handling of options takes as long as validating a small model.
-        wire: Model = model.__pydantic_validator__.validate_python(value)
-        return wire
+        stated: Model = model.__pydantic_validator__.validate_python(value)
+        return stated
     except ValidationError as error:
         faults = error.errors(include_url=False, include_input=False, include_context=False)
         # Of the branches of a union, the one that got furthest is the one that the caller meant.
@@ -160,11 +160,11 @@ def missing(param: str) -> Refusal:
     return invalid(param, "Field required", code="missing_required_parameter")
 
 
-def refuse_beside(wire: BodyModel, kind: str, names: Sequence[str], param: str) -> None:
-    """Refuse the fields of `wire` that belong to another `type` than its own, and would be dropped."""
+def refuse_beside(stated: BodyModel, kind: str, names: Sequence[str], param: str) -> None:
+    """Refuse the fields of `stated` that belong to another `type` than its own, and would be dropped."""
     for name in names:
-        if name != kind and getattr(wire, name) is not None:
-            field = type(wire).model_fields[name].alias or name
+        if name != kind and getattr(stated, name) is not None:
+            field = type(stated).model_fields[name].alias or name
             raise invalid(
                 f"{param}.{field}", f"not read beside type {kind!r}; change the type or leave it out"
             )

@@ -22,10 +22,10 @@ from turnrail.runtime import trial
 from turnrail.vocabulary import Vocabulary
 
 _TOO_COSTLY = "The schemas take too much time or memory to compile: send fewer or simpler ones"
-_MEASURE_EVERY = 1.0
-_TRIAL_WAIT = 2.0
+_MEASURE_EVERY_SECONDS = 1.0
+_TRIAL_WAIT_SECONDS = 2.0
 _WALL_FACTOR = 8
-_LOOK_SECONDS = 0.1
+_POLL_SECONDS = 0.1
 
 
 @dataclass(frozen=True, slots=True)
@@ -118,7 +118,7 @@ class Compiler:
         with self._lock:
             if key in self._too_costly:
                 raise Refusal(_TOO_COSTLY)
-        if not self._slots.acquire(timeout=_TRIAL_WAIT):
+        if not self._slots.acquire(timeout=_TRIAL_WAIT_SECONDS):
             raise _busy()
         try:
             survived = self._survives(tag)
@@ -157,7 +157,7 @@ def _await_trial(process: "subprocess.Popen[bytes]", tag: bytes, seconds: float)
     with ThreadPoolExecutor(1, "trial") as thread:
         talk, deadline = thread.submit(process.communicate, tag), time.monotonic() + seconds
         try:
-            while not wait([talk], _LOOK_SECONDS).done:
+            while not wait([talk], _POLL_SECONDS).done:
                 checkpoint()
                 if time.monotonic() > deadline:
                     raise _busy()
@@ -182,7 +182,7 @@ class _Cache:
         self._measured = time.monotonic()
 
     def get(self, tag: str) -> Constraint | None:
-        if time.monotonic() - self._measured >= _MEASURE_EVERY:
+        if time.monotonic() - self._measured >= _MEASURE_EVERY_SECONDS:
             self._trim()
         if constraint := self._constraints.get(tag):
             self._constraints.move_to_end(tag)

@@ -17,12 +17,12 @@ T = TypeVar("T")
 P = ParamSpec("P")
 
 _CORES = min(32, max(2, os.cpu_count() or 1))
-_TURN_SECONDS = 0.1
+_PLACE_SECONDS = 0.1
 
 _unfinished: set[Future[Any]] = set()
 
 
-def _give_way() -> None:
+def _lower_priority() -> None:
     # Elsewhere this would lower the priority of the whole process, and not of this thread.
     if sys.platform == "linux":
         os.nice(10)
@@ -60,8 +60,8 @@ class Workers:
     `threads` bounds all calls together.
     """
 
-    def __init__(self, name: str, *, places: int, threads: int, polite: bool = False) -> None:
-        self._threads = ThreadPoolExecutor(threads, name, _give_way if polite else None)
+    def __init__(self, name: str, *, places: int, threads: int, low_priority: bool = False) -> None:
+        self._threads = ThreadPoolExecutor(threads, name, _lower_priority if low_priority else None)
         self._place_count = places
         self._places: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Semaphore] = WeakKeyDictionary()
 
@@ -82,12 +82,12 @@ class Workers:
                 held.pop().release()
 
         errand = self.start(partial(call, *arguments, **keywords))
-        end_of_turn = loop.call_later(_TURN_SECONDS, give_up_place)
+        timer = loop.call_later(_PLACE_SECONDS, give_up_place)
         try:
             return await asyncio.wrap_future(errand.future)
         finally:
             errand.cancel()
-            end_of_turn.cancel()
+            timer.cancel()
             give_up_place()
 
 
@@ -115,7 +115,7 @@ GENERATING = Workers("generating", places=_CORES + 2, threads=1024)
 """For what a running generation needs: masks, final checks and closings. Each has one such call at a time,
 so the server's limit on generations bounds the threads, and none waits for another's."""
 
-BACKGROUND = Workers("background", places=1, threads=1024, polite=True)
+BACKGROUND = Workers("background", places=1, threads=1024, low_priority=True)
 """For the masks of a generation that has just needed a slow one. Its threads run at a low priority."""
 
 

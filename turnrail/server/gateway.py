@@ -17,7 +17,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from turnrail.chat import ChatError, ChatRequest, EngineFault, Event, Refusal, fold
 from turnrail.protocols.body import Json, dumps, parse_body
-from turnrail.protocols.protocol import DecodedRequest, Decoder, Encoder, Envelope, Heading
+from turnrail.protocols.protocol import DecodedRequest, Decoder, Encoder, Envelope, ReplyInfo
 from turnrail.protocols.validation import invalid
 from turnrail.runtime.chat_run import ChatRun
 from turnrail.runtime.service import Service
@@ -56,9 +56,9 @@ class Gateway:
 
         async def serve(exchange: Exchange) -> None:
             raw = await read_body(exchange.request, self.settings)
-            order, turn = await _unless_client_leaves(exchange.request, self._admit(raw, decode))
+            decoded, run = await _unless_client_leaves(exchange.request, self._admit(raw, decode))
             del raw  # It may be large, and the reply may take long.
-            await self._generate(exchange, order, turn)
+            await self._generate(exchange, decoded, run)
 
         return Route(path, _Endpoint(self, path, serve, envelope), methods=["POST"])
 
@@ -104,54 +104,54 @@ class Gateway:
         return await pool.run(lambda: work(parse_body(raw, self.settings.max_json_depth)))
 
     async def _admit(self, raw: bytes, decode: Decoder) -> tuple[DecodedRequest, Run]:
-        order = await self._work_on(raw, decode)
-        if order.choices > self.settings.max_choices:
+        decoded = await self._work_on(raw, decode)
+        if decoded.choices > self.settings.max_choices:
             raise invalid("n", f"at most {self.settings.max_choices} choices are allowed")
         if not self._was_ready:
             # An engine that went away is asked again by each job, so that its return is noticed at once.
             self.check_ready()
-        if not isinstance(order.request, ChatRequest):
-            return order, await self.service.admit_text(order.request, len(raw))
-        turn = await self.service.admit(order.request, len(raw))
-        self.metrics.observe_compile(turn.compile_seconds)
-        return order, turn
+        if not isinstance(decoded.request, ChatRequest):
+            return decoded, await self.service.admit_text(decoded.request, len(raw))
+        run = await self.service.admit(decoded.request, len(raw))
+        self.metrics.observe_compile(run.compile_seconds)
+        return decoded, run
 
-    async def _generate(self, exchange: Exchange, order: DecodedRequest, turn: Run) -> None:
-        heading = Heading(exchange.id, int(time.time()), self.service.name, tuple(turn.warnings))
-        deliver = self._stream if order.stream else self._buffer
+    async def _generate(self, exchange: Exchange, decoded: DecodedRequest, run: Run) -> None:
+        info = ReplyInfo(exchange.id, int(time.time()), self.service.name, tuple(run.warnings))
+        deliver = self._stream if decoded.stream else self._buffer
         try:
-            await deliver(exchange, turn, order, order.encoder(heading))
+            await deliver(exchange, run, decoded, decoded.encoder(info))
         finally:
-            await self._record(exchange, turn, order)
+            await self._record(exchange, run, decoded)
 
-    async def _stream(self, exchange: Exchange, turn: Run, order: DecodedRequest, encoder: Encoder) -> None:
+    async def _stream(self, exchange: Exchange, run: Run, decoded: DecodedRequest, encoder: Encoder) -> None:
         stream = EventStream(exchange, encoder, self.settings.keep_alive_seconds)
-        generation = partial(self._generations.run, exchange, turn, order.choices, stream.take)
+        generation = partial(self._generations.run, exchange, run, decoded.choices, stream.take)
         try:
             await _unless_client_leaves(exchange.request, stream.relay(generation))
         except asyncio.CancelledError:
             await stream.cut(_stopping())
             raise
 
-    async def _buffer(self, exchange: Exchange, turn: Run, order: DecodedRequest, encoder: Encoder) -> None:
-        choices: list[list[Event]] = [[] for _ in range(order.choices)]
+    async def _buffer(self, exchange: Exchange, run: Run, decoded: DecodedRequest, encoder: Encoder) -> None:
+        choices: list[list[Event]] = [[] for _ in range(decoded.choices)]
 
         async def take(choice: int, event: Event) -> None:
             choices[choice].append(event)
 
         await _unless_client_leaves(
-            exchange.request, self._generations.run(exchange, turn, order.choices, take)
+            exchange.request, self._generations.run(exchange, run, decoded.choices, take)
         )
         await _reply(exchange, encoder.buffered([fold(events) for events in choices]))
 
-    async def _record(self, exchange: Exchange, turn: Run, order: DecodedRequest) -> None:
-        if self.settings.record is None or not isinstance(turn, ChatRun):
+    async def _record(self, exchange: Exchange, run: Run, decoded: DecodedRequest) -> None:
+        if self.settings.record is None or not isinstance(run, ChatRun):
             return
         try:
-            for choice in range(order.choices):
+            for choice in range(decoded.choices):
                 name = f"{exchange.id}-{choice}" if choice else exchange.id
                 await run_in_threadpool(
-                    self.settings.record, name, turn.prepared.request, turn.generated(choice)
+                    self.settings.record, name, run.prepared.request, run.generated(choice)
                 )
         except Exception as error:
             log.error("id=%s could not be recorded: %s", exchange.id, error)

@@ -18,7 +18,7 @@ from tests.support import serving
 from tests.support.public import DATA, read_lines
 from turnrail.chat import Answer, Call, ChatRequest, Image, Message, Thinking, ToolChoice
 from turnrail.protocols.chat.decode import decode_chat
-from turnrail.protocols.chat.inverse import chat_body
+from turnrail.protocols.chat.to_body import chat_body
 
 RECORDED = [line["body"] for line in read_lines(DATA / "clients" / "requests.jsonl") if line["route"] == CHAT]
 OPEN_TURN = [*HELLO, {"role": "assistant", "content": "It is"}]

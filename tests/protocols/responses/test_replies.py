@@ -21,7 +21,7 @@ from tests.support.agents import (
 from tests.support.scripted import ScriptedEngine
 from tests.support.serving import client
 from turnrail.chat import Logprobs
-from turnrail.protocols.responses.free_text import FreeText
+from turnrail.protocols.free_text import FreeText
 from turnrail.runtime.service import Service
 from turnrail.server.app import Settings
 

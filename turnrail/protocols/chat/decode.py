@@ -5,7 +5,7 @@ from turnrail.protocols.body import Json
 from turnrail.protocols.chat import models
 from turnrail.protocols.chat.history import read_message
 from turnrail.protocols.chat.tools import read_choice, read_tools
-from turnrail.protocols.reading import Reading
+from turnrail.protocols.reader import BodyReader
 from turnrail.protocols.thinking import read_thinking
 from turnrail.protocols.tools import check_tools
 from turnrail.protocols.validation import invalid, needed, refuse_beside, stop_strings
@@ -13,19 +13,19 @@ from turnrail.protocols.validation import invalid, needed, refuse_beside, stop_s
 
 def decode_chat(body: Json) -> ChatRequest:
     """Raises `Refusal`, naming the field."""
-    return read_request(body, Reading())[1]
+    return read_request(body, BodyReader())[1]
 
 
-def read_request(raw: Json, reading: Reading) -> tuple[models.ChatBody, ChatRequest]:
-    body = reading.read(models.ChatBody, raw)
+def read_request(raw: Json, reader: BodyReader) -> tuple[models.ChatBody, ChatRequest]:
+    body = reader.read(models.ChatBody, raw)
     request = ChatRequest(
         messages=tuple(
-            [read_message(each, f"messages.{at}", reading) for at, each in enumerate(body.messages)]
+            [read_message(each, f"messages.{at}", reader) for at, each in enumerate(body.messages)]
         ),
-        tools=read_tools(body.tools, "tools", reading),
+        tools=read_tools(body.tools, "tools", reader),
         tool_choice=read_choice(body.tool_choice, parallel=body.parallel_tool_calls is not False),
         answer=_answer(body.response_format),
-        thinking=read_thinking(body, reading),
+        thinking=read_thinking(body, reader),
         continuation=_continuation(body),
         template_options=body.template_options(),
         max_tokens=body.max_completion_tokens or body.max_tokens,
@@ -34,7 +34,7 @@ def read_request(raw: Json, reading: Reading) -> tuple[models.ChatBody, ChatRequ
         close_at_limit=bool(body.close_at_limit),
         trace=bool(body.trace),
         cache_salt=body.cache_salt,
-        warnings=reading.warnings,
+        warnings=reader.warnings,
     )
     check_tools(request)
     return body, request

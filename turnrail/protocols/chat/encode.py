@@ -20,7 +20,7 @@ from turnrail.chat import (
 )
 from turnrail.protocols.body import Json
 from turnrail.protocols.choices import ChoicesEncoder, finite
-from turnrail.protocols.protocol import Heading
+from turnrail.protocols.protocol import ReplyInfo
 from turnrail.protocols.tools import text_input
 from turnrail.vocabulary import Vocabulary
 
@@ -45,7 +45,7 @@ class ChatEncoder(ChoicesEncoder):
 
     def __init__(
         self,
-        heading: Heading,
+        info: ReplyInfo,
         request: ChatRequest,
         vocabulary: Vocabulary,
         *,
@@ -53,7 +53,7 @@ class ChatEncoder(ChoicesEncoder):
         choices: int = 1,
         include_usage: bool | None = None,
     ) -> None:
-        super().__init__(heading, choices, include_usage)
+        super().__init__(info, choices, include_usage)
         self._tokens = vocabulary.tokens
         self._custom_tools = custom_tools
         self._wants_logprobs = "logprobs" in request.sampling
@@ -101,7 +101,7 @@ class ChatEncoder(ChoicesEncoder):
         """Every choice at once, since OpenAI's stream helper fails on one that starts out of order."""
         self._opened = True
         roles = [self._delta(choice, {"role": "assistant"}) for choice in range(self._choices)]
-        return b"".join([self._chunk_with(role, warnings=self._heading.warnings) for role in roles])
+        return b"".join([self._chunk_with(role, warnings=self._info.warnings) for role in roles])
 
     def _choice(self, index: int, completion: Completion) -> Json:
         content = completion.text or (None if completion.calls else "")

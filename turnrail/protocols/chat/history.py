@@ -5,12 +5,12 @@ import json
 from turnrail.chat import Call, Image, Message
 from turnrail.protocols.chat import models
 from turnrail.protocols.chat.tools import read_tools
-from turnrail.protocols.reading import Reading
+from turnrail.protocols.reader import BodyReader
 from turnrail.protocols.tools import text_arguments
 from turnrail.protocols.validation import invalid, missing, needed, unsupported
 
 
-def read_message(message: models.PastMessage, param: str, reading: Reading) -> Message:
+def read_message(message: models.PastMessage, param: str, reader: BodyReader) -> Message:
     role = message.role
     if role == "developer":
         role = "system"
@@ -30,7 +30,7 @@ def read_message(message: models.PastMessage, param: str, reading: Reading) -> M
         return Message(role, content, message.name)
     if message.tools and any(content):
         raise invalid(f"{param}.tools", "a system message that declares tools must have no content")
-    return Message(role, content, message.name, tools=read_tools(message.tools, f"{param}.tools", reading))
+    return Message(role, content, message.name, tools=read_tools(message.tools, f"{param}.tools", reader))
 
 
 def _assistant(message: models.PastMessage, param: str) -> Message:

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from turnrail.protocols.constraints import Advice, Kind
 from turnrail.protocols.thinking import ThinkingBody
-from turnrail.protocols.tools import WireTool, schema_advice
+from turnrail.protocols.tools import ToolModel, schema_advice
 from turnrail.protocols.validation import (
     BodyModel,
     Past,
@@ -32,7 +32,7 @@ _IN_CHOICE = {
 }
 
 
-class Function(WireTool):
+class Function(ToolModel):
     INSTEAD = schema_advice(_IN_FUNCTION)
 
     name: str
@@ -53,7 +53,7 @@ class CustomFormat(BodyModel):
     grammar: Grammar | None = None
 
 
-class Custom(WireTool):
+class Custom(ToolModel):
     INSTEAD = schema_advice(_IN_CUSTOM)
 
     name: str
@@ -62,7 +62,7 @@ class Custom(WireTool):
 
 class Declared(BodyModel):
     HARMLESS = frozenset({"cache_control"})
-    LOOKALIKES = WireTool.LOOKALIKES
+    LOOKALIKES = ToolModel.LOOKALIKES
     INSTEAD = schema_advice(f"{_IN_FUNCTION}, and {_IN_CUSTOM.removeprefix('state ')}")
 
     type: Literal["function", "custom"]

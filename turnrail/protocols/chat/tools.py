@@ -3,13 +3,13 @@
 from turnrail.chat import TextGrammar, Tool, ToolChoice
 from turnrail.protocols.body import Json
 from turnrail.protocols.chat import models
-from turnrail.protocols.reading import Reading
+from turnrail.protocols.reader import BodyReader
 from turnrail.protocols.tools import function_tool, text_tool
 from turnrail.protocols.validation import needed, refuse_beside
 
 
-def read_tools(declared: list[models.Declared] | None, param: str, reading: Reading) -> tuple[Tool, ...]:
-    tools = [_tool(tool, f"{param}.{at}", reading) for at, tool in enumerate(declared or ())]
+def read_tools(declared: list[models.Declared] | None, param: str, reader: BodyReader) -> tuple[Tool, ...]:
+    tools = [_tool(tool, f"{param}.{at}", reader) for at, tool in enumerate(declared or ())]
     return tuple(filter(None, tools))
 
 
@@ -25,18 +25,18 @@ def read_choice(choice: models.PlainChoice | models.Choice | None, *, parallel: 
     return ToolChoice(allowed.mode, tuple(dict.fromkeys(names)), parallel)
 
 
-def _tool(tool: models.Declared, path: str, reading: Reading) -> Tool | None:
+def _tool(tool: models.Declared, path: str, reader: BodyReader) -> Tool | None:
     function, custom, param = tool.function, tool.custom, f"{path}.{tool.type}"
     if function is not None and custom is not None:
         refuse_beside(tool, tool.type, ("function", "custom"), path)
     if tool.type == "function":
-        return _function(needed(function, param), param, reading)
-    return _custom(needed(custom, param), param, reading)
+        return _function(needed(function, param), param, reader)
+    return _custom(needed(custom, param), param, reader)
 
 
-def _function(function: Json, param: str, reading: Reading) -> Tool | None:
-    stated = reading.read(models.Function, function, param)
-    if not stated.is_offered(param, reading):
+def _function(function: Json, param: str, reader: BodyReader) -> Tool | None:
+    stated = reader.read(models.Function, function, param)
+    if not stated.is_offered(param, reader):
         return None
     if stated.defer_loading:
         # GLM's templates would hide the tool, which the grammar still offers.
@@ -44,8 +44,8 @@ def _function(function: Json, param: str, reading: Reading) -> Tool | None:
     return function_tool(function, name_param=f"{param}.name", schema_param=f"{param}.parameters")
 
 
-def _custom(custom: models.Custom, param: str, reading: Reading) -> Tool | None:
-    if not custom.is_offered(param, reading):
+def _custom(custom: models.Custom, param: str, reader: BodyReader) -> Tool | None:
+    if not custom.is_offered(param, reader):
         return None
     grammar_param = f"{param}.format.grammar"
     grammar = None

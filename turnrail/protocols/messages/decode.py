@@ -5,8 +5,8 @@ import re
 from turnrail.chat import Answer, ChatRequest, Tool, ToolChoice
 from turnrail.protocols.body import Json, dumps
 from turnrail.protocols.messages.history import read_conversation
-from turnrail.protocols.messages.models import ClientTool, OutputConfig, PromptBody, ToolHead, WireToolChoice
-from turnrail.protocols.reading import Reading
+from turnrail.protocols.messages.models import Choice, ClientTool, OutputConfig, PromptBody, ToolHead
+from turnrail.protocols.reader import BodyReader
 from turnrail.protocols.thinking import read_thinking
 from turnrail.protocols.tools import check_tools, function_tool
 from turnrail.protocols.validation import invalid, needed, refuse_beside, stop_strings, unsupported, validate
@@ -15,40 +15,40 @@ from turnrail.protocols.validation import invalid, needed, refuse_beside, stop_s
 _VERSIONED = re.compile(r"_\d{8}$|^mcp_toolset$|^tool_search_tool_")
 
 
-def read_request(body: PromptBody, max_tokens: int | None, reading: Reading) -> ChatRequest:
+def read_request(body: PromptBody, max_tokens: int | None, reader: BodyReader) -> ChatRequest:
     config = body.output_config or OutputConfig()
-    choice = body.tool_choice or WireToolChoice(type="auto")
+    choice = body.tool_choice or Choice(type="auto")
     request = ChatRequest(
-        messages=read_conversation(body.system, body.messages, reading),
-        tools=_tools(body.tools or [], choice, reading),
+        messages=read_conversation(body.system, body.messages, reader),
+        tools=_tools(body.tools or [], choice, reader),
         tool_choice=_tool_choice(choice),
         answer=_answer(body, config),
-        thinking=read_thinking(body, reading),
+        thinking=read_thinking(body, reader),
         template_options=body.template_options(),
         max_tokens=max_tokens,
         stop=stop_strings(body.stop_sequences, "stop_sequences"),
         sampling=body.sampling(),
         close_at_limit=bool(body.close_at_limit),
         cache_salt=body.cache_salt,
-        warnings=reading.warnings,
+        warnings=reader.warnings,
     )
     check_tools(request)
     return request
 
 
-def _tools(entries: list[Json], choice: WireToolChoice, reading: Reading) -> tuple[Tool, ...]:
+def _tools(entries: list[Json], choice: Choice, reader: BodyReader) -> tuple[Tool, ...]:
     tools = []
     for index, entry in enumerate(entries):
         path = f"tools.{index}"
         kind = validate(ToolHead, entry, path).type or "custom"
         if not _VERSIONED.search(kind):
-            tool = reading.read(ClientTool, entry, path)
-            if tool.is_offered(path, reading):
+            tool = reader.read(ClientTool, entry, path)
+            if tool.is_offered(path, reader):
                 tools.append(_client_tool(tool, path))
         elif choice.type == "tool" and choice.name == entry.get("name"):
             raise unsupported("tool_choice", f"this server cannot run a tool of type {kind[:64]!r}")
         else:
-            reading.warn(f"{path}: left out, since this server cannot run a tool of type {kind[:64]!r}")
+            reader.warn(f"{path}: left out, since this server cannot run a tool of type {kind[:64]!r}")
     return tuple(tools)
 
 
@@ -60,7 +60,7 @@ def _client_tool(tool: ClientTool, path: str) -> Tool:
     return function_tool(function, name_param=f"{path}.name", schema_param=f"{path}.input_schema")
 
 
-def _tool_choice(choice: WireToolChoice) -> ToolChoice:
+def _tool_choice(choice: Choice) -> ToolChoice:
     parallel = not choice.disable_parallel_tool_use
     if choice.type != "tool":
         refuse_beside(choice, choice.type, ("name",), "tool_choice")

@@ -17,17 +17,17 @@ from turnrail.chat import (
     TextDelta,
     Usage,
 )
-from turnrail.protocols import carried
 from turnrail.protocols.body import Json, sse
 from turnrail.protocols.messages.errors import envelope
-from turnrail.protocols.protocol import Heading
+from turnrail.protocols.opaque_reasoning import pack_reasoning
+from turnrail.protocols.protocol import ReplyInfo
 
 _STOP_REASONS = {"stop": "end_turn", "tool_calls": "tool_use", "length": "max_tokens"}
 
 
 class MessageEncoder:
-    def __init__(self, heading: Heading, *, omit_thinking: bool) -> None:
-        self._heading = heading
+    def __init__(self, info: ReplyInfo, *, omit_thinking: bool) -> None:
+        self._info = info
         self._omit_thinking = omit_thinking
         self._index = -1
         self._open: str | None = None
@@ -39,7 +39,7 @@ class MessageEncoder:
         content: list[Json] = []
         if reply.reasoning:
             shown, omitted = ("", reply.reasoning) if self._omit_thinking else (reply.reasoning, "")
-            content.append({"type": "thinking", "thinking": shown, "signature": carried.pack(omitted)})
+            content.append({"type": "thinking", "thinking": shown, "signature": pack_reasoning(omitted)})
         if reply.text:
             content.append({"type": "text", "text": reply.text})
         cut = []
@@ -57,7 +57,7 @@ class MessageEncoder:
     def event(self, choice: int, event: Event) -> bytes:
         match event:
             case Started():
-                return _event("message_start", message=self._message([], event.usage, self._heading.warnings))
+                return _event("message_start", message=self._message([], event.usage, self._info.warnings))
             case ReasoningDelta():
                 opening = self._enter({"type": "thinking", "thinking": "", "signature": ""})
                 if self._omit_thinking:
@@ -91,10 +91,10 @@ class MessageEncoder:
 
     def _message(self, content: list[Json], usage: Usage, warnings: Sequence[str]) -> Json:
         return {
-            "id": f"msg_{self._heading.id}",
+            "id": f"msg_{self._info.id}",
             "type": "message",
             "role": "assistant",
-            "model": self._heading.model,
+            "model": self._info.model,
             "content": content,
             "stop_reason": None,
             "stop_sequence": None,
@@ -119,7 +119,7 @@ class MessageEncoder:
             return b""
         signature = b""
         if self._open == "thinking":
-            signature = self._delta(type="signature_delta", signature=carried.pack("".join(self._omitted)))
+            signature = self._delta(type="signature_delta", signature=pack_reasoning("".join(self._omitted)))
         self._open = None
         return signature + _event("content_block_stop", index=self._index, **flags)
 

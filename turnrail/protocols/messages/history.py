@@ -5,20 +5,20 @@ import re
 from collections.abc import Iterator, Sequence
 
 from turnrail.chat import Call, Image, Message, Refusal
-from turnrail.protocols import carried
 from turnrail.protocols.body import Json
 from turnrail.protocols.messages.models import (
     Content,
     DocumentBlock,
+    PastMessage,
     SearchResultBlock,
     TextBlock,
     ThinkingBlock,
     ToolReferenceBlock,
     ToolResultBlock,
     ToolUseBlock,
-    WireMessage,
 )
-from turnrail.protocols.reading import Reading
+from turnrail.protocols.opaque_reasoning import unpack_reasoning
+from turnrail.protocols.reader import BodyReader
 from turnrail.protocols.transcript import Transcript
 from turnrail.protocols.validation import invalid, type_of, unsupported
 
@@ -30,29 +30,29 @@ Parts = list[str | Image]
 
 
 def read_conversation(
-    system: Content | None, turns: Sequence[WireMessage], reading: Reading
+    system: Content | None, turns: Sequence[PastMessage], reader: BodyReader
 ) -> tuple[Message, ...]:
-    reader = _Reader(reading)
-    reader.system(system or "", "system")
+    history = _History(reader)
+    history.system(system or "", "system")
     last_user = max((index for index, turn in enumerate(turns) if turn.role == "user"), default=-1)
     for index, turn in enumerate(turns):
         path = f"messages.{index}.content"
         if turn.role == "user":
-            reader.user(turn.content, path)
+            history.user(turn.content, path)
         elif turn.role == "assistant":
-            reader.assistant(turn.content, path)
+            history.assistant(turn.content, path)
         elif turn.clear_at != "next_user_message" or index > last_user:
-            reader.system(turn.content, path)
-    messages = reader.transcript.finish()
+            history.system(turn.content, path)
+    messages = history.transcript.finish()
     if not messages:
         raise invalid("messages", "every message is empty")
     return messages
 
 
-class _Reader:
-    def __init__(self, reading: Reading) -> None:
+class _History:
+    def __init__(self, reader: BodyReader) -> None:
         self.transcript = Transcript()
-        self._read, self._warn = reading.read, reading.warn
+        self._read, self._warn = reader.read, reader.warn
 
     def system(self, content: Content, path: str) -> None:
         paragraphs = []
@@ -96,7 +96,7 @@ class _Reader:
                 add(parts=self._parts(kind, block, where))
 
     def _reasoning(self, block: ThinkingBlock) -> str:
-        reasoning = block.thinking or carried.unpack(block.signature or "")
+        reasoning = block.thinking or unpack_reasoning(block.signature or "")
         if reasoning is None:
             self._warn("Left out thinking that another server redacted")
         return reasoning or ""

@@ -9,7 +9,7 @@ from turnrail.chat import Thinking
 from turnrail.protocols.body import Json
 from turnrail.protocols.constraints import Advice, Kind
 from turnrail.protocols.thinking import Effort, ThinkingBody, ThinkingSwitch, switch
-from turnrail.protocols.tools import WireTool, schema_advice
+from turnrail.protocols.tools import ToolModel, schema_advice
 from turnrail.protocols.validation import BodyModel, Past, PastTurn, TokenCount
 
 Content = str | list[Json]
@@ -65,7 +65,7 @@ class SearchResultBlock(Past):
     citations: Json | None = None
 
 
-class WireMessage(PastTurn):
+class PastMessage(PastTurn):
     role: Literal["user", "assistant", "system"]
     content: Content
     clear_at: Literal["never", "next_user_message"] | None = None
@@ -75,7 +75,7 @@ class ToolHead(BodyModel):
     type: str | None = None
 
 
-class ClientTool(WireTool):
+class ClientTool(ToolModel):
     INSTEAD = schema_advice("state a tool's schema as `input_schema`")
 
     type: Literal["custom"] | None = None
@@ -91,7 +91,7 @@ _IN_CHOICE = {
 _IN_FORMAT = "state it as a schema in `output_config.format.schema`"
 
 
-class WireToolChoice(BodyModel):
+class Choice(BodyModel):
     INSTEAD = _IN_CHOICE
 
     type: Literal["auto", "any", "tool", "none"]
@@ -99,7 +99,7 @@ class WireToolChoice(BodyModel):
     disable_parallel_tool_use: bool | None = None
 
 
-class WireThinking(ThinkingSwitch):
+class ThinkingConfig(ThinkingSwitch):
     type: Literal["enabled", "adaptive", "disabled", "between_tools"]
     display: str | None = None
 
@@ -143,11 +143,11 @@ class PromptBody(ThinkingBody):
     }
 
     model: str | None = None
-    messages: Annotated[list[WireMessage], Field(min_length=1)]
+    messages: Annotated[list[PastMessage], Field(min_length=1)]
     system: Content | None = None
     tools: list[Json] | None = None
-    tool_choice: WireToolChoice | None = None
-    thinking: WireThinking | None = None
+    tool_choice: Choice | None = None
+    thinking: ThinkingConfig | None = None
     output_config: OutputConfig | None = None
     output_format: OutputFormat | None = None
     """What `output_config.format` was called in its beta."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from turnrail.chat import Answer, ChatRequest
 from turnrail.protocols.body import Json
-from turnrail.protocols.reading import Reading
+from turnrail.protocols.reader import BodyReader
 from turnrail.protocols.responses.history import Item, gather_items, read_conversation
 from turnrail.protocols.responses.models import (
     ReasoningConfig,
@@ -14,7 +14,7 @@ from turnrail.protocols.responses.models import (
     TextFormat,
 )
 from turnrail.protocols.responses.store import ResponseStore
-from turnrail.protocols.responses.tools import Origin, Toolbox
+from turnrail.protocols.responses.tools import DeclaredTools, OriginalTool
 from turnrail.protocols.thinking import read_thinking
 from turnrail.protocols.tools import check_tools
 from turnrail.protocols.validation import needed, refuse_beside, stop_strings
@@ -25,28 +25,28 @@ class Decoded:
     body: ResponsesBody
     request: ChatRequest
     items: list[Item]
-    origins: Mapping[str, Origin]
+    originals: Mapping[str, OriginalTool]
 
 
 def decode(raw: Json, store: ResponseStore, max_referenced_bytes: int) -> Decoded:
-    reading = Reading()
-    body = reading.read(ResponsesBody, raw)
+    reader = BodyReader()
+    body = reader.read(ResponsesBody, raw)
     text, reasoning = body.text or TextConfig(), body.reasoning or ReasoningConfig()
     if body.truncation == "auto":
-        reading.warn("truncation: nothing is cut; an input that is too long is refused")
+        reader.warn("truncation: nothing is cut; an input that is too long is refused")
     if reasoning.wants_summary:
-        reading.warn("reasoning.summary: a summary holds the whole reasoning")
+        reader.warn("reasoning.summary: a summary holds the whole reasoning")
     items = gather_items(body, store, max_referenced_bytes)
-    toolbox = Toolbox(reading)
-    tools = toolbox.declare(body.tools or [], "tools")
-    messages = read_conversation(body.instructions, items, toolbox, reading)
+    declared = DeclaredTools(reader)
+    tools = declared.declare(body.tools or [], "tools")
+    messages = read_conversation(body.instructions, items, declared, reader)
     choice = "auto" if body.tool_choice is None else body.tool_choice
     request = ChatRequest(
         messages=messages,
         tools=tools,
-        tool_choice=toolbox.choice(choice, parallel=body.parallel_tool_calls is not False),
-        answer=_answer(text.format, reading),
-        thinking=read_thinking(body, reading),
+        tool_choice=declared.choice(choice, parallel=body.parallel_tool_calls is not False),
+        answer=_answer(text.format, reader),
+        thinking=read_thinking(body, reader),
         template_options=body.template_options(),
         continuation=None if _is_unfinished(items[-1]) else False,
         max_tokens=body.max_output_tokens,
@@ -54,16 +54,16 @@ def decode(raw: Json, store: ResponseStore, max_referenced_bytes: int) -> Decode
         sampling=body.sampling(_logprobs(body)),
         close_at_limit=bool(body.close_at_limit),
         cache_salt=body.cache_salt,
-        warnings=reading.warnings,
+        warnings=reader.warnings,
     )
     check_tools(request)
-    return Decoded(body, request, items, toolbox.origins)
+    return Decoded(body, request, items, declared.originals)
 
 
-def _answer(stated: Json | None, reading: Reading) -> Answer | None:
+def _answer(stated: Json | None, reader: BodyReader) -> Answer | None:
     if stated is None:
         return None
-    wanted = reading.read(TextFormat, stated, "text.format")
+    wanted = reader.read(TextFormat, stated, "text.format")
     if wanted.type == "text":
         refuse_beside(wanted, "text", ("answer_schema",), "text.format")
         return None

@@ -18,11 +18,11 @@ from turnrail.chat import (
 )
 from turnrail.protocols.body import Json, sse
 from turnrail.protocols.choices import finite
-from turnrail.protocols.protocol import Heading, openai_envelope
+from turnrail.protocols.protocol import ReplyInfo, openai_envelope
 from turnrail.protocols.responses.decode import Decoded
 from turnrail.protocols.responses.items import CallOutput, MessageOutput, OutputItem, ReasoningOutput
 from turnrail.protocols.responses.models import ResponsesBody
-from turnrail.protocols.responses.tools import Origin
+from turnrail.protocols.responses.tools import OriginalTool
 from turnrail.vocabulary import Vocabulary
 
 
@@ -37,17 +37,17 @@ def envelope(error: ChatError) -> Json:
 class ResponseEncoder:
     def __init__(
         self,
-        heading: Heading,
+        info: ReplyInfo,
         decoded: Decoded,
         vocabulary: Vocabulary,
         save: Callable[[Json], bool] | None,
     ) -> None:
         """`save` stores a response, or says that it cannot."""
-        self._origins = decoded.origins
+        self._originals = decoded.originals
         self._summary = decoded.body.reasoning is not None and decoded.body.reasoning.wants_summary
         self._tokens = vocabulary.tokens
         self._save = save
-        self._response = _fresh_response(heading, decoded.body)
+        self._response = _fresh_response(info, decoded.body)
         self._items: list[OutputItem] = []
         self._open: OutputItem | None = None
         self._logprobs: list[Json] = []
@@ -60,25 +60,25 @@ class ResponseEncoder:
         return self._response
 
     def event(self, choice: int, event: Event) -> bytes:
-        return self._greeting() + self._send(self._advance(event))
+        return self._opening() + self._send(self._advance(event))
 
     def keep_alive(self) -> bytes:
         if self._items:
             return b": keep-alive\n\n"
         # Codex times the gaps between events, not bytes, and the longest gap comes before the first token.
-        return self._greeting() or self._send([self._lifecycle("in_progress")])
+        return self._opening() or self._send([self._lifecycle("in_progress")])
 
     def end(self) -> bytes:
         return b""
 
     def failure(self, error: ChatError) -> bytes:
         """SDKs raise on an `error` key; Codex and the AI SDK wait for `response.failed`."""
-        greeting = self._greeting()
+        opening = self._opening()
         if self._open:
             self._open.close("incomplete")
         fault = envelope(error)["error"]
         self._settle("failed", error={"code": "server_error", "message": error.message})
-        return greeting + self._send([fault | {"type": "error", "error": fault}, self._lifecycle("failed")])
+        return opening + self._send([fault | {"type": "error", "error": fault}, self._lifecycle("failed")])
 
     def _advance(self, event: Event) -> list[Json]:
         match event:
@@ -91,8 +91,8 @@ class ResponseEncoder:
                 opening = [] if isinstance(self._open, MessageOutput) else self._begin_message()
                 return opening + self._items[-1].write(event.text)
             case CallStart():
-                origin = self._origins.get(event.name) or Origin(event.name, None, free_text=False)
-                return self._begin(CallOutput(len(self._items), event.id, origin))
+                original = self._originals.get(event.name) or OriginalTool(event.name, None, free_text=False)
+                return self._begin(CallOutput(len(self._items), event.id, original))
             case ArgumentsDelta():
                 return self._items[-1].write(event.text)
             case CallEnd():
@@ -141,7 +141,7 @@ class ResponseEncoder:
     def _settle(self, status: str, **fields: object) -> None:
         self._response |= {"status": status, "output": [item.json() for item in self._items], **fields}
 
-    def _greeting(self) -> bytes:
+    def _opening(self) -> bytes:
         return b"" if self._sent else self._send([self._lifecycle("created"), self._lifecycle("in_progress")])
 
     def _lifecycle(self, phase: str) -> Json:
@@ -168,14 +168,14 @@ def _unfold(reply: Completion) -> Iterator[Event]:
     yield reply.finished
 
 
-def _fresh_response(heading: Heading, body: ResponsesBody) -> Json:
+def _fresh_response(info: ReplyInfo, body: ResponsesBody) -> Json:
     reasoning = body.reasoning
     return {
-        "id": f"resp_{heading.id}",
+        "id": f"resp_{info.id}",
         "object": "response",
-        "created_at": heading.created,
+        "created_at": info.created,
         "completed_at": None,
-        "model": heading.model,
+        "model": info.model,
         "status": "in_progress",
         "output": [],
         "error": None,
@@ -197,7 +197,7 @@ def _fresh_response(heading: Heading, body: ResponsesBody) -> Json:
         "truncation": "disabled",
         "metadata": body.metadata or {},
         "store": body.store is not False,
-        "warnings": heading.warnings,
+        "warnings": info.warnings,
     }
 
 

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from turnrail.chat import Call, Image, Message, Refusal
-from turnrail.protocols import carried
 from turnrail.protocols.body import Json
-from turnrail.protocols.reading import Reading
+from turnrail.protocols.opaque_reasoning import unpack_reasoning
+from turnrail.protocols.reader import BodyReader
 from turnrail.protocols.responses.models import (
     CallItem,
     Content,
@@ -16,15 +16,15 @@ from turnrail.protocols.responses.models import (
     FunctionCallItem,
     ItemReference,
     MessageItem,
-    OutputItem,
     ReasoningItem,
     RefusalPart,
     ResponsesBody,
+    ResultItem,
     TextPart,
     ToolsItem,
 )
 from turnrail.protocols.responses.store import ResponseStore
-from turnrail.protocols.responses.tools import Toolbox, flat_name
+from turnrail.protocols.responses.tools import DeclaredTools, flat_name
 from turnrail.protocols.tools import text_arguments
 from turnrail.protocols.transcript import Transcript
 from turnrail.protocols.validation import invalid, type_of, unsupported, validate
@@ -70,14 +70,14 @@ def gather_items(body: ResponsesBody, store: ResponseStore, max_bytes: int) -> l
 
 
 def read_conversation(
-    instructions: str | None, items: Sequence[Item], toolbox: Toolbox, reading: Reading
+    instructions: str | None, items: Sequence[Item], declared: DeclaredTools, reader: BodyReader
 ) -> tuple[Message, ...]:
-    reader = _Reader(toolbox, reading, items)
+    history = _History(declared, reader, items)
     if instructions:
-        reader.transcript.add(Message("system", (instructions,)))
+        history.transcript.add(Message("system", (instructions,)))
     for item in items:
-        reader.read(item)
-    messages = reader.transcript.finish()
+        history.read(item)
+    messages = history.transcript.finish()
     if not messages:
         raise invalid("input", "no item holds anything that the model can read")
     return messages
@@ -98,13 +98,13 @@ def _referenced(item: Item, store: ResponseStore) -> bytes:
     return data
 
 
-class _Reader:
-    def __init__(self, toolbox: Toolbox, reading: Reading, items: Sequence[Item]) -> None:
+class _History:
+    def __init__(self, declared: DeclaredTools, reader: BodyReader, items: Sequence[Item]) -> None:
         self.transcript = Transcript()
-        self._toolbox = toolbox
-        self._read, self._warn = reading.read, reading.warn
+        self._tools = declared
+        self._read, self._warn = reader.read, reader.warn
         self._answered = {
-            validate(OutputItem, item.fields, item.path).call_id
+            validate(ResultItem, item.fields, item.path).call_id
             for item in items
             if item.kind in ("function_call_output", "custom_tool_call_output")
         }
@@ -123,11 +123,13 @@ class _Reader:
                 custom = self._read(CustomCallItem, fields, path)
                 self._call(custom, text_arguments(custom.input), fields)
             case "function_call_output" | "custom_tool_call_output":
-                result = self._read(OutputItem, fields, path)
+                result = self._read(ResultItem, fields, path)
                 parts = self._parts(result.output, f"{path}.output")
                 self.transcript.add(Message("tool", parts or ("",), call_id=result.call_id))
             case "additional_tools" | "tool_search_output":
-                if tools := self._toolbox.declare(self._read(ToolsItem, fields, path).tools, f"{path}.tools"):
+                if tools := self._tools.declare(
+                    self._read(ToolsItem, fields, path).tools, f"{path}.tools"
+                ):
                     self.transcript.add(Message("system", tools=tools))
             case kind if _HOSTED_ITEM.fullmatch(kind):
                 self._warn(f"Left out the {kind[:64]} items in the history")
@@ -146,7 +148,7 @@ class _Reader:
     def _reasoning(self, item: ReasoningItem) -> None:
         whole = "".join(part.text for part in item.content or ())
         summary = "\n\n".join(part.text for part in item.summary or ())
-        packed = carried.unpack(item.encrypted_content or "")
+        packed = unpack_reasoning(item.encrypted_content or "")
         if item.encrypted_content and packed is None and not whole:
             self._warn("Left out reasoning that another server encrypted")
         if reasoning := whole or packed or summary:

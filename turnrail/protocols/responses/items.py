@@ -3,10 +3,10 @@
 import secrets
 from abc import ABC, abstractmethod
 
-from turnrail.protocols import carried
 from turnrail.protocols.body import Json
-from turnrail.protocols.responses.free_text import FreeText
-from turnrail.protocols.responses.tools import Origin
+from turnrail.protocols.free_text import FreeText
+from turnrail.protocols.opaque_reasoning import pack_reasoning
+from turnrail.protocols.responses.tools import OriginalTool
 
 
 class OutputItem(ABC):
@@ -51,7 +51,7 @@ class ReasoningOutput(OutputItem):
         text = self.text
         item: Json = {"id": self.id, "type": "reasoning", "status": self.status, "summary": [], "content": []}
         if text:
-            item |= {"content": [self._content()], "encrypted_content": carried.pack(text)}
+            item |= {"content": [self._content()], "encrypted_content": pack_reasoning(text)}
             item["summary"] = [self._summary_part()] if self._summary else []
         return item
 
@@ -127,14 +127,14 @@ class MessageOutput(OutputItem):
 
 
 class CallOutput(OutputItem):
-    def __init__(self, index: int, call_id: str, origin: Origin) -> None:
-        super().__init__("ctc" if origin.free_text else "fc", index)
-        self._free_text = FreeText() if origin.free_text else None
+    def __init__(self, index: int, call_id: str, original: OriginalTool) -> None:
+        super().__init__("ctc" if original.free_text else "fc", index)
+        self._free_text = FreeText() if original.free_text else None
         self._type, self._field = (
-            ("custom_tool_call", "input") if origin.free_text else ("function_call", "arguments")
+            ("custom_tool_call", "input") if original.free_text else ("function_call", "arguments")
         )
-        namespace = {"namespace": origin.namespace} if origin.namespace else {}
-        self._call = {"call_id": call_id, "name": origin.name, **namespace}
+        namespace = {"namespace": original.namespace} if original.namespace else {}
+        self._call = {"call_id": call_id, "name": original.name, **namespace}
 
     def json(self) -> Json:
         return {

@@ -10,7 +10,7 @@ from turnrail.chat import Thinking
 from turnrail.protocols.body import Json
 from turnrail.protocols.constraints import Advice, Kind
 from turnrail.protocols.thinking import ReasoningSwitch, ThinkingBody
-from turnrail.protocols.tools import MAX_TOOLS, WireTool, schema_advice
+from turnrail.protocols.tools import MAX_TOOLS, ToolModel, schema_advice
 from turnrail.protocols.validation import BodyModel, Past, PastTurn, TokenCount, TopLogprobs
 
 Content = str | list[Json]
@@ -63,7 +63,7 @@ class CustomCallItem(CallItem):
     input: str
 
 
-class OutputItem(Past):
+class ResultItem(Past):
     HARMLESS = Past.HARMLESS | {"name", "namespace"}
 
     call_id: Name
@@ -76,7 +76,7 @@ class ToolsItem(Past):
     tools: list[Json]
 
 
-class FunctionTool(WireTool):
+class FunctionTool(ToolModel):
     INSTEAD = schema_advice("state a function's schema as `parameters`, beside its `name`")
 
     name: Name
@@ -91,7 +91,7 @@ class InputFormat(BodyModel):
     definition: str | None = None
 
 
-class CustomTool(WireTool):
+class CustomTool(ToolModel):
     INSTEAD = _IN_CUSTOM
 
     name: Name

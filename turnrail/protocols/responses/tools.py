@@ -6,7 +6,7 @@ from typing import Literal
 
 from turnrail.chat import TextGrammar, Tool, ToolChoice
 from turnrail.protocols.body import Json
-from turnrail.protocols.reading import Reading
+from turnrail.protocols.reader import BodyReader
 from turnrail.protocols.responses.models import (
     AllowedTools,
     ChosenTool,
@@ -26,7 +26,7 @@ _HOSTED = re.compile(
 
 
 @dataclass(frozen=True, slots=True)
-class Origin:
+class OriginalTool:
     """A tool as the client knows it."""
 
     name: str
@@ -39,10 +39,10 @@ def flat_name(name: str, namespace: str | None) -> str:
     return f"{namespace.removesuffix('__')}__{name}" if namespace else name
 
 
-class Toolbox:
-    def __init__(self, reading: Reading) -> None:
-        self.origins: dict[str, Origin] = {}
-        self._reading = reading
+class DeclaredTools:
+    def __init__(self, reader: BodyReader) -> None:
+        self.originals: dict[str, OriginalTool] = {}
+        self._reader = reader
 
     def declare(self, entries: list[Json], path: str) -> tuple[Tool, ...]:
         tools: list[Tool | None] = []
@@ -50,9 +50,9 @@ class Toolbox:
             where = f"{path}.{index}"
             kind = type_of(entry, where)
             if kind == "namespace":
-                tools += self._namespace(self._reading.read(Namespace, entry, where), where)
+                tools += self._namespace(self._reader.read(Namespace, entry, where), where)
             elif _HOSTED.fullmatch(kind):
-                self._reading.warn(f"{where}: left out, since {_cannot_run(kind)}")
+                self._reader.warn(f"{where}: left out, since {_cannot_run(kind)}")
             else:
                 tools.append(self._tool(entry, where))
         return tuple(filter(None, tools))
@@ -63,7 +63,7 @@ class Toolbox:
             return ToolChoice(choice, parallel=parallel)
         if choice.get("type") != "allowed_tools":
             return ToolChoice("named", (self._chosen(choice, "tool_choice"),), parallel)
-        allowed = self._reading.read(AllowedTools, choice, "tool_choice")
+        allowed = self._reader.read(AllowedTools, choice, "tool_choice")
         names = []
         for index, entry in enumerate(allowed.tools):
             names += self._allowed(entry, f"tool_choice.tools.{index}")
@@ -85,29 +85,29 @@ class Toolbox:
         kind = type_of(entry, path)
         if kind not in ("function", "custom"):
             raise invalid(f"{path}.type", f"{kind[:64]!r} is not a type of tool that can stand here")
-        read = self._reading.read
-        wire = read(FunctionTool, entry, path) if kind == "function" else read(CustomTool, entry, path)
-        if not wire.is_offered(path, self._reading):
+        read = self._reader.read
+        stated = read(FunctionTool, entry, path) if kind == "function" else read(CustomTool, entry, path)
+        if not stated.is_offered(path, self._reader):
             return None
-        name = flat_name(wire.name, namespace)
-        description = "\n\n".join(filter(None, (wire.description, note))) or None
-        self.origins[name] = Origin(wire.name, namespace, free_text=kind == "custom")
-        if len(self.origins) > MAX_TOOLS:
+        name = flat_name(stated.name, namespace)
+        description = "\n\n".join(filter(None, (stated.description, note))) or None
+        self.originals[name] = OriginalTool(stated.name, namespace, free_text=kind == "custom")
+        if len(self.originals) > MAX_TOOLS:
             raise invalid("tools", f"at most {MAX_TOOLS} tools are allowed")
-        if isinstance(wire, CustomTool):
-            grammar = _grammar(wire.format, f"{path}.format")
+        if isinstance(stated, CustomTool):
+            grammar = _grammar(stated.format, f"{path}.format")
             return text_tool(
                 name, description, grammar, name_param=f"{path}.name", grammar_param=f"{path}.format"
             )
-        function = {"name": name, "description": description, "parameters": wire.parameters}
-        stated = {key: value for key, value in function.items() if value is not None}
-        return function_tool(stated, name_param=f"{path}.name", schema_param=f"{path}.parameters")
+        function = {"name": name, "description": description, "parameters": stated.parameters}
+        shown = {key: value for key, value in function.items() if value is not None}
+        return function_tool(shown, name_param=f"{path}.name", schema_param=f"{path}.parameters")
 
     def _allowed(self, entry: Json, path: str) -> list[str]:
         if entry.get("type") != "namespace":
             return [self._chosen(entry, path)]
-        namespace = self._reading.read(ChosenTool, entry, path).name
-        names = [name for name, origin in self.origins.items() if origin.namespace == namespace]
+        namespace = self._reader.read(ChosenTool, entry, path).name
+        names = [name for name, original in self.originals.items() if original.namespace == namespace]
         if not names:
             raise invalid(path, f"no namespace named {namespace[:256]!r} is declared")
         return names
@@ -118,11 +118,11 @@ class Toolbox:
             raise unsupported(path, _cannot_run(kind))
         if kind not in ("function", "custom"):
             raise invalid(f"{path}.type", f"{kind[:64]!r} is not a type of tool")
-        chosen = self._reading.read(ChosenTool, entry, path)
+        chosen = self._reader.read(ChosenTool, entry, path)
         name = flat_name(chosen.name, chosen.namespace)
-        if chosen.namespace or name in self.origins:
+        if chosen.namespace or name in self.originals:
             return name
-        matches = [flat for flat, origin in self.origins.items() if origin.name == name]
+        matches = [flat for flat, original in self.originals.items() if original.name == name]
         if len(matches) > 1:
             raise invalid(path, f"several namespaces have a tool named {name!r}; add `namespace`")
         return matches[0] if matches else name

@@ -15,8 +15,8 @@ from turnrail.protocols.body import Json
 from turnrail.protocols.chat import models
 from turnrail.protocols.chat.decode import decode_chat, read_request
 from turnrail.protocols.chat.encode import ChatEncoder
-from turnrail.protocols.protocol import DecodedRequest, Heading, openai_envelope
-from turnrail.protocols.reading import Reading
+from turnrail.protocols.protocol import DecodedRequest, ReplyInfo, openai_envelope
+from turnrail.protocols.reader import BodyReader
 from turnrail.protocols.validation import invalid
 from turnrail.replay.tokens import replay_blocking
 from turnrail.runtime.service import Service
@@ -53,7 +53,7 @@ def _rendered(service: Service, body: Json, *, explain: bool = False) -> Json:
 
 
 def _order(vocabulary: Vocabulary, raw: Json) -> DecodedRequest:
-    body, request = read_request(raw, Reading())
+    body, request = read_request(raw, BodyReader())
     encoder = partial(
         ChatEncoder,
         request=request,
@@ -95,8 +95,8 @@ async def _replay(gateway: Gateway, request: Request) -> Json:
 def _replayed(service: Service, raw: Json) -> Json:
     chat, custom_tools, token_ids = _read_replay(service, raw)
     outcome = replay_blocking(service, chat, token_ids)
-    heading = Heading(os.urandom(12).hex(), int(time.time()), service.name, outcome.prepared.warnings)
-    encoder = ChatEncoder(heading, chat, service.model.vocabulary, custom_tools=custom_tools)
+    info = ReplyInfo(os.urandom(12).hex(), int(time.time()), service.name, outcome.prepared.warnings)
+    encoder = ChatEncoder(info, chat, service.model.vocabulary, custom_tools=custom_tools)
     return {
         "accepted": outcome.accepted,
         "terminated": outcome.terminated,
@@ -107,8 +107,8 @@ def _replayed(service: Service, raw: Json) -> Json:
 
 
 def _read_replay(service: Service, raw: Json) -> tuple[ChatRequest, frozenset[str], list[int]]:
-    reading = Reading()
-    stated = reading.read(models.ReplayBody, raw)
+    reader = BodyReader()
+    stated = reader.read(models.ReplayBody, raw)
     vocabulary = service.model.vocabulary
     if len(stated.token_ids) > service.context_length:
         raise invalid("token_ids", f"no reply is longer than the context of {service.context_length} tokens")
@@ -117,5 +117,5 @@ def _read_replay(service: Service, raw: Json) -> tuple[ChatRequest, frozenset[st
             raise invalid(
                 f"token_ids.{at}", f"the vocabulary has {len(vocabulary)} tokens, so {token} is none"
             )
-    body, request = read_request(stated.request, reading)
+    body, request = read_request(stated.request, reader)
     return request, _custom_tools(body), stated.token_ids

@@ -11,14 +11,14 @@ from turnrail.protocols.messages.encode import MessageEncoder
 from turnrail.protocols.messages.errors import ThreadRefused, envelope
 from turnrail.protocols.messages.models import MessagesBody, PromptBody
 from turnrail.protocols.protocol import DecodedRequest
-from turnrail.protocols.reading import Reading
+from turnrail.protocols.reader import BodyReader
 from turnrail.server.gateway import Gateway
 
 
 def routes(gateway: Gateway) -> list[Route]:
     def count(raw: Json) -> Json:
-        reading = Reading()
-        request = read_request(reading.read(PromptBody, _threadless(raw)), None, reading)
+        reader = BodyReader()
+        request = read_request(reader.read(PromptBody, _threadless(raw)), None, reader)
         return {"input_tokens": gateway.service.count_tokens(request), "warnings": request.warnings}
 
     async def count_tokens(request: Request) -> Json:
@@ -31,11 +31,11 @@ def routes(gateway: Gateway) -> list[Route]:
 
 
 def decode(raw: Json) -> DecodedRequest:
-    reading = Reading()
-    body = reading.read(MessagesBody, _threadless(raw))
+    reader = BodyReader()
+    body = reader.read(MessagesBody, _threadless(raw))
     omit_thinking = body.thinking is not None and body.thinking.display == "omitted"
     encoder = partial(MessageEncoder, omit_thinking=omit_thinking)
-    return DecodedRequest(read_request(body, body.max_tokens, reading), encoder, bool(body.stream))
+    return DecodedRequest(read_request(body, body.max_tokens, reader), encoder, bool(body.stream))
 
 
 def _threadless(raw: Json) -> Json:

@@ -10,11 +10,11 @@ from base64 import b64decode, b64encode
 _MARK = b"turnrail/1:"
 
 
-def pack(reasoning: str) -> str:
+def pack_reasoning(reasoning: str) -> str:
     return b64encode(_MARK + reasoning.encode()).decode()
 
 
-def unpack(field: str) -> str | None:
+def unpack_reasoning(field: str) -> str | None:
     """The reasoning inside, or None if another server wrote the field."""
     try:
         data = b64decode(field, validate=True)

@@ -22,7 +22,7 @@ Model = TypeVar("Model", bound=BodyModel)
 
 @dataclass(frozen=True, slots=True)
 class _Layout:
-    """The keys that a wire model expects, and the models under them."""
+    """The keys that a body model expects, and the models under them."""
 
     model: type[BodyModel]
     read: frozenset[str]
@@ -30,7 +30,7 @@ class _Layout:
     nested: dict[str, "_Layout"]
 
 
-class Reading:
+class BodyReader:
     """The decoding of one request, and the warnings that it gathers."""
 
     def __init__(self) -> None:
@@ -40,11 +40,11 @@ class Reading:
 
     def read(self, model: type[Model], value: Any, path: str = "") -> Model:
         """Validate `value`, which stands at `path`, and account for every field that `model` leaves out."""
-        wire = validate(model, value, path)
+        stated = validate(model, value, path)
         layout = _layout(model)
         if not (_all_expected(layout, [value]) if layout.nested else layout.expected.issuperset(value)):
             self._survey(layout, value, f"{path}." if path else "")
-        return wire
+        return stated
 
     def warn(self, warning: str) -> None:
         self._warnings[warning] = None
