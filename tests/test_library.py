@@ -49,7 +49,7 @@ def test_the_public_surface():
     }
     assert set(turnrail.__all__) == {*surface, "load_format", "ModelError", "RequestError", "ReplyError"}
     assert all(getattr(turnrail, name).__module__ == "turnrail.library" for name in turnrail.__all__)
-    assert not hasattr(turnrail, "decode_body")
+    assert not hasattr(turnrail, "decode_mapping")
 
 
 def test_a_turn_is_what_the_render_route_gives():

@@ -3,7 +3,6 @@
 Only plain values and the classes of this module cross this boundary, so that all behind it can change.
 """
 
-import json
 import operator
 import os
 from collections.abc import Iterable, Iterator, Mapping
@@ -17,13 +16,11 @@ from numpy.typing import NDArray
 from turnrail import chat
 from turnrail.grammar.matcher import Constraint, Matcher
 from turnrail.model.loading import ModelUnusable, load_model
-from turnrail.protocols.body import parse_body
-from turnrail.protocols.chat.decode import decode_chat
+from turnrail.protocols.chat.decode import decode_mapping
 from turnrail.runtime import reply
 from turnrail.runtime.engines.noise import NoiseEngine
 from turnrail.runtime.prepare import Prepared
 from turnrail.runtime.service import Service
-from turnrail.server.settings import Settings
 
 
 class ModelError(Exception):
@@ -225,7 +222,7 @@ class ChatFormat:
     def prepare(self, body: Mapping[str, Any]) -> Turn:
         """Take an OpenAI chat body, as `/v1/chat/completions` does. Raises `RequestError`."""
         with _as_request_error():
-            request = decode_body(body)
+            request = decode_mapping(body)
             if request.close_at_limit:
                 message = "close_at_limit: only the server can close a reply"
                 raise chat.Refusal(message, "close_at_limit", code="unsupported_field")
@@ -246,15 +243,6 @@ def load_format(
         raise ModelError(f"Model '{loaded.name}' has no usable chat format: {loaded.problem}.")
     service = Service(loaded, NoiseEngine(loaded.vocabulary), context_length=context_length)
     return ChatFormat(loaded.chat.name, service)
-
-
-def decode_body(body: Mapping[str, Any]) -> chat.ChatRequest:
-    """Read a body that did not come over HTTP, under the same checks. Raises `Refusal`."""
-    try:
-        raw = json.dumps(dict(body)).encode()
-    except (TypeError, ValueError, RecursionError) as error:
-        raise chat.Refusal(f"The request is not a JSON object: {error}", code="invalid_json") from None
-    return decode_chat(parse_body(raw, Settings().max_json_depth))
 
 
 @contextmanager

@@ -9,9 +9,9 @@ from tests.support.public import DATA, read_lines
 from tests.support.serving import client, noise_service
 from turnrail.chat import Refusal
 from turnrail.protocols.chat.decode import decode_chat
-from turnrail.protocols.responses import decode as decoder
+from turnrail.protocols.messages import decode as messages
+from turnrail.protocols.responses import decode as responses
 from turnrail.protocols.responses.store import ResponseStore
-from turnrail.server.routes import messages
 
 CHAT, TEXT, RESPONSES, MESSAGES = "/v1/chat/completions", "/v1/completions", "/v1/responses", "/v1/messages"
 HI = [{"role": "user", "content": "Hi"}]
@@ -29,7 +29,7 @@ TWINS = {
 }
 DECODERS = {
     CHAT: decode_chat,
-    RESPONSES: lambda body: decoder.decode(body, ResponseStore(0), 0).request,
+    RESPONSES: lambda body: responses.decode(body, None, ResponseStore(0), 0).request,
     MESSAGES: lambda body: messages.decode(body).request,
 }
 SCHEMA = {"type": "object", "properties": {"a": {"enum": ["x"]}}, "required": ["a"]}

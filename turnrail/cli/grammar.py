@@ -8,7 +8,7 @@ from turnrail.cli.files import as_recording, read_object, with_recorded_settings
 from turnrail.cli.options import ModelOptions
 from turnrail.cli.services import open_service
 from turnrail.cli.terminal import CommandError, say, styled, warn
-from turnrail.library import decode_body
+from turnrail.protocols.chat.decode import decode_mapping
 
 
 def run(path: Path, options: ModelOptions, *, as_json: bool) -> None:
@@ -18,7 +18,7 @@ def run(path: Path, options: ModelOptions, *, as_json: bool) -> None:
         body, options = recording.request, with_recorded_settings(options, recording)
         portable = as_json or recording.portable
     try:
-        request = decode_body(body)
+        request = decode_mapping(body)
         prepared = open_service(options).prepare(request, portable=portable)
     except Refusal as refusal:
         raise CommandError(f"{path}: {refusal.message}") from None

@@ -15,7 +15,7 @@ from turnrail.cli.files import as_recording, read_object, with_recorded_settings
 from turnrail.cli.options import ModelOptions
 from turnrail.cli.services import open_service
 from turnrail.cli.terminal import CommandError, say, styled
-from turnrail.library import decode_body
+from turnrail.protocols.chat.decode import decode_mapping
 from turnrail.replay.recording import Recording
 from turnrail.replay.tokens import Replay, replay_blocking
 from turnrail.runtime.service import Service
@@ -55,7 +55,7 @@ def _replay(path: Path, options: ModelOptions) -> bool:
     recording = as_recording(path, read_object(path))
     service, ids = _service(path, recording, options), recording.token_ids
     try:
-        request = replace(decode_body(recording.request), trace=True)
+        request = replace(decode_mapping(recording.request), trace=True)
         outcome = replay_blocking(service, request, ids, portable=recording.portable)
     except ChatError as error:
         raise CommandError(f"{path}: {error.message}") from None

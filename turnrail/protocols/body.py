@@ -3,12 +3,14 @@
 import json
 from typing import Any
 
-import numpy as np
 import orjson
 
 from turnrail.chat import Refusal
 
 Json = dict[str, Any]
+
+MAX_DEPTH = 100
+"""How many levels a body may nest, unless the operator says otherwise."""
 
 _LARGEST_EXACT = 2.0**63
 
@@ -18,7 +20,7 @@ _MAX_MARKS = 2_000_000
 _MAX_CONTAINERS = 200_000
 
 
-def parse_body(raw: bytes, max_depth: int) -> Json:
+def parse_body(raw: bytes, max_depth: int = MAX_DEPTH) -> Json:
     """A JSON object in valid UTF-8, with no lone surrogate and no infinite number."""
     if len(raw) > _MAX_MARKS and sum(map(raw.count, b",[{")) > _MAX_MARKS:
         raise too_large(f"holds more than {_MAX_MARKS} commas and opening brackets")
@@ -38,7 +40,7 @@ def dumps(value: object) -> bytes:
         return orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY)
     except TypeError:
         # An integer beyond 64 bits, or a lone surrogate in an error's text.
-        return json.dumps(value, separators=(",", ":"), default=np.ndarray.tolist).encode()
+        return json.dumps(value, separators=(",", ":"), default=lambda array: array.tolist()).encode()
 
 
 def sse(data: object, event: str | None = None) -> bytes:

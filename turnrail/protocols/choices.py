@@ -1,20 +1,19 @@
 """What chat and text completions share: a reply of indexed choices, whole or in chunks."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import ClassVar
 
-from turnrail.chat import ChatError, Finished
+from turnrail.chat import ChatError, Completion, Event, Finished, fold
 from turnrail.protocols.body import Json, dumps, sse
 from turnrail.protocols.protocol import ReplyInfo, openai_envelope
 
-_NO_CHANCE = -9999.0
-"""OpenAI's stand-in for minus infinity, which JSON cannot hold."""
 
-
-class ChoicesEncoder:
+class ChoicesEncoder(ABC):
     ID_PREFIX: ClassVar[str]
     WHOLE: ClassVar[str]
     CHUNK: ClassVar[str]
+    """These two are the `object` of a whole reply and of a chunk."""
 
     def __init__(self, info: ReplyInfo, choices: int, include_usage: bool | None) -> None:
         self._info = info
@@ -27,7 +26,15 @@ class ChoicesEncoder:
             "created": info.created,
             "model": info.model,
         }
+        # Every chunk starts alike, so that part is serialized once.
         self._chunk_start = b"data: " + dumps(self._head)[:-1] + b',"choices":['
+
+    def buffered(self, choices: Sequence[Sequence[Event]]) -> Json:
+        completions = [fold(events) for events in choices]
+        finished = [each.finished for each in completions if each.finished]
+        written = [self._whole_choice(index, each) for index, each in enumerate(completions)]
+        totals = {"usage": _usage(finished), "warnings": self._warnings(finished)}
+        return {**self._head, "object": self.WHOLE, "choices": written, **totals}
 
     def keep_alive(self) -> bytes:
         return b": keep-alive\n\n"
@@ -39,9 +46,8 @@ class ChoicesEncoder:
     def failure(self, error: ChatError) -> bytes:
         return sse(openai_envelope(error))
 
-    def _whole(self, choices: list[Json], finished: Sequence[Finished]) -> Json:
-        totals = {"usage": _usage(finished), "warnings": self._warnings(finished)}
-        return {**self._head, "object": self.WHOLE, "choices": choices, **totals}
+    @abstractmethod
+    def _whole_choice(self, index: int, completion: Completion) -> Json: ...
 
     def _chunk(self, choice: Json) -> bytes:
         return b"%b%b]}\n\n" % (self._chunk_start, dumps(choice))
@@ -62,10 +68,6 @@ class ChoicesEncoder:
     def _warnings(self, finished: Sequence[Finished]) -> list[str]:
         later = (warning for choice in finished for warning in choice.warnings)
         return list(dict.fromkeys([*self._info.warnings, *later]))
-
-
-def finite(logprob: float) -> float:
-    return logprob if logprob > _NO_CHANCE else _NO_CHANCE
 
 
 def _usage(finished: Sequence[Finished]) -> Json:

@@ -17,6 +17,8 @@ _LONE_SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 
 class FreeText:
+    """Reads one call. If the call is cut short, the text is what it had reached."""
+
     def __init__(self) -> None:
         self._unread = ""
         self._inside = False

@@ -1,11 +1,13 @@
-"""What a protocol gives to `Gateway.generating`: a decoder, an encoder and an error envelope."""
+"""What every protocol provides: a decoder, an encoder and an error envelope."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Generic, Protocol, TypeVar
 
-from turnrail.chat import ChatError, ChatRequest, Completion, Event, TextRequest
+from turnrail.chat import ChatError, ChatRequest, Event, TextRequest
 from turnrail.protocols.body import Json
+
+R_co = TypeVar("R_co", bound=ChatRequest | TextRequest, covariant=True)
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,8 +24,8 @@ class ReplyInfo:
 class Encoder(Protocol):
     """Writes one reply, either through `buffered` or through the other methods. Runs on the event loop."""
 
-    def buffered(self, completions: Sequence[Completion]) -> Json:
-        """The body, from each choice's folded events. Every one has `finished` set."""
+    def buffered(self, choices: Sequence[Sequence[Event]]) -> Json:
+        """The whole body, from all the events of each choice."""
 
     def event(self, choice: int, event: Event) -> bytes:
         """What to stream for an event, which may be nothing. Choices interleave."""
@@ -39,16 +41,18 @@ class Encoder(Protocol):
 
 
 @dataclass(frozen=True, slots=True)
-class DecodedRequest:
+class DecodedRequest(Generic[R_co]):
     """A decoded request, and how to answer it."""
 
-    request: ChatRequest | TextRequest
+    request: R_co
     encoder: Callable[[ReplyInfo], Encoder]
     stream: bool = False
     choices: int = 1
 
 
-Decoder = Callable[[Json], DecodedRequest]
+AnyDecoded = DecodedRequest[ChatRequest | TextRequest]
+
+Decoder = Callable[[Json], AnyDecoded]
 """Raises `Refusal`. It runs in a worker thread, so any state that it shares needs a lock."""
 
 Envelope = Callable[[ChatError], Json]

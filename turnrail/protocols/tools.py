@@ -4,7 +4,6 @@ import re
 from typing import Any
 
 import orjson
-from pydantic_core import from_json
 
 from turnrail.chat import ChatRequest, TextGrammar, Tool
 from turnrail.protocols.constraints import Advice, Kind
@@ -97,15 +96,6 @@ def text_description(tool: Tool) -> str | None:
 def text_arguments(text: str) -> str:
     """The arguments of a call to a text tool."""
     return orjson.dumps({"input": text}).decode()
-
-
-def text_input(arguments: str) -> str:
-    """The text in a call to a text tool, as far as it got if the call was cut."""
-    try:
-        text = from_json(arguments, allow_partial="trailing-strings").get("input")
-    except ValueError:
-        return ""
-    return text if isinstance(text, str) else ""
 
 
 def check_tools(request: ChatRequest, choice_param: str = "tool_choice") -> None:

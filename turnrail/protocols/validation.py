@@ -12,6 +12,10 @@ from turnrail.protocols.constraints import Advice, Kind
 MAX_STOP_STRINGS = 64
 MAX_TOP_LOGPROBS = 20
 
+_CACHE_HINTS = frozenset({"prompt_cache_key", "prompt_cache_options", "prompt_cache_retention"})
+OPENAI_HINTS = _CACHE_HINTS | {"safety_identifier", "service_tier", "user"}
+"""Fields about caching, billing and routing at OpenAI. No reply depends on them."""
+
 TokenCount = Annotated[int, Field(ge=1, lt=2**31)]
 TokenId = Annotated[int, Field(ge=0, lt=2**31)]
 TopLogprobs = Annotated[int, Field(ge=0, le=MAX_TOP_LOGPROBS)]
@@ -176,6 +180,10 @@ def invalid(param: str, problem: str, *, code: str = "invalid_value") -> Refusal
 
 def unsupported(param: str, problem: str) -> Refusal:
     return invalid(param, problem, code="unsupported_field")
+
+
+def unknown_token(param: str, token: int, vocabulary_size: int) -> Refusal:
+    return invalid(param, f"the vocabulary has {vocabulary_size} tokens, so {token} is none")
 
 
 def stop_strings(stop: str | Sequence[str] | None, param: str) -> tuple[str, ...]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from turnrail.chat import ChatRequest, Completion, fold
+from turnrail.chat import ChatRequest, Completion, Event, fold
 from turnrail.grammar.matcher import Matcher
 from turnrail.runtime.prepare import Prepared
 from turnrail.runtime.reply import CheckedReply
@@ -19,7 +19,7 @@ _ALLOWED_SHOWN = 12
 @dataclass(frozen=True)
 class Replay:
     prepared: Prepared
-    completion: Completion
+    events: list[Event]
     """What the ids up to any fault parse to."""
     terminated: bool
     rejected_at: int | None = None
@@ -29,6 +29,10 @@ class Replay:
     @property
     def accepted(self) -> bool:
         return self.problem is None
+
+    @property
+    def completion(self) -> Completion:
+        return fold(self.events)
 
 
 def replay_blocking(
@@ -49,9 +53,7 @@ def replay_blocking(
         if problem:
             rejected_at = position
             break
-    return Replay(
-        prepared, fold(reply.finish()), matcher.terminated and problem is None, rejected_at, problem
-    )
+    return Replay(prepared, reply.finish(), matcher.terminated and problem is None, rejected_at, problem)
 
 
 def _advance(matcher: Matcher, token: int, vocabulary: Vocabulary) -> str | None:

@@ -15,9 +15,9 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from turnrail.chat import ChatError, ChatRequest, EngineFault, Event, Refusal, fold
+from turnrail.chat import ChatError, ChatRequest, EngineFault, Event, Refusal
 from turnrail.protocols.body import Json, dumps, parse_body
-from turnrail.protocols.protocol import DecodedRequest, Decoder, Encoder, Envelope, ReplyInfo
+from turnrail.protocols.protocol import AnyDecoded, Decoder, Encoder, Envelope, ReplyInfo
 from turnrail.protocols.validation import invalid
 from turnrail.runtime.chat_run import ChatRun
 from turnrail.runtime.service import Service
@@ -62,6 +62,10 @@ class Gateway:
 
         return Route(path, _Endpoint(self, path, serve, envelope), methods=["POST"])
 
+    def computing(self, path: str, work: Callable[[Json], Json], envelope: Envelope) -> Route:
+        """A POST route whose reply `work` makes from the body alone, under the terms of `read`."""
+        return self.answering(path, partial(self.read, work=work), envelope)
+
     def answering(
         self, path: str, handler: Handler, envelope: Envelope, *, method: str = "POST", public: bool = False
     ) -> Route:
@@ -103,7 +107,7 @@ class Gateway:
         pool = self.service.admission.pool(len(raw))
         return await pool.run(lambda: work(parse_body(raw, self.settings.max_json_depth)))
 
-    async def _admit(self, raw: bytes, decode: Decoder) -> tuple[DecodedRequest, Run]:
+    async def _admit(self, raw: bytes, decode: Decoder) -> tuple[AnyDecoded, Run]:
         decoded = await self._work_on(raw, decode)
         if decoded.choices > self.settings.max_choices:
             raise invalid("n", f"at most {self.settings.max_choices} choices are allowed")
@@ -116,7 +120,7 @@ class Gateway:
         self.metrics.observe_compile(run.compile_seconds)
         return decoded, run
 
-    async def _generate(self, exchange: Exchange, decoded: DecodedRequest, run: Run) -> None:
+    async def _generate(self, exchange: Exchange, decoded: AnyDecoded, run: Run) -> None:
         info = ReplyInfo(exchange.id, int(time.time()), self.service.name, tuple(run.warnings))
         deliver = self._stream if decoded.stream else self._buffer
         try:
@@ -124,7 +128,7 @@ class Gateway:
         finally:
             await self._record(exchange, run, decoded)
 
-    async def _stream(self, exchange: Exchange, run: Run, decoded: DecodedRequest, encoder: Encoder) -> None:
+    async def _stream(self, exchange: Exchange, run: Run, decoded: AnyDecoded, encoder: Encoder) -> None:
         stream = EventStream(exchange, encoder, self.settings.keep_alive_seconds)
         generation = partial(self._generations.run, exchange, run, decoded.choices, stream.take)
         try:
@@ -133,7 +137,7 @@ class Gateway:
             await stream.cut(_stopping())
             raise
 
-    async def _buffer(self, exchange: Exchange, run: Run, decoded: DecodedRequest, encoder: Encoder) -> None:
+    async def _buffer(self, exchange: Exchange, run: Run, decoded: AnyDecoded, encoder: Encoder) -> None:
         choices: list[list[Event]] = [[] for _ in range(decoded.choices)]
 
         async def take(choice: int, event: Event) -> None:
@@ -142,9 +146,9 @@ class Gateway:
         await _unless_client_leaves(
             exchange.request, self._generations.run(exchange, run, decoded.choices, take)
         )
-        await _reply(exchange, encoder.buffered([fold(events) for events in choices]))
+        await _reply(exchange, encoder.buffered(choices))
 
-    async def _record(self, exchange: Exchange, run: Run, decoded: DecodedRequest) -> None:
+    async def _record(self, exchange: Exchange, run: Run, decoded: AnyDecoded) -> None:
         if self.settings.record is None or not isinstance(run, ChatRun):
             return
         try:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from turnrail.chat import ChatRequest
+from turnrail.protocols.body import MAX_DEPTH
 
 Recorder = Callable[[str, ChatRequest, Sequence[int]], object]
 
@@ -14,7 +15,7 @@ class Settings:
     allowed_hosts: tuple[str, ...] = ()
     """Names that a server without a key answers to, beside `localhost` and addresses. `*` allows all."""
     max_body_bytes: int = 32 << 20
-    max_json_depth: int = 100
+    max_json_depth: int = MAX_DEPTH
     max_choices: int = 16
     """The largest `n`."""
     max_running: int = 256

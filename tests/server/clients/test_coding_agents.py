@@ -9,9 +9,9 @@ from tests.support import folders
 from tests.support.agents import read_message, read_response
 from tests.support.serving import client, noise_service
 from turnrail.chat import Refusal
-from turnrail.protocols.responses import decode as decoder
+from turnrail.protocols.messages import decode as messages
+from turnrail.protocols.responses import decode as responses
 from turnrail.protocols.responses.store import ResponseStore
-from turnrail.server.routes import messages
 
 COMMAND = {
     "$schema": "https://json-schema.org/draft/2020-12/schema",
@@ -136,7 +136,7 @@ def decode_messages(body):
 
 
 def decode_responses(body):
-    return decoder.decode(body, ResponseStore(0), 0).request
+    return responses.decode(body, None, ResponseStore(0), 0).request
 
 
 both_agents = pytest.mark.parametrize(

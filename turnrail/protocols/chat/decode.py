@@ -1,27 +1,60 @@
-"""A chat body to the request that every protocol shares."""
+"""A chat body, read into the request that all protocols share."""
 
-from turnrail.chat import Answer, ChatRequest
-from turnrail.protocols.body import Json
+import json
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from turnrail.chat import Answer, ChatRequest, Refusal
+from turnrail.protocols.body import Json, parse_body
 from turnrail.protocols.chat import models
-from turnrail.protocols.chat.history import read_message
-from turnrail.protocols.chat.tools import read_choice, read_tools
+from turnrail.protocols.chat.encode import ChatEncoder
+from turnrail.protocols.chat.history import read_conversation
+from turnrail.protocols.chat.tools import custom_tool_names, read_choice, read_tools
+from turnrail.protocols.protocol import DecodedRequest
 from turnrail.protocols.reader import BodyReader
 from turnrail.protocols.thinking import read_thinking
 from turnrail.protocols.tools import check_tools
 from turnrail.protocols.validation import invalid, needed, refuse_beside, stop_strings
+from turnrail.vocabulary import Vocabulary
 
 
-def decode_chat(body: Json) -> ChatRequest:
-    """Raises `Refusal`, naming the field."""
-    return read_request(body, BodyReader())[1]
-
-
-def read_request(raw: Json, reader: BodyReader) -> tuple[models.ChatBody, ChatRequest]:
+def decode(
+    raw: Json, vocabulary: Vocabulary, reader: BodyReader | None = None
+) -> DecodedRequest[ChatRequest]:
+    """Pass the `reader` of an outer body that holds this one, and its warnings are kept."""
+    reader = reader or BodyReader()
     body = reader.read(models.ChatBody, raw)
+    request, choices = _request(body, reader), body.n or 1
+    encoder = partial(
+        ChatEncoder,
+        request=request,
+        vocabulary=vocabulary,
+        custom_tools=custom_tool_names(body),
+        choices=choices,
+        include_usage=body.include_usage,
+    )
+    return DecodedRequest(request, encoder, bool(body.stream), choices)
+
+
+def decode_chat(raw: Json) -> ChatRequest:
+    """The request alone, for a caller that encodes no reply."""
+    reader = BodyReader()
+    return _request(reader.read(models.ChatBody, raw), reader)
+
+
+def decode_mapping(body: Mapping[str, Any]) -> ChatRequest:
+    """`decode_chat` for a body that did not pass through `parse_body`, and may hold any Python value."""
+    try:
+        raw = json.dumps(dict(body)).encode()
+    except (TypeError, ValueError, RecursionError) as error:
+        raise Refusal(f"The request is not a JSON object: {error}", code="invalid_json") from None
+    return decode_chat(parse_body(raw))
+
+
+def _request(body: models.ChatBody, reader: BodyReader) -> ChatRequest:
     request = ChatRequest(
-        messages=tuple(
-            [read_message(each, f"messages.{at}", reader) for at, each in enumerate(body.messages)]
-        ),
+        messages=read_conversation(body.messages, reader),
         tools=read_tools(body.tools, "tools", reader),
         tool_choice=read_choice(body.tool_choice, parallel=body.parallel_tool_calls is not False),
         answer=_answer(body.response_format),
@@ -37,7 +70,7 @@ def read_request(raw: Json, reader: BodyReader) -> tuple[models.ChatBody, ChatRe
         warnings=reader.warnings,
     )
     check_tools(request)
-    return body, request
+    return request
 
 
 def _answer(stated: models.ResponseFormat | None) -> Answer | None:

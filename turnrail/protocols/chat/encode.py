@@ -1,7 +1,7 @@
 """A reply's events as a chat completion, whole or in chunks."""
 
 import codecs
-from collections.abc import Collection, Sequence
+from collections import defaultdict
 from dataclasses import dataclass, field
 
 from turnrail.chat import (
@@ -19,9 +19,10 @@ from turnrail.chat import (
     Token,
 )
 from turnrail.protocols.body import Json
-from turnrail.protocols.choices import ChoicesEncoder, finite
+from turnrail.protocols.choices import ChoicesEncoder
+from turnrail.protocols.free_text import FreeText
+from turnrail.protocols.logprobs import finite, logprob_entries
 from turnrail.protocols.protocol import ReplyInfo
-from turnrail.protocols.tools import text_input
 from turnrail.vocabulary import Vocabulary
 
 _Utf8 = codecs.getincrementaldecoder("utf-8")
@@ -29,13 +30,13 @@ _Utf8 = codecs.getincrementaldecoder("utf-8")
 
 @dataclass(slots=True)
 class _Progress:
-    """What a streamed choice has yet to say."""
+    """How far a streamed choice has got, and what it has yet to send."""
 
     said_anything: bool = False
     logprobs: list[Json] = field(default_factory=list)
     text_calls: dict[int, list[str]] = field(default_factory=dict)
     """The arguments of open calls to custom tools, whose input is sent once it is whole."""
-    spelling: codecs.IncrementalDecoder = field(default_factory=lambda: _Utf8("replace"))
+    utf8: codecs.IncrementalDecoder = field(default_factory=lambda: _Utf8("replace"))
 
 
 class ChatEncoder(ChoicesEncoder):
@@ -48,22 +49,17 @@ class ChatEncoder(ChoicesEncoder):
         info: ReplyInfo,
         request: ChatRequest,
         vocabulary: Vocabulary,
-        *,
-        custom_tools: Collection[str] = (),
-        choices: int = 1,
-        include_usage: bool | None = None,
+        custom_tools: frozenset[str],
+        choices: int,
+        include_usage: bool | None,
     ) -> None:
         super().__init__(info, choices, include_usage)
-        self._tokens = vocabulary.tokens
+        self._vocabulary = vocabulary
         self._custom_tools = custom_tools
         self._wants_logprobs = "logprobs" in request.sampling
         self._wants_trace = request.trace
-        self._progress = [_Progress() for _ in range(choices)]
+        self._progress: defaultdict[int, _Progress] = defaultdict(_Progress)
         self._opened = False
-
-    def buffered(self, completions: Sequence[Completion]) -> Json:
-        choices = [self._choice(index, completion) for index, completion in enumerate(completions)]
-        return self._whole(choices, [each.finished for each in completions if each.finished])
 
     def event(self, choice: int, event: Event) -> bytes:
         progress = self._progress[choice]
@@ -85,9 +81,9 @@ class ChatEncoder(ChoicesEncoder):
             case CallEnd() if event.index in progress.text_calls:
                 return self._input_chunk(choice, event.index)
             case Token():
-                progress.logprobs += self._logprobs([event])
+                progress.logprobs += logprob_entries(event, self._vocabulary)
                 if self._wants_trace:
-                    traced = [self._traced(event, progress.spelling)]
+                    traced = [self._traced(event, progress.utf8)]
                     return self._chunk({"index": choice, "delta": {}, "finish_reason": None, "trace": traced})
             case Started() if not self._opened:
                 return self._open()
@@ -103,7 +99,7 @@ class ChatEncoder(ChoicesEncoder):
         roles = [self._delta(choice, {"role": "assistant"}) for choice in range(self._choices)]
         return b"".join([self._chunk_with(role, warnings=self._info.warnings) for role in roles])
 
-    def _choice(self, index: int, completion: Completion) -> Json:
+    def _whole_choice(self, index: int, completion: Completion) -> Json:
         content = completion.text or (None if completion.calls else "")
         message: Json = {"role": "assistant", "content": content, "refusal": None}
         if completion.reasoning:
@@ -113,15 +109,18 @@ class ChatEncoder(ChoicesEncoder):
         reason = completion.finished.reason if completion.finished else None
         choice: Json = {"index": index, "message": message, "logprobs": None, "finish_reason": reason}
         if self._wants_logprobs:
-            choice["logprobs"] = {"content": self._logprobs(completion.tokens), "refusal": None}
+            entries: list[Json] = []
+            for token in completion.tokens:
+                entries += logprob_entries(token, self._vocabulary)
+            choice["logprobs"] = {"content": entries, "refusal": None}
         if self._wants_trace:
-            spelling = _Utf8("replace")
-            choice["trace"] = [self._traced(token, spelling) for token in completion.tokens]
+            utf8 = _Utf8("replace")
+            choice["trace"] = [self._traced(token, utf8) for token in completion.tokens]
         return choice
 
     def _call(self, call: ReplyCall) -> Json:
         if call.name in self._custom_tools:
-            custom = {"name": call.name, "input": text_input(call.arguments)}
+            custom = {"name": call.name, "input": FreeText().feed(call.arguments)}
             return {"id": call.id, "type": "custom", "custom": custom}
         return {
             "id": call.id,
@@ -141,23 +140,10 @@ class ChatEncoder(ChoicesEncoder):
 
     def _input_chunk(self, choice: int, index: int) -> bytes:
         arguments = "".join(self._progress[choice].text_calls.pop(index))
-        return self._call_chunk(choice, index, {"custom": {"input": text_input(arguments)}})
+        return self._call_chunk(choice, index, {"custom": {"input": FreeText().feed(arguments)}})
 
-    def _logprobs(self, tokens: Sequence[Token]) -> list[Json]:
-        """As at OpenAI, the entries are those of `content`. A trace has every token's."""
-        return [
-            self._scored(token.id, token.logprobs.logprob)
-            | {"top_logprobs": [self._scored(*alternative) for alternative in token.logprobs.top]}
-            for token in tokens
-            if token.logprobs and token.channel == "response"
-        ]
-
-    def _scored(self, token: int, logprob: float) -> Json:
-        data = self._tokens[token]
-        return {"token": data.decode(errors="replace"), "logprob": finite(logprob), "bytes": list(data)}
-
-    def _traced(self, token: Token, spelling: codecs.IncrementalDecoder) -> Json:
-        text = spelling.decode(self._tokens[token.id])
+    def _traced(self, token: Token, utf8: codecs.IncrementalDecoder) -> Json:
+        text = utf8.decode(self._vocabulary.tokens[token.id])
         traced = {"id": token.id, "text": text, "channel": token.channel, "forced": token.forced}
         return traced | {"logprob": finite(token.logprobs.logprob)} if token.logprobs else traced
 

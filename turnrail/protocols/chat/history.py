@@ -10,7 +10,11 @@ from turnrail.protocols.tools import text_arguments
 from turnrail.protocols.validation import invalid, missing, needed, unsupported
 
 
-def read_message(message: models.PastMessage, param: str, reader: BodyReader) -> Message:
+def read_conversation(messages: list[models.PastMessage], reader: BodyReader) -> tuple[Message, ...]:
+    return tuple([_message(message, f"messages.{at}", reader) for at, message in enumerate(messages)])
+
+
+def _message(message: models.PastMessage, param: str, reader: BodyReader) -> Message:
     role = message.role
     if role == "developer":
         role = "system"

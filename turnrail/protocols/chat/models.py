@@ -9,15 +9,14 @@ from turnrail.protocols.constraints import Advice, Kind
 from turnrail.protocols.thinking import ThinkingBody
 from turnrail.protocols.tools import ToolModel, schema_advice
 from turnrail.protocols.validation import (
+    OPENAI_HINTS,
     BodyModel,
     Past,
     PastTurn,
     SampledBody,
     TokenCount,
-    TokenId,
     TopLogprobs,
 )
-from turnrail.replay.recording import Recording
 
 PlainChoice = Literal["auto", "none", "required"]
 
@@ -179,18 +178,7 @@ class OpenAIBody(SampledBody):
 
 
 class ChatBody(OpenAIBody, ThinkingBody):
-    HARMLESS = frozenset(
-        {
-            "metadata",
-            "prediction",
-            "prompt_cache_key",
-            "prompt_cache_options",
-            "prompt_cache_retention",
-            "safety_identifier",
-            "service_tier",
-            "user",
-        }
-    )
+    HARMLESS = OPENAI_HINTS | {"metadata", "prediction"}
     REFUSED: ClassVar[Mapping[str, str]] = {"audio": "this server writes text only"}
     INSTEAD: ClassVar[Advice] = {
         **OpenAIBody.INSTEAD,
@@ -213,11 +201,3 @@ class ChatBody(OpenAIBody, ThinkingBody):
     modalities: list[Literal["text"]] | None = None
     close_at_limit: bool | None = None
     trace: bool | None = None
-
-
-class ReplayBody(BodyModel):
-    HARMLESS = frozenset(Recording.model_fields)
-    INSTEAD = dict.fromkeys(ChatBody.INSTEAD, "state it inside `request`")
-
-    request: dict[str, Any]
-    token_ids: list[TokenId]

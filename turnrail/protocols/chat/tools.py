@@ -25,6 +25,11 @@ def read_choice(choice: models.PlainChoice | models.Choice | None, *, parallel: 
     return ToolChoice(allowed.mode, tuple(dict.fromkeys(names)), parallel)
 
 
+def custom_tool_names(body: models.ChatBody) -> frozenset[str]:
+    declared = [*(body.tools or ()), *(tool for message in body.messages for tool in message.tools or ())]
+    return frozenset(tool.custom.name for tool in declared if tool.custom and tool.type == "custom")
+
+
 def _tool(tool: models.Declared, path: str, reader: BodyReader) -> Tool | None:
     function, custom, param = tool.function, tool.custom, f"{path}.{tool.type}"
     if function is not None and custom is not None:

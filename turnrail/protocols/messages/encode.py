@@ -1,4 +1,4 @@
-"""A reply as Anthropic's message, or as its stream of events."""
+"""A reply as Anthropic's message, or as its stream of events, and Anthropic's error envelope."""
 
 import json
 from collections.abc import Sequence
@@ -9,19 +9,32 @@ from turnrail.chat import (
     CallEnd,
     CallStart,
     ChatError,
-    Completion,
     Event,
     Finished,
+    ImageRefused,
+    PromptTooLong,
     ReasoningDelta,
     Started,
     TextDelta,
     Usage,
+    fold,
 )
 from turnrail.protocols.body import Json, sse
-from turnrail.protocols.messages.errors import envelope
 from turnrail.protocols.opaque_reasoning import pack_reasoning
 from turnrail.protocols.protocol import ReplyInfo
 
+NO_THREADS = "thread_unsupported_request"
+"""On this code the SDK sends the request again with its whole history, and carries on without threads."""
+
+_ERROR_TYPES = {
+    401: "authentication_error",
+    403: "permission_error",
+    404: "not_found_error",
+    413: "request_too_large",
+    429: "rate_limit_error",
+    503: "overloaded_error",
+    504: "timeout_error",
+}
 _STOP_REASONS = {"stop": "end_turn", "tool_calls": "tool_use", "length": "max_tokens"}
 
 
@@ -33,9 +46,10 @@ class MessageEncoder:
         self._open: str | None = None
         self._omitted: list[str] = []
 
-    def buffered(self, completions: Sequence[Completion]) -> Json:
-        (reply,) = completions
-        assert reply.finished is not None
+    def buffered(self, choices: Sequence[Sequence[Event]]) -> Json:
+        reply = fold(choices[0])
+        finished = reply.finished
+        assert finished is not None
         content: list[Json] = []
         if reply.reasoning:
             shown, omitted = ("", reply.reasoning) if self._omit_thinking else (reply.reasoning, "")
@@ -49,9 +63,7 @@ class MessageEncoder:
             else:
                 partial = {"tool_use_id": call.id, "name": call.name, "partial_json": call.arguments}
                 cut.append({"type": "incomplete_tool_use", **partial})
-        message = self._message(content, reply.finished.usage, reply.finished.warnings) | _stop(
-            reply.finished
-        )
+        message = self._message(content, finished.usage, finished.warnings) | _stop(finished)
         return message | ({"incomplete_content": cut} if cut else {})
 
     def event(self, choice: int, event: Event) -> bytes:
@@ -65,9 +77,8 @@ class MessageEncoder:
                     return opening
                 return opening + self._delta(type="thinking_delta", thinking=event.text)
             case TextDelta():
-                return self._enter({"type": "text", "text": ""}) + self._delta(
-                    type="text_delta", text=event.text
-                )
+                opening = self._enter({"type": "text", "text": ""})
+                return opening + self._delta(type="text_delta", text=event.text)
             case CallStart():
                 return self._enter(_tool_use(event.id, event.name, {}))
             case ArgumentsDelta():
@@ -122,6 +133,23 @@ class MessageEncoder:
             signature = self._delta(type="signature_delta", signature=pack_reasoning("".join(self._omitted)))
         self._open = None
         return signature + _event("content_block_stop", index=self._index, **flags)
+
+
+def envelope(error: ChatError) -> Json:
+    kind = _ERROR_TYPES.get(error.status, "api_error" if error.status >= 500 else "invalid_request_error")
+    details = {"details": {"error_code": error.code}} if error.code == NO_THREADS else {}
+    return {"type": "error", "error": {"type": kind, "message": _error_message(error), **details}}
+
+
+def _error_message(error: ChatError) -> str:
+    """Anthropic's envelope has no `param`, so the message starts with the field's path."""
+    if isinstance(error, PromptTooLong):
+        return f"prompt is too long: {error.tokens} tokens > {error.context_length} maximum"
+    if isinstance(error, ImageRefused):
+        return f"{error.image_param}: {error.message}"
+    if error.param is None or error.code == "unsupported_chat_format":
+        return error.message
+    return f"{error.param}: {error.message.removeprefix(f'{error.param}: ')}"
 
 
 def _event(kind: str, **fields: Any) -> bytes:

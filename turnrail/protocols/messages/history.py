@@ -6,17 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from turnrail.chat import Call, Image, Message, Refusal
 from turnrail.protocols.body import Json
-from turnrail.protocols.messages.models import (
-    Content,
-    DocumentBlock,
-    PastMessage,
-    SearchResultBlock,
-    TextBlock,
-    ThinkingBlock,
-    ToolReferenceBlock,
-    ToolResultBlock,
-    ToolUseBlock,
-)
+from turnrail.protocols.messages import models
 from turnrail.protocols.opaque_reasoning import unpack_reasoning
 from turnrail.protocols.reader import BodyReader
 from turnrail.protocols.transcript import Transcript
@@ -30,7 +20,7 @@ Parts = list[str | Image]
 
 
 def read_conversation(
-    system: Content | None, turns: Sequence[PastMessage], reader: BodyReader
+    system: models.Content | None, turns: Sequence[models.PastMessage], reader: BodyReader
 ) -> tuple[Message, ...]:
     history = _History(reader)
     history.system(system or "", "system")
@@ -54,16 +44,16 @@ class _History:
         self.transcript = Transcript()
         self._read, self._warn = reader.read, reader.warn
 
-    def system(self, content: Content, path: str) -> None:
+    def system(self, content: models.Content, path: str) -> None:
         paragraphs = []
         for kind, block, where in _blocks(content, path):
             if kind != "text":
                 raise _misplaced(kind, where)
-            paragraphs.append(_BILLING_HEADER.sub("", self._read(TextBlock, block, where).text))
+            paragraphs.append(_BILLING_HEADER.sub("", self._read(models.TextBlock, block, where).text))
         if any(paragraphs):
             self.transcript.add(Message("system", ("\n\n".join(filter(None, paragraphs)),)))
 
-    def user(self, content: Content, path: str) -> None:
+    def user(self, content: models.Content, path: str) -> None:
         parts: Parts = []
         has_results = has_image = False
         for kind, block, where in _blocks(content, path):
@@ -75,19 +65,19 @@ class _History:
             if has_image and parts:
                 self.transcript.add(Message("user", tuple(parts)))
                 parts = []
-            self._tool_result(self._read(ToolResultBlock, block, where), where)
+            self._tool_result(self._read(models.ToolResultBlock, block, where), where)
             has_results = True
         if parts or not has_results:
             self.transcript.add(Message("user", tuple(parts) or ("",)))
 
-    def assistant(self, content: Content, path: str) -> None:
+    def assistant(self, content: models.Content, path: str) -> None:
         add = self.transcript.assistant
         add()
         for kind, block, where in _blocks(content, path):
             if kind in ("thinking", "redacted_thinking"):
-                add(reasoning=self._reasoning(self._read(ThinkingBlock, block, where)))
+                add(reasoning=self._reasoning(self._read(models.ThinkingBlock, block, where)))
             elif kind == "tool_use":
-                use = self._read(ToolUseBlock, block, where)
+                use = self._read(models.ToolUseBlock, block, where)
                 # Spaced, as a template writes an object: some show the model this very text.
                 add(calls=[Call(use.id, use.name, json.dumps(use.input, ensure_ascii=False))])
             elif _HOSTED_BLOCK.fullmatch(kind):
@@ -95,20 +85,20 @@ class _History:
             else:
                 add(parts=self._parts(kind, block, where))
 
-    def _reasoning(self, block: ThinkingBlock) -> str:
+    def _reasoning(self, block: models.ThinkingBlock) -> str:
         reasoning = block.thinking or unpack_reasoning(block.signature or "")
         if reasoning is None:
             self._warn("Left out thinking that another server redacted")
         return reasoning or ""
 
-    def _tool_result(self, result: ToolResultBlock, path: str) -> None:
+    def _tool_result(self, result: models.ToolResultBlock, path: str) -> None:
         parts = self._content(result.content or "", f"{path}.tool_result.content")
         if result.is_error or result.status == "failed":
             # No chat format has a flag for this, so the model is told in words.
             parts.insert(0, "Error: ")
         self.transcript.add(Message("tool", tuple(parts) or ("",), call_id=result.tool_use_id))
 
-    def _content(self, content: Content, path: str) -> Parts:
+    def _content(self, content: models.Content, path: str) -> Parts:
         return [
             part for kind, block, where in _blocks(content, path) for part in self._parts(kind, block, where)
         ]
@@ -116,27 +106,29 @@ class _History:
     def _parts(self, kind: str, block: Json, path: str) -> Parts:
         match kind:
             case "text":
-                text = self._read(TextBlock, block, path).text
+                text = self._read(models.TextBlock, block, path).text
                 return [text] if text else []
             case "image":
                 return [Image(f"{path}.image")]
             case "tool_reference":
-                return [f"The tool {self._read(ToolReferenceBlock, block, path).tool_name} is available.\n"]
+                return [
+                    f"The tool {self._read(models.ToolReferenceBlock, block, path).tool_name} is available.\n"
+                ]
             case "document":
-                document = self._read(DocumentBlock, block, path)
+                document = self._read(models.DocumentBlock, block, path)
                 if document.source.type not in ("text", "content"):
                     raise unsupported(f"{path}.source", "only documents given as text can be read")
                 body = document.source.data or document.source.content
                 heading = (document.title, document.context)
                 return self._source(heading, body, document.citations, f"{path}.source.content")
             case "search_result":
-                found = self._read(SearchResultBlock, block, path)
+                found = self._read(models.SearchResultBlock, block, path)
                 heading = (found.title, found.source)
                 return self._source(heading, found.content, found.citations, f"{path}.content")
         raise _misplaced(kind, path)
 
     def _source(
-        self, heading: Sequence[str | None], body: Content, citations: Json | None, path: str
+        self, heading: Sequence[str | None], body: models.Content, citations: Json | None, path: str
     ) -> Parts:
         if citations and citations.get("enabled"):
             self._warn("citations are not produced")
@@ -144,7 +136,7 @@ class _History:
         return [*(f"{line}\n" if isinstance(line, str) else line for line in lines), "\n"]
 
 
-def _blocks(content: Content, path: str) -> Iterator[tuple[str, Json, str]]:
+def _blocks(content: models.Content, path: str) -> Iterator[tuple[str, Json, str]]:
     """Each block with its type and its path."""
     blocks = [{"type": "text", "text": content}] if isinstance(content, str) else content
     for index, block in enumerate(blocks):

@@ -1,34 +1,26 @@
 """A Responses request, read into the request that all protocols share."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from functools import partial
 
 from turnrail.chat import Answer, ChatRequest
-from turnrail.protocols.body import Json
+from turnrail.protocols.body import Json, dumps
+from turnrail.protocols.protocol import DecodedRequest
 from turnrail.protocols.reader import BodyReader
+from turnrail.protocols.responses.encode import ResponseEncoder
 from turnrail.protocols.responses.history import Item, gather_items, read_conversation
-from turnrail.protocols.responses.models import (
-    ReasoningConfig,
-    ResponsesBody,
-    TextConfig,
-    TextFormat,
-)
+from turnrail.protocols.responses.models import ReasoningConfig, ResponsesBody, TextConfig, TextFormat
 from turnrail.protocols.responses.store import ResponseStore
-from turnrail.protocols.responses.tools import DeclaredTools, OriginalTool
+from turnrail.protocols.responses.tools import DeclaredTools
 from turnrail.protocols.thinking import read_thinking
 from turnrail.protocols.tools import check_tools
 from turnrail.protocols.validation import needed, refuse_beside, stop_strings
+from turnrail.vocabulary import Vocabulary
 
 
-@dataclass(frozen=True, slots=True)
-class Decoded:
-    body: ResponsesBody
-    request: ChatRequest
-    items: list[Item]
-    originals: Mapping[str, OriginalTool]
-
-
-def decode(raw: Json, store: ResponseStore, max_referenced_bytes: int) -> Decoded:
+def decode(
+    raw: Json, vocabulary: Vocabulary, store: ResponseStore, max_referenced_bytes: int
+) -> DecodedRequest[ChatRequest]:
+    """The body may refer to what is in `store`, and the encoder saves the response there."""
     reader = BodyReader()
     body = reader.read(ResponsesBody, raw)
     text, reasoning = body.text or TextConfig(), body.reasoning or ReasoningConfig()
@@ -57,7 +49,13 @@ def decode(raw: Json, store: ResponseStore, max_referenced_bytes: int) -> Decode
         warnings=reader.warnings,
     )
     check_tools(request)
-    return Decoded(body, request, items, declared.originals)
+    save = None
+    if body.store is not False:
+        save = partial(store.save, history=[dumps(item.fields) for item in items])
+    encoder = partial(
+        ResponseEncoder, body=body, originals=declared.originals, vocabulary=vocabulary, save=save
+    )
+    return DecodedRequest(request, encoder, bool(body.stream))
 
 
 def _answer(stated: Json | None, reader: BodyReader) -> Answer | None:

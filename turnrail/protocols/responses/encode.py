@@ -1,14 +1,13 @@
 """A reply as a response object, or as its stream of events."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from turnrail.chat import (
     ArgumentsDelta,
     CallEnd,
     CallStart,
     ChatError,
-    Completion,
     Event,
     Finished,
     ReasoningDelta,
@@ -17,9 +16,8 @@ from turnrail.chat import (
     Usage,
 )
 from turnrail.protocols.body import Json, sse
-from turnrail.protocols.choices import finite
+from turnrail.protocols.logprobs import logprob_entries
 from turnrail.protocols.protocol import ReplyInfo, openai_envelope
-from turnrail.protocols.responses.decode import Decoded
 from turnrail.protocols.responses.items import CallOutput, MessageOutput, OutputItem, ReasoningOutput
 from turnrail.protocols.responses.models import ResponsesBody
 from turnrail.protocols.responses.tools import OriginalTool
@@ -27,7 +25,7 @@ from turnrail.vocabulary import Vocabulary
 
 
 def envelope(error: ChatError) -> Json:
-    """OpenAI's, with the conversation under its name on this route. The layers below call it `messages`."""
+    """OpenAI's envelope, but the conversation that other layers call `messages` is `input` here."""
     body = openai_envelope(error)
     if error.param == "messages":
         body["error"]["param"] = "input"
@@ -38,24 +36,24 @@ class ResponseEncoder:
     def __init__(
         self,
         info: ReplyInfo,
-        decoded: Decoded,
+        body: ResponsesBody,
+        originals: Mapping[str, OriginalTool],
         vocabulary: Vocabulary,
         save: Callable[[Json], bool] | None,
     ) -> None:
         """`save` stores a response, or says that it cannot."""
-        self._originals = decoded.originals
-        self._summary = decoded.body.reasoning is not None and decoded.body.reasoning.wants_summary
-        self._tokens = vocabulary.tokens
+        self._originals = originals
+        self._summary = body.reasoning is not None and body.reasoning.wants_summary
+        self._vocabulary = vocabulary
         self._save = save
-        self._response = _fresh_response(info, decoded.body)
+        self._response = _fresh_response(info, body)
         self._items: list[OutputItem] = []
         self._open: OutputItem | None = None
         self._logprobs: list[Json] = []
         self._sent = 0
 
-    def buffered(self, completions: Sequence[Completion]) -> Json:
-        (reply,) = completions
-        for event in _unfold(reply):
+    def buffered(self, choices: Sequence[Sequence[Event]]) -> Json:
+        for event in choices[0]:
             self._advance(event)
         return self._response
 
@@ -77,10 +75,11 @@ class ResponseEncoder:
         if self._open:
             self._open.close("incomplete")
         fault = envelope(error)["error"]
-        self._settle("failed", error={"code": "server_error", "message": error.message})
+        self._conclude("failed", error={"code": "server_error", "message": error.message})
         return opening + self._send([fault | {"type": "error", "error": fault}, self._lifecycle("failed")])
 
     def _advance(self, event: Event) -> list[Json]:
+        """Add an event to the response, and return the stream events that tell of the change."""
         match event:
             case ReasoningDelta():
                 opening = []
@@ -97,16 +96,11 @@ class ResponseEncoder:
                 return self._items[-1].write(event.text)
             case CallEnd():
                 return self._close("completed")
-            case Token(channel="response") if event.logprobs:
-                top = [self._scored(*alternative) for alternative in event.logprobs.top]
-                self._logprobs.append(self._scored(event.id, event.logprobs.logprob) | {"top_logprobs": top})
+            case Token():
+                self._logprobs += logprob_entries(event, self._vocabulary)
             case Finished():
                 return self._finish(event)
         return []
-
-    def _scored(self, token: int, logprob: float) -> Json:
-        data = self._tokens[token]
-        return {"token": data.decode(errors="replace"), "logprob": finite(logprob), "bytes": list(data)}
 
     def _begin(self, item: OutputItem) -> list[Json]:
         closing = self._close("completed")
@@ -132,13 +126,13 @@ class ResponseEncoder:
             status, outcome = "completed", {}
             self._response["completed_at"] = int(time.time())
         events += self._close(status)
-        self._settle(status, usage=_usage(finished.usage), warnings=finished.warnings, **outcome)
+        self._conclude(status, usage=_usage(finished.usage), warnings=finished.warnings, **outcome)
         if self._save and not self._save(self._response):
             warning = "store: not stored, since it is larger than this server's store"
             self._response |= {"store": False, "warnings": (*finished.warnings, warning)}
         return [*events, self._lifecycle(status)]
 
-    def _settle(self, status: str, **fields: object) -> None:
+    def _conclude(self, status: str, **fields: object) -> None:
         self._response |= {"status": status, "output": [item.json() for item in self._items], **fields}
 
     def _opening(self) -> bytes:
@@ -151,21 +145,6 @@ class ResponseEncoder:
         numbered = enumerate(events, self._sent)
         self._sent += len(events)
         return b"".join(sse(event | {"sequence_number": number}, event["type"]) for number, event in numbered)
-
-
-def _unfold(reply: Completion) -> Iterator[Event]:
-    assert reply.finished is not None
-    yield from reply.tokens
-    if reply.reasoning:
-        yield ReasoningDelta(reply.reasoning)
-    if reply.text:
-        yield TextDelta(reply.text)
-    for index, call in enumerate(reply.calls):
-        yield CallStart(index, call.id, call.name)
-        yield ArgumentsDelta(index, call.arguments)
-        if call.complete:
-            yield CallEnd(index)
-    yield reply.finished
 
 
 def _fresh_response(info: ReplyInfo, body: ResponsesBody) -> Json:

@@ -9,20 +9,7 @@ from turnrail.chat import Call, Image, Message, Refusal
 from turnrail.protocols.body import Json
 from turnrail.protocols.opaque_reasoning import unpack_reasoning
 from turnrail.protocols.reader import BodyReader
-from turnrail.protocols.responses.models import (
-    CallItem,
-    Content,
-    CustomCallItem,
-    FunctionCallItem,
-    ItemReference,
-    MessageItem,
-    ReasoningItem,
-    RefusalPart,
-    ResponsesBody,
-    ResultItem,
-    TextPart,
-    ToolsItem,
-)
+from turnrail.protocols.responses import models
 from turnrail.protocols.responses.store import ResponseStore
 from turnrail.protocols.responses.tools import DeclaredTools, flat_name
 from turnrail.protocols.tools import text_arguments
@@ -44,7 +31,7 @@ class Item:
     path: str
 
 
-def gather_items(body: ResponsesBody, store: ResponseStore, max_bytes: int) -> list[Item]:
+def gather_items(body: models.ResponsesBody, store: ResponseStore, max_bytes: int) -> list[Item]:
     """The previous response's conversation, then the input with its references resolved."""
     items = []
     if body.previous_response_id is not None:
@@ -90,7 +77,7 @@ def _item(fields: Json, path: str) -> Item:
 
 
 def _referenced(item: Item, store: ResponseStore) -> bytes:
-    item_id = validate(ItemReference, item.fields, item.path).id
+    item_id = validate(models.ItemReference, item.fields, item.path).id
     data = store.item(item_id)
     if data is None:
         message = f"Item with id '{item_id[:128]}' not found. {_FORGOTTEN}"
@@ -104,7 +91,7 @@ class _History:
         self._tools = declared
         self._read, self._warn = reader.read, reader.warn
         self._answered = {
-            validate(ResultItem, item.fields, item.path).call_id
+            validate(models.ResultItem, item.fields, item.path).call_id
             for item in items
             if item.kind in ("function_call_output", "custom_tool_call_output")
         }
@@ -113,22 +100,22 @@ class _History:
         fields, path = item.fields, item.path
         match item.kind:
             case "message":
-                self._message(self._read(MessageItem, fields, path), path)
+                self._message(self._read(models.MessageItem, fields, path), path)
             case "reasoning":
-                self._reasoning(self._read(ReasoningItem, fields, path))
+                self._reasoning(self._read(models.ReasoningItem, fields, path))
             case "function_call":
-                function = self._read(FunctionCallItem, fields, path)
+                function = self._read(models.FunctionCallItem, fields, path)
                 self._call(function, function.arguments, fields)
             case "custom_tool_call":
-                custom = self._read(CustomCallItem, fields, path)
+                custom = self._read(models.CustomCallItem, fields, path)
                 self._call(custom, text_arguments(custom.input), fields)
             case "function_call_output" | "custom_tool_call_output":
-                result = self._read(ResultItem, fields, path)
+                result = self._read(models.ResultItem, fields, path)
                 parts = self._parts(result.output, f"{path}.output")
                 self.transcript.add(Message("tool", parts or ("",), call_id=result.call_id))
             case "additional_tools" | "tool_search_output":
                 if tools := self._tools.declare(
-                    self._read(ToolsItem, fields, path).tools, f"{path}.tools"
+                    self._read(models.ToolsItem, fields, path).tools, f"{path}.tools"
                 ):
                     self.transcript.add(Message("system", tools=tools))
             case kind if _HOSTED_ITEM.fullmatch(kind):
@@ -136,7 +123,7 @@ class _History:
             case kind:
                 raise unsupported(f"{path}.type", f"an item of type {kind[:64]!r} is not supported")
 
-    def _message(self, message: MessageItem, path: str) -> None:
+    def _message(self, message: models.MessageItem, path: str) -> None:
         parts = self._parts(message.content, f"{path}.content")
         if message.role != "assistant":
             self.transcript.add(Message("user" if message.role == "user" else "system", parts or ("",)))
@@ -145,7 +132,7 @@ class _History:
         else:
             self.transcript.assistant(parts=parts)
 
-    def _reasoning(self, item: ReasoningItem) -> None:
+    def _reasoning(self, item: models.ReasoningItem) -> None:
         whole = "".join(part.text for part in item.content or ())
         summary = "\n\n".join(part.text for part in item.summary or ())
         packed = unpack_reasoning(item.encrypted_content or "")
@@ -154,7 +141,7 @@ class _History:
         if reasoning := whole or packed or summary:
             self.transcript.assistant(reasoning=reasoning)
 
-    def _call(self, call: CallItem, arguments: str, fields: Json) -> None:
+    def _call(self, call: models.CallItem, arguments: str, fields: Json) -> None:
         if fields.get("status") == "incomplete" and call.call_id not in self._answered:
             self._warn("Left out a call that was cut short and has no output")
         else:
@@ -162,7 +149,7 @@ class _History:
                 calls=[Call(call.call_id, flat_name(call.name, call.namespace), arguments)]
             )
 
-    def _parts(self, content: Content | None, path: str) -> tuple[str | Image, ...]:
+    def _parts(self, content: models.Content | None, path: str) -> tuple[str | Image, ...]:
         if not isinstance(content, list):
             return (content,) if content else ()
         return tuple(
@@ -172,9 +159,9 @@ class _History:
     def _part(self, part: Json, path: str) -> str | Image:
         match type_of(part, path):
             case "input_text" | "output_text" | "text":
-                return self._read(TextPart, part, path).text
+                return self._read(models.TextPart, part, path).text
             case "refusal":
-                return self._read(RefusalPart, part, path).refusal
+                return self._read(models.RefusalPart, part, path).refusal
             case "input_image":
                 return Image(path)
             case kind:

@@ -11,7 +11,7 @@ from turnrail.protocols.body import Json
 from turnrail.protocols.constraints import Advice, Kind
 from turnrail.protocols.thinking import ReasoningSwitch, ThinkingBody
 from turnrail.protocols.tools import MAX_TOOLS, ToolModel, schema_advice
-from turnrail.protocols.validation import BodyModel, Past, PastTurn, TokenCount, TopLogprobs
+from turnrail.protocols.validation import OPENAI_HINTS, BodyModel, Past, PastTurn, TokenCount, TopLogprobs
 
 Content = str | list[Json]
 Name = Annotated[str, Field(min_length=1)]
@@ -151,21 +151,8 @@ class ReasoningConfig(ReasoningSwitch):
 
 
 class ResponsesBody(ThinkingBody):
-    # Billing, routing and caching hints, and a limit on hosted tools.
-    HARMLESS = frozenset(
-        {
-            "client_metadata",
-            "max_tool_calls",
-            "prompt_cache_key",
-            "prompt_cache_options",
-            "prompt_cache_retention",
-            "safety_identifier",
-            "service_tier",
-            "storage_routing",
-            "stream_options",
-            "user",
-        }
-    )
+    # `max_tool_calls` is a limit on hosted tools.
+    HARMLESS = OPENAI_HINTS | {"client_metadata", "max_tool_calls", "storage_routing", "stream_options"}
     REFUSED: ClassVar[Mapping[str, str]] = {
         "background": "responses are not run in the background; use `stream`",
         "conversation": "this server keeps no conversations; use `previous_response_id`",

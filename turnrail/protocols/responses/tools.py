@@ -7,14 +7,7 @@ from typing import Literal
 from turnrail.chat import TextGrammar, Tool, ToolChoice
 from turnrail.protocols.body import Json
 from turnrail.protocols.reader import BodyReader
-from turnrail.protocols.responses.models import (
-    AllowedTools,
-    ChosenTool,
-    CustomTool,
-    FunctionTool,
-    InputFormat,
-    Namespace,
-)
+from turnrail.protocols.responses import models
 from turnrail.protocols.tools import MAX_TOOLS, function_tool, text_tool
 from turnrail.protocols.validation import invalid, needed, refuse_beside, type_of, unsupported
 
@@ -50,7 +43,7 @@ class DeclaredTools:
             where = f"{path}.{index}"
             kind = type_of(entry, where)
             if kind == "namespace":
-                tools += self._namespace(self._reader.read(Namespace, entry, where), where)
+                tools += self._namespace(self._reader.read(models.Namespace, entry, where), where)
             elif _HOSTED.fullmatch(kind):
                 self._reader.warn(f"{where}: left out, since {_cannot_run(kind)}")
             else:
@@ -63,13 +56,13 @@ class DeclaredTools:
             return ToolChoice(choice, parallel=parallel)
         if choice.get("type") != "allowed_tools":
             return ToolChoice("named", (self._chosen(choice, "tool_choice"),), parallel)
-        allowed = self._reader.read(AllowedTools, choice, "tool_choice")
+        allowed = self._reader.read(models.AllowedTools, choice, "tool_choice")
         names = []
         for index, entry in enumerate(allowed.tools):
             names += self._allowed(entry, f"tool_choice.tools.{index}")
         return ToolChoice(allowed.mode, tuple(dict.fromkeys(names)), parallel)
 
-    def _namespace(self, namespace: Namespace, path: str) -> list[Tool | None]:
+    def _namespace(self, namespace: models.Namespace, path: str) -> list[Tool | None]:
         # An MCP server's instructions can be long, so only its first tool carries them.
         about = None
         if namespace.description:
@@ -86,7 +79,11 @@ class DeclaredTools:
         if kind not in ("function", "custom"):
             raise invalid(f"{path}.type", f"{kind[:64]!r} is not a type of tool that can stand here")
         read = self._reader.read
-        stated = read(FunctionTool, entry, path) if kind == "function" else read(CustomTool, entry, path)
+        stated = (
+            read(models.FunctionTool, entry, path)
+            if kind == "function"
+            else read(models.CustomTool, entry, path)
+        )
         if not stated.is_offered(path, self._reader):
             return None
         name = flat_name(stated.name, namespace)
@@ -94,7 +91,7 @@ class DeclaredTools:
         self.originals[name] = OriginalTool(stated.name, namespace, free_text=kind == "custom")
         if len(self.originals) > MAX_TOOLS:
             raise invalid("tools", f"at most {MAX_TOOLS} tools are allowed")
-        if isinstance(stated, CustomTool):
+        if isinstance(stated, models.CustomTool):
             grammar = _grammar(stated.format, f"{path}.format")
             return text_tool(
                 name, description, grammar, name_param=f"{path}.name", grammar_param=f"{path}.format"
@@ -106,7 +103,7 @@ class DeclaredTools:
     def _allowed(self, entry: Json, path: str) -> list[str]:
         if entry.get("type") != "namespace":
             return [self._chosen(entry, path)]
-        namespace = self._reader.read(ChosenTool, entry, path).name
+        namespace = self._reader.read(models.ChosenTool, entry, path).name
         names = [name for name, original in self.originals.items() if original.namespace == namespace]
         if not names:
             raise invalid(path, f"no namespace named {namespace[:256]!r} is declared")
@@ -118,7 +115,7 @@ class DeclaredTools:
             raise unsupported(path, _cannot_run(kind))
         if kind not in ("function", "custom"):
             raise invalid(f"{path}.type", f"{kind[:64]!r} is not a type of tool")
-        chosen = self._reader.read(ChosenTool, entry, path)
+        chosen = self._reader.read(models.ChosenTool, entry, path)
         name = flat_name(chosen.name, chosen.namespace)
         if chosen.namespace or name in self.originals:
             return name
@@ -128,7 +125,7 @@ class DeclaredTools:
         return matches[0] if matches else name
 
 
-def _grammar(stated: InputFormat | None, path: str) -> TextGrammar | None:
+def _grammar(stated: models.InputFormat | None, path: str) -> TextGrammar | None:
     if stated is None:
         return None
     if stated.type == "text":

@@ -1,23 +1,23 @@
-"""The three chat routes."""
+"""The chat route, and the two that render a chat request and replay a reply to it."""
 
 import os
 import time
 from collections.abc import Sequence
 from functools import partial
 from itertools import groupby
+from typing import Any
 
 import numpy as np
 from starlette.requests import Request
 from starlette.routing import Route
 
-from turnrail.chat import ChatRequest
 from turnrail.protocols.body import Json
-from turnrail.protocols.chat import models
-from turnrail.protocols.chat.decode import decode_chat, read_request
-from turnrail.protocols.chat.encode import ChatEncoder
-from turnrail.protocols.protocol import DecodedRequest, ReplyInfo, openai_envelope
+from turnrail.protocols.chat.decode import decode, decode_chat
+from turnrail.protocols.chat.models import ChatBody
+from turnrail.protocols.protocol import ReplyInfo, openai_envelope
 from turnrail.protocols.reader import BodyReader
-from turnrail.protocols.validation import invalid
+from turnrail.protocols.validation import BodyModel, TokenId, invalid, unknown_token
+from turnrail.replay.recording import Recording
 from turnrail.replay.tokens import replay_blocking
 from turnrail.runtime.service import Service
 from turnrail.server.gateway import Gateway
@@ -28,10 +28,19 @@ _PATH = "/v1/chat/completions"
 
 def routes(gateway: Gateway) -> list[Route]:
     return [
-        gateway.generating(_PATH, partial(_order, gateway.service.model.vocabulary), openai_envelope),
+        gateway.generating(
+            _PATH, partial(decode, vocabulary=gateway.service.model.vocabulary), openai_envelope
+        ),
         gateway.answering(f"{_PATH}/render", partial(_render, gateway), openai_envelope),
-        gateway.answering(f"{_PATH}/replay", partial(_replay, gateway), openai_envelope),
+        gateway.computing(f"{_PATH}/replay", partial(_replayed, gateway.service), openai_envelope),
     ]
+
+
+async def _render(gateway: Gateway, request: Request) -> Json:
+    explain = request.query_params.get("explain", "false").lower()
+    if explain not in ("true", "false", "1", "0"):
+        raise invalid("explain", "Input should be 'true' or 'false'")
+    return await gateway.read(request, partial(_rendered, gateway.service, explain=explain in ("true", "1")))
 
 
 def _rendered(service: Service, body: Json, *, explain: bool = False) -> Json:
@@ -52,31 +61,6 @@ def _rendered(service: Service, body: Json, *, explain: bool = False) -> Json:
     return rendered | {"prompt": prompt, "prompt_pieces": pieces, "outline": prepared.blueprint.outline()}
 
 
-def _order(vocabulary: Vocabulary, raw: Json) -> DecodedRequest:
-    body, request = read_request(raw, BodyReader())
-    encoder = partial(
-        ChatEncoder,
-        request=request,
-        vocabulary=vocabulary,
-        custom_tools=_custom_tools(body),
-        choices=body.n or 1,
-        include_usage=body.include_usage,
-    )
-    return DecodedRequest(request, encoder, bool(body.stream), body.n or 1)
-
-
-def _custom_tools(body: models.ChatBody) -> frozenset[str]:
-    declared = [*(body.tools or ()), *(tool for message in body.messages for tool in message.tools or ())]
-    return frozenset(tool.custom.name for tool in declared if tool.custom and tool.type == "custom")
-
-
-async def _render(gateway: Gateway, request: Request) -> Json:
-    explain = request.query_params.get("explain", "false").lower()
-    if explain not in ("true", "false", "1", "0"):
-        raise invalid("explain", "Input should be 'true' or 'false'")
-    return await gateway.read(request, partial(_rendered, gateway.service, explain=explain in ("true", "1")))
-
-
 def _pieces(ids: Sequence[int], vocabulary: Vocabulary) -> list[tuple[str, bool]]:
     """The prompt as runs of text and single control tokens, each with whether it is a control token."""
     pieces = []
@@ -88,34 +72,29 @@ def _pieces(ids: Sequence[int], vocabulary: Vocabulary) -> list[tuple[str, bool]
     return pieces
 
 
-async def _replay(gateway: Gateway, request: Request) -> Json:
-    return await gateway.read(request, partial(_replayed, gateway.service))
+class _ReplayBody(BodyModel):
+    HARMLESS = frozenset(Recording.model_fields)
+    INSTEAD = dict.fromkeys(ChatBody.INSTEAD, "state it inside `request`")
+
+    request: dict[str, Any]
+    token_ids: list[TokenId]
 
 
 def _replayed(service: Service, raw: Json) -> Json:
-    chat, custom_tools, token_ids = _read_replay(service, raw)
-    outcome = replay_blocking(service, chat, token_ids)
+    reader, vocabulary = BodyReader(), service.model.vocabulary
+    body = reader.read(_ReplayBody, raw)
+    if len(body.token_ids) > service.context_length:
+        raise invalid("token_ids", f"no reply is longer than the context of {service.context_length} tokens")
+    for at, token in enumerate(body.token_ids):
+        if token >= len(vocabulary):
+            raise unknown_token(f"token_ids.{at}", token, len(vocabulary))
+    decoded = decode(body.request, vocabulary, reader)
+    outcome = replay_blocking(service, decoded.request, body.token_ids)
     info = ReplyInfo(os.urandom(12).hex(), int(time.time()), service.name, outcome.prepared.warnings)
-    encoder = ChatEncoder(info, chat, service.model.vocabulary, custom_tools=custom_tools)
     return {
         "accepted": outcome.accepted,
         "terminated": outcome.terminated,
         "rejected_at": outcome.rejected_at,
         "problem": outcome.problem,
-        "completion": encoder.buffered([outcome.completion]),
+        "completion": decoded.encoder(info).buffered([outcome.events]),
     }
-
-
-def _read_replay(service: Service, raw: Json) -> tuple[ChatRequest, frozenset[str], list[int]]:
-    reader = BodyReader()
-    stated = reader.read(models.ReplayBody, raw)
-    vocabulary = service.model.vocabulary
-    if len(stated.token_ids) > service.context_length:
-        raise invalid("token_ids", f"no reply is longer than the context of {service.context_length} tokens")
-    for at, token in enumerate(stated.token_ids):
-        if token >= len(vocabulary):
-            raise invalid(
-                f"token_ids.{at}", f"the vocabulary has {len(vocabulary)} tokens, so {token} is none"
-            )
-    body, request = read_request(stated.request, reader)
-    return request, _custom_tools(body), stated.token_ids

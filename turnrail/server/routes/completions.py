@@ -4,11 +4,11 @@ from functools import partial
 
 from starlette.routing import Route
 
-from turnrail.protocols.completions import decode
+from turnrail.protocols.completions.decode import decode
 from turnrail.protocols.protocol import openai_envelope
 from turnrail.server.gateway import Gateway
 
 
 def routes(gateway: Gateway) -> list[Route]:
-    decoder = partial(decode, gateway.service.model.vocabulary)
+    decoder = partial(decode, vocabulary=gateway.service.model.vocabulary)
     return [gateway.generating("/v1/completions", decoder, openai_envelope)]

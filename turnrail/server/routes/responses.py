@@ -1,16 +1,14 @@
-"""OpenAI's Responses protocol."""
-
-from functools import partial
+"""The routes of OpenAI's Responses protocol."""
 
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from turnrail.chat import Refusal
-from turnrail.protocols.body import Json, dumps
+from turnrail.chat import ChatRequest, Refusal
+from turnrail.protocols.body import Json
 from turnrail.protocols.protocol import DecodedRequest
 from turnrail.protocols.responses.decode import decode
-from turnrail.protocols.responses.encode import ResponseEncoder, envelope
+from turnrail.protocols.responses.encode import envelope
 from turnrail.protocols.responses.store import ResponseStore
 from turnrail.protocols.validation import unsupported
 from turnrail.server.gateway import Gateway
@@ -20,21 +18,13 @@ def routes(gateway: Gateway) -> list[Route]:
     service, settings = gateway.service, gateway.settings
     store = ResponseStore(settings.response_store_bytes)
 
-    def order(raw: Json) -> DecodedRequest:
-        decoded = decode(raw, store, settings.max_body_bytes)
-        save = None
-        if decoded.body.store is not False:
-            save = partial(store.save, history=[dumps(item.fields) for item in decoded.items])
-        encoder = partial(ResponseEncoder, decoded=decoded, vocabulary=service.model.vocabulary, save=save)
-        return DecodedRequest(decoded.request, encoder, bool(decoded.body.stream))
+    def decode_body(raw: Json) -> DecodedRequest[ChatRequest]:
+        return decode(raw, service.model.vocabulary, store, settings.max_body_bytes)
 
     def count(raw: Json) -> Json:
-        request = decode(raw, store, settings.max_body_bytes).request
+        request = decode_body(raw).request
         tokens = service.count_tokens(request)
         return {"object": "response.input_tokens", "input_tokens": tokens, "warnings": request.warnings}
-
-    async def count_tokens(request: Request) -> Json:
-        return await gateway.read(request, count)
 
     async def retrieve(request: Request) -> Response:
         if request.query_params.get("stream") == "true":
@@ -50,8 +40,8 @@ def routes(gateway: Gateway) -> list[Route]:
         return {"id": request.path_params["id"], "object": "response", "deleted": True}
 
     return [
-        gateway.generating("/v1/responses", order, envelope),
-        gateway.answering("/v1/responses/input_tokens", count_tokens, envelope),
+        gateway.generating("/v1/responses", decode_body, envelope),
+        gateway.computing("/v1/responses/input_tokens", count, envelope),
         gateway.answering("/v1/responses/{id}", retrieve, envelope, method="GET"),
         gateway.answering("/v1/responses/{id}", delete, envelope, method="DELETE"),
     ]

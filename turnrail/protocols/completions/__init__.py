@@ -1,0 +1,1 @@
+"""OpenAI's text completions, which have no history, no tools and no grammar."""

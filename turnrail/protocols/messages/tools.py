@@ -1,0 +1,45 @@
+"""A Messages body's tools and tool choice."""
+
+import re
+
+from turnrail.chat import Tool, ToolChoice
+from turnrail.protocols.body import Json, dumps
+from turnrail.protocols.messages.models import Choice, ClientTool, ToolHead
+from turnrail.protocols.reader import BodyReader
+from turnrail.protocols.tools import function_tool
+from turnrail.protocols.validation import needed, refuse_beside, unsupported, validate
+
+# Tools that Anthropic runs, or whose schemas its models alone know, such as `web_search_20250305`.
+_VERSIONED = re.compile(r"_\d{8}$|^mcp_toolset$|^tool_search_tool_")
+
+
+def read_tools(entries: list[Json], choice: Choice, reader: BodyReader) -> tuple[Tool, ...]:
+    tools = []
+    for index, entry in enumerate(entries):
+        path = f"tools.{index}"
+        kind = validate(ToolHead, entry, path).type or "custom"
+        if not _VERSIONED.search(kind):
+            tool = reader.read(ClientTool, entry, path)
+            if tool.is_offered(path, reader):
+                tools.append(_client_tool(tool, path))
+        elif choice.type == "tool" and choice.name == entry.get("name"):
+            raise unsupported("tool_choice", f"this server cannot run a tool of type {kind[:64]!r}")
+        else:
+            reader.warn(f"{path}: left out, since this server cannot run a tool of type {kind[:64]!r}")
+    return tuple(tools)
+
+
+def _client_tool(tool: ClientTool, path: str) -> Tool:
+    examples = [f"Example input: {dumps(example).decode()}" for example in tool.input_examples or ()]
+    description = "\n".join(filter(None, [tool.description, *examples]))
+    described = {"description": description} if description else {}
+    function = {"name": tool.name, **described, "parameters": tool.input_schema}
+    return function_tool(function, name_param=f"{path}.name", schema_param=f"{path}.input_schema")
+
+
+def read_choice(choice: Choice) -> ToolChoice:
+    parallel = not choice.disable_parallel_tool_use
+    if choice.type != "tool":
+        refuse_beside(choice, choice.type, ("name",), "tool_choice")
+        return ToolChoice("required" if choice.type == "any" else choice.type, parallel=parallel)
+    return ToolChoice("named", (needed(choice.name, "tool_choice.name"),), parallel)
