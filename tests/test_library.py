@@ -1,6 +1,8 @@
 import json
 import random
 import runpy
+import subprocess
+import sys
 from functools import cache
 from pathlib import Path
 
@@ -50,6 +52,21 @@ def test_the_public_surface():
     assert set(turnrail.__all__) == {*surface, "load_format", "ModelError", "RequestError", "ReplyError"}
     assert all(getattr(turnrail, name).__module__ == "turnrail.library" for name in turnrail.__all__)
     assert not hasattr(turnrail, "decode_mapping")
+
+
+def test_the_library_loads_no_server_and_no_engine():
+    script = """
+import sys, turnrail
+turn = turnrail.load_format(sys.argv[1]).prepare({"messages": [{"role": "user", "content": "Ahoy"}]})
+turn.mask().allowed()
+assert turn.parse(turn.stop_ids[:1]).finish_reason == "stop"
+print(*sys.modules)
+"""
+    command = [sys.executable, "-c", script, folders.folder("smollm2")]
+    modules = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout.split()
+    assert "turnrail.runtime.prepare" in modules
+    unwanted = ("starlette", "prometheus_client", "uvicorn", "turnrail.server", "turnrail.runtime.engines")
+    assert [name for name in modules if name.startswith(unwanted)] == []
 
 
 def test_a_turn_is_what_the_render_route_gives():

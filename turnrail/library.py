@@ -18,9 +18,7 @@ from turnrail.grammar.matcher import Constraint, Matcher
 from turnrail.model.loading import ModelUnusable, load_model
 from turnrail.protocols.chat.decode import decode_mapping
 from turnrail.runtime import reply
-from turnrail.runtime.engines.noise import NoiseEngine
-from turnrail.runtime.prepare import Prepared
-from turnrail.runtime.service import Service
+from turnrail.runtime.prepare import Prepared, Preparer
 
 
 class ModelError(Exception):
@@ -177,10 +175,10 @@ class Parser:
 class Turn:
     """A prepared request. Made by `ChatFormat.prepare`, and good for any number of generations."""
 
-    def __init__(self, service: Service, request: chat.ChatRequest) -> None:
-        self._service = service
+    def __init__(self, preparer: Preparer, request: chat.ChatRequest) -> None:
+        self._preparer = preparer
         self._constraint: Constraint | None = None
-        self._portable = portable = service.prepare(request, portable=True)
+        self._portable = portable = preparer.prepare(request, portable=True)
         self.prompt_ids: list[int] = list(portable.prompt_ids)
         self.mode: Literal["think", "response", "none"] = portable.mode
         """The channel that the prompt leaves open."""
@@ -199,7 +197,7 @@ class Turn:
         """For your own decoding loop. The first call compiles the grammar, and may raise `RequestError`."""
         if self._constraint is None:
             with _as_request_error():
-                self._constraint = self._service.compile(self._service.prepare(self._portable.request))
+                self._constraint = self._preparer.compile(self._preparer.prepare(self._portable.request))
         return Mask(self._constraint.matcher())
 
     def parser(self) -> Parser:
@@ -215,9 +213,9 @@ class Turn:
 class ChatFormat:
     """A model's tokenizer and chat format. Made by `load_format`, and safe to share between threads."""
 
-    def __init__(self, name: str, service: Service) -> None:
+    def __init__(self, name: str, preparer: Preparer) -> None:
         self.name = name
-        self._service = service
+        self._preparer = preparer
 
     def prepare(self, body: Mapping[str, Any]) -> Turn:
         """Take an OpenAI chat body, as `/v1/chat/completions` does. Raises `RequestError`."""
@@ -226,7 +224,7 @@ class ChatFormat:
             if request.close_at_limit:
                 message = "close_at_limit: only the server can close a reply"
                 raise chat.Refusal(message, "close_at_limit", code="unsupported_field")
-            return Turn(self._service, request)
+            return Turn(self._preparer, request)
 
 
 def load_format(
@@ -241,8 +239,7 @@ def load_format(
         raise ModelError(str(error)) from None
     if loaded.chat is None:
         raise ModelError(f"Model '{loaded.name}' has no usable chat format: {loaded.problem}.")
-    service = Service(loaded, NoiseEngine(loaded.vocabulary), context_length=context_length)
-    return ChatFormat(loaded.chat.name, service)
+    return ChatFormat(loaded.chat.name, Preparer(loaded, context_length=context_length))
 
 
 @contextmanager

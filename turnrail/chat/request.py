@@ -153,6 +153,7 @@ class TextRequest:
     """A raw completion: no chat format and no grammar. Control spellings in the prompt are control tokens."""
 
     prompt: str | tuple[int, ...]
+    """Text, or ids that the decoder has found to be in the vocabulary."""
     max_tokens: int | None = None
     stop: tuple[str, ...] = ()
     sampling: Mapping[str, Any] = field(default_factory=dict)

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from turnrail.chat import Answer, ChatRequest, Image, Message, Refusal, Thinking, Tool, ToolChoice
 from turnrail.cli.options import ModelOptions
-from turnrail.cli.services import open_service
+from turnrail.cli.services import open_preparer
 from turnrail.cli.terminal import say, styled
 from turnrail.model.loading import BoundFormat
-from turnrail.runtime.service import Service
+from turnrail.runtime.prepare import Preparer
 
 _QUESTION = Message("user", ("Hello",))
 _CHAT = ChatRequest((_QUESTION,))
@@ -25,20 +25,20 @@ _TRIALS = {
 
 
 def run(options: ModelOptions) -> int:
-    service = open_service(options)
-    model, chat = service.model, service.model.chat
+    preparer = open_preparer(options)
+    model, chat = preparer.model, preparer.model.chat
     facts = {
         "model": model.name,
         "format": chat.name if chat else f"none: {model.problem}",
         "vocabulary": f"{len(model.vocabulary)} tokens",
-        "context": f"{service.context_length} tokens",
+        "context": f"{preparer.context_length} tokens",
     }
     _table(facts.items(), indent="")
     if chat:
         say(styled("\nMarkers", bold=True))
         _table(_markers(chat))
     say(styled("\nServes", bold=True))
-    abilities = dict(_abilities(service, chat)) if chat else {"chat": "no"}
+    abilities = dict(_abilities(preparer, chat)) if chat else {"chat": "no"}
     _table({"text completions": "yes", **abilities}.items())
     return 0 if abilities["chat"] == "yes" else 1
 
@@ -52,7 +52,7 @@ def _markers(chat: BoundFormat) -> Iterator[tuple[str, str]]:
         yield syntax.vocabulary.decode([token]), f"{token} (stop)"
 
 
-def _abilities(service: Service, chat: BoundFormat) -> Iterator[tuple[str, str]]:
+def _abilities(preparer: Preparer, chat: BoundFormat) -> Iterator[tuple[str, str]]:
     """Each is tried, through the model's own template and the compiler."""
     calls, reasoning = chat.syntax.format.calls, chat.renderer.reasoning
     details = {"tool calls": ["one a turn"] if calls and calls.separator is None else [], "reasoning": []}
@@ -62,7 +62,7 @@ def _abilities(service: Service, chat: BoundFormat) -> Iterator[tuple[str, str]]
         details["reasoning"].append(f"efforts {', '.join(reasoning.efforts)}")
     for ability, request in _TRIALS.items():
         try:
-            service.compile(service.prepare(request))
+            preparer.compile(preparer.prepare(request))
         except Refusal as refusal:
             yield ability, "no" if refusal.code == "unsupported_field" else f"no: {refusal.message}"
         else:

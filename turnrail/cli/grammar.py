@@ -6,7 +6,7 @@ from pathlib import Path
 from turnrail.chat import Refusal
 from turnrail.cli.files import as_recording, read_object, with_recorded_settings
 from turnrail.cli.options import ModelOptions
-from turnrail.cli.services import open_service
+from turnrail.cli.services import open_preparer
 from turnrail.cli.terminal import CommandError, say, styled, warn
 from turnrail.protocols.chat.decode import decode_mapping
 
@@ -19,7 +19,7 @@ def run(path: Path, options: ModelOptions, *, as_json: bool) -> None:
         portable = as_json or recording.portable
     try:
         request = decode_mapping(body)
-        prepared = open_service(options).prepare(request, portable=portable)
+        prepared = open_preparer(options).prepare(request, portable=portable)
     except Refusal as refusal:
         raise CommandError(f"{path}: {refusal.message}") from None
     for warning in prepared.warnings:

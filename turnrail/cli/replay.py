@@ -13,12 +13,12 @@ from typing import Any
 from turnrail.chat import ChatError, Completion
 from turnrail.cli.files import as_recording, read_object, with_recorded_settings
 from turnrail.cli.options import ModelOptions
-from turnrail.cli.services import open_service
+from turnrail.cli.services import open_preparer
 from turnrail.cli.terminal import CommandError, say, styled
 from turnrail.protocols.chat.decode import decode_mapping
 from turnrail.replay.recording import Recording
 from turnrail.replay.tokens import Replay, replay_blocking
-from turnrail.runtime.service import Service
+from turnrail.runtime.prepare import Preparer
 from turnrail.vocabulary import Vocabulary
 
 _STYLES: Mapping[str, Mapping[str, Any]] = {
@@ -32,7 +32,7 @@ _STYLES: Mapping[str, Mapping[str, Any]] = {
 _LABEL_WIDTH = 11
 
 # Recordings from one server have the same settings, and most of their grammars, in common.
-_open_once = lru_cache(maxsize=1)(open_service)
+_open_once = lru_cache(maxsize=1)(open_preparer)
 
 
 def run(paths: Sequence[Path], options: ModelOptions) -> int:
@@ -53,16 +53,16 @@ def run(paths: Sequence[Path], options: ModelOptions) -> int:
 
 def _replay(path: Path, options: ModelOptions) -> bool:
     recording = as_recording(path, read_object(path))
-    service, ids = _service(path, recording, options), recording.token_ids
+    preparer, ids = _preparer(path, recording, options), recording.token_ids
     try:
         request = replace(decode_mapping(recording.request), trace=True)
-        outcome = replay_blocking(service, request, ids, portable=recording.portable)
+        outcome = replay_blocking(preparer, request, ids, portable=recording.portable)
     except ChatError as error:
         raise CommandError(f"{path}: {error.message}") from None
 
     prepared = outcome.prepared
     say(styled(f"{path}: format {prepared.format}, mode {prepared.mode}, {len(ids)} tokens\n", bold=True))
-    runs = groupby(_spelled(ids, outcome, service.model.vocabulary), key=itemgetter(0))
+    runs = groupby(_spelled(ids, outcome, preparer.model.vocabulary), key=itemgetter(0))
     say(*(styled("".join(text for _, text in run), **_STYLES[kind]) for kind, run in runs), "\n")
     for label, channel, text in _parts(outcome.completion):
         indented = textwrap.indent(text, " " * _LABEL_WIDTH)
@@ -72,24 +72,24 @@ def _replay(path: Path, options: ModelOptions) -> bool:
     return passed
 
 
-def _service(path: Path, recording: Recording, stated: ModelOptions) -> Service:
+def _preparer(path: Path, recording: Recording, stated: ModelOptions) -> Preparer:
     try:
-        service = _open_once(with_recorded_settings(stated, recording))
+        preparer = _open_once(with_recorded_settings(stated, recording))
     except CommandError as error:
         if stated.model is None and recording.model:
             raise CommandError(
                 f"{path}: {error.message} The recording names it; --model overrides that."
             ) from None
         raise
-    vocabulary, ids = service.model.vocabulary, recording.token_ids
+    vocabulary, ids = preparer.model.vocabulary, recording.token_ids
     if recording.text is not None and (
         max(ids, default=0) >= len(vocabulary) or vocabulary.decode(ids) != recording.text
     ):
         raise CommandError(
-            f"{path}: with the tokenizer of {service.name} the ids do not spell the recorded text; "
+            f"{path}: with the tokenizer of {preparer.name} the ids do not spell the recorded text; "
             'give the --model that made them, or remove "text" if you changed them.'
         )
-    return service
+    return preparer
 
 
 def _spelled(ids: Sequence[int], outcome: Replay, vocabulary: Vocabulary) -> Iterator[tuple[str, str]]:

@@ -1,4 +1,4 @@
-"""From options to a model, an engine and the service that joins them."""
+"""From options to a preparer, or to a service with its engine."""
 
 from functools import lru_cache
 
@@ -8,26 +8,41 @@ from turnrail.cli.terminal import CommandError
 from turnrail.model.loading import Model, ModelUnusable, load_model
 from turnrail.runtime.engines.base import Engine, EngineUnusable
 from turnrail.runtime.engines.noise import NoiseEngine
+from turnrail.runtime.prepare import Preparer
 from turnrail.runtime.service import Service
 
 _load = lru_cache(maxsize=4)(load_model)
 
 
-def open_service(
-    options: ModelOptions, engine: EngineOptions | None = None, name: str | None = None
-) -> Service:
-    """A service that is not yet started. Without `engine` it is for preparing and replaying only."""
+def open_preparer(options: ModelOptions) -> Preparer:
+    return Preparer(
+        _model(options),
+        context_length=options.context_length,
+        caps=Caps(**options.caps),
+        continue_assistant=options.continue_assistant,
+    )
+
+
+def open_service(options: ModelOptions, engine: EngineOptions, name: str | None) -> Service:
+    """A service that is not yet started."""
+    model = _model(options)
     try:
-        model = _load(DEFAULT_MODEL if options.model is None else options.model, options.format)
         return Service(
             model,
-            _engine(engine, model) if engine else NoiseEngine(model.vocabulary),
+            _engine(engine, model),
             name=name,
             context_length=options.context_length,
             caps=Caps(**options.caps),
             continue_assistant=options.continue_assistant,
         )
     except (ModelUnusable, EngineUnusable) as error:
+        raise CommandError(str(error)) from None
+
+
+def _model(options: ModelOptions) -> Model:
+    try:
+        return _load(DEFAULT_MODEL if options.model is None else options.model, options.format)
+    except ModelUnusable as error:
         raise CommandError(str(error)) from None
 
 

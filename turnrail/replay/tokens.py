@@ -7,9 +7,8 @@ import numpy as np
 
 from turnrail.chat import ChatRequest, Completion, Event, fold
 from turnrail.grammar.matcher import Matcher
-from turnrail.runtime.prepare import Prepared
+from turnrail.runtime.prepare import Prepared, Preparer
 from turnrail.runtime.reply import CheckedReply
-from turnrail.runtime.service import Service
 from turnrail.vocabulary import Vocabulary
 
 _CONTEXT_TOKENS = 24
@@ -36,10 +35,10 @@ class Replay:
 
 
 def replay_blocking(
-    service: Service, request: ChatRequest, token_ids: Sequence[int], *, portable: bool = False
+    preparer: Preparer, request: ChatRequest, token_ids: Sequence[int], *, portable: bool = False
 ) -> Replay:
-    prepared = service.prepare(request, portable=portable)
-    matcher, vocabulary = service.compile(prepared).matcher(), service.model.vocabulary
+    prepared = preparer.prepare(request, portable=portable)
+    matcher, vocabulary = preparer.compile(prepared).matcher(), preparer.model.vocabulary
     reply = CheckedReply(replace(prepared, max_tokens=len(token_ids)))
     rejected_at = problem = None
     for position, token in enumerate(token_ids):

@@ -6,12 +6,11 @@ from dataclasses import replace
 from itertools import repeat
 
 from turnrail.chat import EngineFault, Event, InvalidOutput, Logprobs, Sampling, Started, Usage
-from turnrail.grammar.blueprint import Blueprint, build
+from turnrail.grammar.blueprint import build
 from turnrail.grammar.matcher import Constraint
 from turnrail.runtime.closing import CLOSED, NOT_CLOSED, find_closing
-from turnrail.runtime.compiler import Compiler
 from turnrail.runtime.engines.base import Engine, Job, Step
-from turnrail.runtime.prepare import Prepared, reseeded
+from turnrail.runtime.prepare import Prepared, Preparer, reseeded
 from turnrail.runtime.reply import CheckedReply
 from turnrail.runtime.workers import GENERATING
 
@@ -22,7 +21,7 @@ class ChatRun:
         prepared: Prepared,
         constraint: Constraint,
         engine: Engine,
-        compiler: Compiler,
+        preparer: Preparer,
         compile_seconds: float | None,
     ) -> None:
         self.prepared = prepared
@@ -42,7 +41,7 @@ class ChatRun:
             cache_salt=prepared.request.cache_salt,
         )
         self._engine = engine
-        self._compiler = compiler
+        self._preparer = preparer
         self._replies: dict[int, CheckedReply] = {}
 
     def generated(self, choice: int) -> Sequence[int]:
@@ -101,7 +100,7 @@ class ChatRun:
             prompt_ids=[*prepared.prompt_ids, *reply.ids],
             max_tokens=max(1, prepared.max_tokens - len(reply.ids)),
             sampling=_loosened(reseeded(prepared.sampling, choice, reply.resamples), reply.resamples),
-            constraint=constrain(self._compiler, prepared, blueprint),
+            constraint=self._preparer.constrain(prepared, blueprint),
         )
 
     async def _close(self, reply: CheckedReply, job: Job) -> None:
@@ -109,12 +108,6 @@ class ChatRun:
         if closing and (failure := await _absorb(reply, Step(closing, forced=[True] * len(closing)))):
             raise failure
         reply.warnings.append(CLOSED if closing else NOT_CLOSED)
-
-
-def constrain(compiler: Compiler, prepared: Prepared, blueprint: Blueprint) -> Constraint:
-    answer = prepared.request.answer
-    param = answer.param if answer else "tools"
-    return replace(compiler.compile(blueprint.tag_text, param), written=prepared.written, param=param)
 
 
 async def _absorb(reply: CheckedReply, step: Step) -> InvalidOutput | None:

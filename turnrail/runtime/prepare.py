@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from threading import Lock
 from typing import Any
 
 from turnrail.chat import (
@@ -18,6 +19,7 @@ from turnrail.chat import (
 )
 from turnrail.grammar.blueprint import Blueprint, build
 from turnrail.grammar.demand import Budgets, Demand, read_demand, share_out
+from turnrail.grammar.matcher import Constraint
 from turnrail.grammar.target import GrammarTarget
 from turnrail.grammar.topology import argument_rules
 from turnrail.lazy import cached_property
@@ -25,11 +27,12 @@ from turnrail.model.loading import BoundFormat, Model
 from turnrail.parsers.parser import ReplyParser
 from turnrail.parsers.syntax import Syntax
 from turnrail.prompt import Oversized
+from turnrail.runtime.compiler import Compiler
 
 COUNTED_EXCESS = 1 << 17
-"""How far past the context a prompt is still counted exactly. Beyond it the refusal gives an estimate."""
+"""How many tokens past the context a prompt is still counted exactly. Beyond it the refusal gives an estimate."""
 
-_COUNT_LIMIT = 1 << 23
+_MOST_COUNTED_TOKENS = 1 << 23
 _JSON_SPACE = " \t\n\r"
 
 
@@ -73,32 +76,51 @@ class Prepared:
 
 
 class Preparer:
-    def __init__(self, model: Model, name: str, caps: Caps, *, continue_assistant: bool) -> None:
-        self._model = model
-        self._name = name
-        self._caps = caps
-        self._continues = continue_assistant
+    """Does all for a model's requests that needs no engine. Its methods block, and may run in any thread."""
+
+    def __init__(
+        self,
+        model: Model,
+        *,
+        name: str | None = None,
+        context_length: int | None = None,
+        caps: Caps | None = None,
+        continue_assistant: bool = True,
+    ) -> None:
+        self.model = model
+        self.name = name or model.name
+        self.caps = caps or Caps()
+        self.continue_assistant = continue_assistant
+        self._stated_context_length = context_length
         self._targets = {
-            shielded: GrammarTarget(model.chat.syntax, caps, shielded=shielded)
+            shielded: GrammarTarget(model.chat.syntax, self.caps, shielded=shielded)
             for shielded in (True, False)
             if model.chat
         }
+        self._compilers: dict[bool, Compiler] = {}
+        self._lock = Lock()
 
-    def prepare(self, request: ChatRequest, context_length: int, *, shielded: bool) -> Prepared:
+    @property
+    def context_length(self) -> int:
+        return self._stated_context_length or self.model.context_length
+
+    def prepare(self, request: ChatRequest, *, portable: bool = False) -> Prepared:
+        """The prompt, mode and grammar. A portable grammar is for a stock engine, and not for our own."""
         chat, request = self._supported(request)
-        target = self._targets[shielded]
-        with self._within(context_length):
+        target, context_length = self._targets[not portable], self.context_length
+        with refusing_oversized(self.name, context_length):
             finish_prompt = chat.renderer.start(
-                request, continue_by_default=self._continues, token_limit=context_length + COUNTED_EXCESS
+                request,
+                continue_by_default=self.continue_assistant,
+                token_limit=context_length + COUNTED_EXCESS,
             )
-            # The schemas need nothing from the prompt, so their rules are cached while it is tokenized.
-            demand = read_demand(request, self._caps)
-            argument_rules(target, demand)
+            demand = read_demand(request, self.caps)
+            _warm_rule_cache(target, demand)
             prompt = finish_prompt()
-        limit = token_budget(self._name, len(prompt.packed), request.max_tokens, context_length)
+        limit = token_budget(self.name, len(prompt.packed), request.max_tokens, context_length)
         mode = ReplyParser(chat.syntax, prompt.packed).mode
         thinking = prompt.thinking or mode == "think"
-        budgets = share_out(limit, request.thinking.budget, self._caps, thinking=thinking)
+        budgets = share_out(limit, request.thinking.budget, self.caps, thinking=thinking)
         written = request.messages[-1].text.lstrip(_JSON_SPACE) if prompt.continued and demand.answer else ""
         if written and demand.required:
             message = "A turn that continues a JSON answer cannot also make the call that tool_choice demands"
@@ -107,7 +129,7 @@ class Preparer:
         warnings = [*request.warnings, *prompt.warnings]
         if request.stop and demand.answer:
             warnings.append("stop: not applied to a JSON answer, which it would break")
-        if written and not shielded:
+        if written and portable:
             warnings.append(
                 "The structural tag covers the whole JSON answer, with the part already in the prompt"
             )
@@ -118,46 +140,82 @@ class Preparer:
             prompt_tokens=len(prompt.packed) - prompt.uncounted,
             mode=mode,
             max_tokens=limit,
-            sampling=sampling_for(self._model, request.sampling),
+            sampling=sampling_for(self.model, request.sampling),
             budgets=budgets,
             blueprint=build(target, mode, demand, budgets, continued=prompt.continued),
             written=written,
             warnings=tuple(warnings),
         )
 
-    def count_tokens(self, request: ChatRequest, context_length: int) -> int:
+    def count_tokens(self, request: ChatRequest) -> int:
         chat, request = self._supported(request)
-        limit = max(_COUNT_LIMIT, context_length)
-        with self._within(context_length):
-            prompt = chat.renderer.render(request, continue_by_default=self._continues, token_limit=limit)
+        limit = max(_MOST_COUNTED_TOKENS, self.context_length)
+        with refusing_oversized(self.name, self.context_length):
+            prompt = chat.renderer.render(
+                request, continue_by_default=self.continue_assistant, token_limit=limit
+            )
         return len(prompt.packed) - prompt.uncounted
 
+    def compile(self, prepared: Prepared) -> Constraint:
+        constraint = self.constrain(prepared, prepared.blueprint)
+        if prepared.written:
+            try:
+                constraint.matcher()
+            except ValueError:
+                message = "The final assistant message is not the start of any JSON that the schema admits"
+                raise Refusal(message, "messages") from None
+        return constraint
+
+    def constrain(self, prepared: Prepared, blueprint: Blueprint) -> Constraint:
+        """Compile one of a request's grammars: its first, or one that starts at a value to be resampled."""
+        answer = prepared.request.answer
+        param = answer.param if answer else "tools"
+        constraint = self._compiler(blueprint.target.shielded).compile(blueprint.tag_text, param)
+        return replace(constraint, written=prepared.written, param=param)
+
+    def _compiler(self, shielded: bool) -> Compiler:
+        """A compiler reads the whole vocabulary, so it is made only once it is needed."""
+        with self._lock:
+            if shielded not in self._compilers:
+                syntax = self._targets[shielded].syntax
+                self._compilers[shielded] = Compiler(syntax.vocabulary, syntax.stop_ids, shielded=shielded)
+            return self._compilers[shielded]
+
     def _supported(self, request: ChatRequest) -> tuple[BoundFormat, ChatRequest]:
-        """Refuse what the format cannot do. The order is part of the interface."""
-        chat, model = self._model.chat, f"Model '{self._name}'"
+        """Refuse what the format cannot do. The order of the checks decides which error a client sees."""
+        chat, model = self.model.chat, f"Model '{self.name}'"
         if chat is None:
-            reason = str(self._model.problem).rstrip(".")
+            reason = str(self.model.problem).rstrip(".")
             message = f"{model} has no usable chat format: {reason}. /v1/completions still works."
             raise Refusal(message, "model", code="unsupported_chat_format")
         if request.all_tools and chat.syntax.format.calls is None:
             raise Refusal(f"{model} does not support tool calling", "tools", code="unsupported_field")
         for part in (part for message in request.messages for part in message.content):
             if isinstance(part, Image):
-                raise ImageRefused(self._name, part.param)
+                raise ImageRefused(self.name, part.param)
         thinking = request.thinking
         if thinking.enabled and chat.syntax.format.think is None:
             if not thinking.optional:
                 raise Refusal(f"{model} does not support reasoning", thinking.param, code="unsupported_field")
-            warning = f"{thinking.param}: ignored, since {self._name} does not reason"
+            warning = f"{thinking.param}: ignored, since {self.name} does not reason"
             request = replace(request, thinking=Thinking(), warnings=(*request.warnings, warning))
         return chat, request
 
-    @contextmanager
-    def _within(self, context_length: int) -> Iterator[None]:
-        try:
-            yield
-        except Oversized as oversized:
-            raise PromptTooLong(self._name, oversized.tokens, None, context_length) from None
+
+def _warm_rule_cache(target: GrammarTarget, demand: Demand) -> None:
+    """Write the tools' rules while another thread tokenizes the prompt. `build` then finds them cached.
+
+    `build` itself must wait for the prompt, which decides the mode and the budgets.
+    """
+    argument_rules(target, demand)
+
+
+@contextmanager
+def refusing_oversized(name: str, context_length: int, param: str = "messages") -> Iterator[None]:
+    try:
+        yield
+    except Oversized as oversized:
+        raise PromptTooLong(name, oversized.tokens, None, context_length, param) from None
 
 
 def token_budget(
@@ -180,7 +238,7 @@ def sampling_for(model: Model, stated: Mapping[str, Any]) -> Sampling:
 
 
 def reseeded(sampling: Sampling, choice: int, attempt: int = 0) -> Sampling:
-    """Each choice and each attempt of a seeded request gets a seed of its own."""
+    """Each choice and each attempt of a seeded request gets a seed of its own, in steps of two primes."""
     if sampling.seed is None or not (choice or attempt):
         return sampling
     return replace(sampling, seed=(sampling.seed + choice * 1_000_003 + attempt * 7_919) % (1 << 63))

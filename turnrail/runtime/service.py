@@ -1,22 +1,20 @@
-"""One model on one engine. The protocols, the command line and replay all come through here."""
+"""One model on one engine."""
 
 import asyncio
 import time
-from threading import Lock
 
-from turnrail.chat import Caps, ChatRequest, Refusal, TextRequest
-from turnrail.grammar.matcher import Constraint
+from turnrail.chat import Caps, ChatRequest, TextRequest
 from turnrail.model.loading import Model
-from turnrail.parsers.syntax import Syntax
-from turnrail.runtime.chat_run import ChatRun, constrain
-from turnrail.runtime.compiler import Compiler
+from turnrail.runtime.chat_run import ChatRun
 from turnrail.runtime.engines.base import Engine
-from turnrail.runtime.prepare import Prepared, Preparer
+from turnrail.runtime.prepare import Preparer
 from turnrail.runtime.text_run import TextRun
 from turnrail.runtime.workers import Admission
 
+Run = ChatRun | TextRun
 
-class Service:
+
+class Service(Preparer):
     def __init__(
         self,
         model: Model,
@@ -27,25 +25,20 @@ class Service:
         caps: Caps | None = None,
         continue_assistant: bool = True,
     ) -> None:
-        self.model = model
+        super().__init__(
+            model, name=name, context_length=context_length, caps=caps, continue_assistant=continue_assistant
+        )
         self.engine = engine
-        self.name = name or model.name
-        self.caps = caps or Caps()
-        self.continue_assistant = continue_assistant
         self.admission = Admission()
-        self._context_length = context_length
-        self._preparer = Preparer(model, self.name, self.caps, continue_assistant=continue_assistant)
-        self._compilers: dict[bool, Compiler] = {}
-        self._lock = Lock()
 
     @property
     def context_length(self) -> int:
-        limits = [limit for limit in (self._context_length, self.engine.context_length) if limit]
+        limits = [limit for limit in (self._stated_context_length, self.engine.context_length) if limit]
         return min(limits, default=self.model.context_length)
 
     async def start(self) -> None:
         if self.model.chat:
-            await asyncio.to_thread(self._compiler, self.model.chat.syntax, self.engine.shielded)
+            await asyncio.to_thread(self._compiler, self.engine.shielded)
         await self.engine.start()
 
     async def close(self) -> None:
@@ -53,54 +46,26 @@ class Service:
         for compiler in self._compilers.values():
             compiler.close()
 
-    def prepare(self, request: ChatRequest, *, portable: bool = False) -> Prepared:
-        """The prompt, mode and grammar: our own engines' grammar, or one for a stock engine. It blocks."""
-        return self._preparer.prepare(request, self.context_length, shielded=not portable)
+    async def admit(self, request: ChatRequest | TextRequest, request_bytes: int = 0) -> Run:
+        """Do all that can end in a refusal. The engine is not touched until the run's events are read.
 
-    def count_tokens(self, request: ChatRequest) -> int:
-        return self._preparer.count_tokens(request, self.context_length)
-
-    def compile(self, prepared: Prepared) -> Constraint:
-        """It blocks."""
-        constraint = constrain(self._compiler_of(prepared), prepared, prepared.blueprint)
-        if prepared.written:
-            try:
-                constraint.matcher()
-            except ValueError:
-                message = "The final assistant message is not the start of any JSON that the schema admits"
-                raise Refusal(message, "messages") from None
-        return constraint
-
-    async def admit(self, request: ChatRequest, request_bytes: int = 0) -> ChatRun:
-        """Do all that can end in a refusal. The engine is not touched until the turn's events are read.
-
-        `request_bytes` decides which other requests it may have to wait for. Cancelling stops the work.
+        `request_bytes` decides which other requests this one may have to wait for. Cancelling stops the work.
         """
         return await self.admission.pool(request_bytes).run(self._admit, request)
 
-    async def admit_text(self, request: TextRequest, request_bytes: int = 0) -> TextRun:
-        turn = await self.admission.pool(request_bytes).run(
-            TextRun, request, self.model, self.engine, self.name, self.context_length
-        )
-        self.engine.check(turn.job)
-        return turn
+    def _admit(self, request: ChatRequest | TextRequest) -> Run:
+        run: Run
+        if isinstance(request, ChatRequest):
+            run = self._chat_run(request)
+        else:
+            run = TextRun(request, self.model, self.engine, self.name, self.context_length)
+        self.engine.check(run.job)
+        return run
 
-    def _admit(self, request: ChatRequest) -> ChatRun:
+    def _chat_run(self, request: ChatRequest) -> ChatRun:
         prepared = self.prepare(request, portable=not self.engine.shielded)
-        compiler, start = self._compiler_of(prepared), time.perf_counter()
-        cold = compiler.cached(prepared.blueprint.tag_text) is None
+        was_cached = self._compiler(self.engine.shielded).cached(prepared.blueprint.tag_text) is not None
+        start = time.perf_counter()
         constraint = self.compile(prepared)
-        turn = ChatRun(
-            prepared, constraint, self.engine, compiler, time.perf_counter() - start if cold else None
-        )
-        self.engine.check(turn.job)
-        return turn
-
-    def _compiler_of(self, prepared: Prepared) -> Compiler:
-        return self._compiler(prepared.syntax, prepared.blueprint.target.shielded)
-
-    def _compiler(self, syntax: Syntax, shielded: bool) -> Compiler:
-        with self._lock:
-            if shielded not in self._compilers:
-                self._compilers[shielded] = Compiler(syntax.vocabulary, syntax.stop_ids, shielded=shielded)
-            return self._compilers[shielded]
+        compile_seconds = None if was_cached else time.perf_counter() - start
+        return ChatRun(prepared, constraint, self.engine, self, compile_seconds)

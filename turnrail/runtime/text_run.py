@@ -5,28 +5,16 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import replace
 
-from turnrail.chat import (
-    Event,
-    Finished,
-    PromptTooLong,
-    Refusal,
-    Started,
-    TextDelta,
-    TextRequest,
-    Token,
-    Usage,
-)
+from turnrail.chat import Event, Finished, Refusal, Started, TextDelta, TextRequest, Token, Usage
 from turnrail.model.loading import Model
-from turnrail.prompt.pieces import Oversized, encode_markup
+from turnrail.prompt.pieces import encode_markup
 from turnrail.runtime.engines.base import Engine, Job
-from turnrail.runtime.prepare import COUNTED_EXCESS, reseeded, sampling_for, token_budget
+from turnrail.runtime.prepare import COUNTED_EXCESS, refusing_oversized, reseeded, sampling_for, token_budget
 from turnrail.runtime.stops import StopStrings
 from turnrail.vocabulary import Vocabulary
 
 
 class TextRun:
-    compile_seconds = None
-
     def __init__(
         self, request: TextRequest, model: Model, engine: Engine, name: str, context_length: int
     ) -> None:
@@ -62,12 +50,12 @@ class TextRun:
                     is_last = position == len(step.token_ids) - 1
                     stopped = token in job.stop_ids or (is_last and step.finish == "stop")
                     if step.logprobs:
-                        yield Token(
-                            token, "markup" if stopped else "response", logprobs=step.logprobs[position]
-                        )
+                        logprobs = step.logprobs[position]
+                        yield Token(token, "markup" if stopped else "response", logprobs=logprobs)
                     if not stopped and (text := stops.feed(decoder.decode(self._tokens[token]))):
                         yield TextDelta(text)
-                    if stopped := stopped or stops.hit is not None:
+                    stopped = stopped or stops.hit is not None
+                    if stopped:
                         break
                 if stopped:
                     break
@@ -83,14 +71,10 @@ def _prompt_ids(
     if isinstance(prompt, str):
         if spelling := vocabulary.find_unreadable(prompt):
             raise Refusal(f"prompt: the tokenizer has a token {spelling}, but the model does not", "prompt")
-        try:
+        with refusing_oversized(name, context_length, "prompt"):
             ids = vocabulary.framing.apply(encode_markup(vocabulary, prompt, context_length + COUNTED_EXCESS))
-        except Oversized as oversized:
-            raise PromptTooLong(name, oversized.tokens, None, context_length, "prompt") from None
     else:
         ids = list(prompt)
-        if stray := [token for token in ids if not 0 <= token < len(vocabulary)]:
-            raise Refusal(f"prompt: token {stray[0]} is not in the vocabulary", "prompt")
     if not ids:
         raise Refusal("prompt: must not be empty", "prompt")
     return ids

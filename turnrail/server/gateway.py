@@ -15,16 +15,17 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from turnrail.chat import ChatError, ChatRequest, EngineFault, Event, Refusal
+from turnrail.chat import ChatError, EngineFault, Event, Refusal
 from turnrail.protocols.body import Json, dumps, parse_body
 from turnrail.protocols.protocol import AnyDecoded, Decoder, Encoder, Envelope, ReplyInfo
 from turnrail.protocols.validation import invalid
 from turnrail.runtime.chat_run import ChatRun
-from turnrail.runtime.service import Service
+from turnrail.runtime.runner import Runner, Sink
+from turnrail.runtime.service import Run, Service
 from turnrail.server.access import check_access
 from turnrail.server.body import read_body
 from turnrail.server.exchange import Exchange, log
-from turnrail.server.generation import Generations, Run
+from turnrail.server.measuring import measuring
 from turnrail.server.metrics import Metrics
 from turnrail.server.settings import Settings
 from turnrail.server.stream import EventStream
@@ -47,7 +48,7 @@ class Gateway:
         self.service = service
         self.settings = settings
         self.metrics = Metrics()
-        self._generations = Generations(settings.max_running, self.metrics)
+        self._runner = Runner(settings.max_running)
         self._held = 0
         self._was_ready = False
 
@@ -58,7 +59,7 @@ class Gateway:
             raw = await read_body(exchange.request, self.settings)
             decoded, run = await _unless_client_leaves(exchange.request, self._admit(raw, decode))
             del raw  # It may be large, and the reply may take long.
-            await self._generate(exchange, decoded, run)
+            await self._answer(exchange, decoded, run)
 
         return Route(path, _Endpoint(self, path, serve, envelope), methods=["POST"])
 
@@ -114,13 +115,12 @@ class Gateway:
         if not self._was_ready:
             # An engine that went away is asked again by each job, so that its return is noticed at once.
             self.check_ready()
-        if not isinstance(decoded.request, ChatRequest):
-            return decoded, await self.service.admit_text(decoded.request, len(raw))
         run = await self.service.admit(decoded.request, len(raw))
-        self.metrics.observe_compile(run.compile_seconds)
+        if isinstance(run, ChatRun):
+            self.metrics.observe_compile(run.compile_seconds)
         return decoded, run
 
-    async def _generate(self, exchange: Exchange, decoded: AnyDecoded, run: Run) -> None:
+    async def _answer(self, exchange: Exchange, decoded: AnyDecoded, run: Run) -> None:
         info = ReplyInfo(exchange.id, int(time.time()), self.service.name, tuple(run.warnings))
         deliver = self._stream if decoded.stream else self._buffer
         try:
@@ -130,7 +130,7 @@ class Gateway:
 
     async def _stream(self, exchange: Exchange, run: Run, decoded: AnyDecoded, encoder: Encoder) -> None:
         stream = EventStream(exchange, encoder, self.settings.keep_alive_seconds)
-        generation = partial(self._generations.run, exchange, run, decoded.choices, stream.take)
+        generation = partial(self._generate, exchange, run, decoded.choices, stream.take)
         try:
             await _unless_client_leaves(exchange.request, stream.relay(generation))
         except asyncio.CancelledError:
@@ -143,10 +143,12 @@ class Gateway:
         async def take(choice: int, event: Event) -> None:
             choices[choice].append(event)
 
-        await _unless_client_leaves(
-            exchange.request, self._generations.run(exchange, run, decoded.choices, take)
-        )
+        await _unless_client_leaves(exchange.request, self._generate(exchange, run, decoded.choices, take))
         await _reply(exchange, encoder.buffered(choices))
+
+    async def _generate(self, exchange: Exchange, run: Run, choices: int, sink: Sink) -> None:
+        with measuring(sink, choices, exchange, self.metrics) as measured_sink:
+            await self._runner.generate(run, choices, measured_sink)
 
     async def _record(self, exchange: Exchange, run: Run, decoded: AnyDecoded) -> None:
         if self.settings.record is None or not isinstance(run, ChatRun):
