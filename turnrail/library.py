@@ -105,7 +105,7 @@ class Parser:
 
     def feed(self, token_ids: Iterable[SupportsIndex]) -> list[Delta]:
         """What these ids add. Text that may still turn out to be a marker is held back."""
-        with self._failing_for_good():
+        with self._staying_failed():
             for token in map(operator.index, token_ids):
                 if self.done:
                     break
@@ -114,13 +114,13 @@ class Parser:
 
     def finish(self) -> Reply:
         """The whole reply. It is cut at "length" if the ids stopped short of its end."""
-        with self._failing_for_good():
+        with self._staying_failed():
             if self._result is None:
                 self._result = self._whole(chat.fold([*self._events, *self._reply.finish()]))
             return self._result
 
     @contextmanager
-    def _failing_for_good(self) -> Iterator[None]:
+    def _staying_failed(self) -> Iterator[None]:
         if self._error:
             raise self._error
         try:

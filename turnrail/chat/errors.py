@@ -11,7 +11,7 @@ class ChatError(Exception):
 
 
 class Refusal(ChatError):
-    """The request cannot be honoured. Raised before the engine is touched."""
+    """The request cannot be honoured. Unless a remote engine refuses it, no engine was touched."""
 
     def __init__(
         self, message: str, param: str | None = None, *, code: str = "invalid_value", status: int = 400

@@ -1,12 +1,13 @@
 """The request that every protocol decodes to.
 
-A `param` names the wire field that a value came from, so that a refusal can point at it.
+A `param` names the field of the body that a value came from, so that a refusal can point at it.
 """
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 Mode = Literal["think", "response", "none"]
 Role = Literal["system", "user", "assistant", "tool"]
 

@@ -53,7 +53,7 @@ def _markers(chat: BoundFormat) -> Iterator[tuple[str, str]]:
 
 
 def _abilities(preparer: Preparer, chat: BoundFormat) -> Iterator[tuple[str, str]]:
-    """Each is tried, through the model's own template and the compiler."""
+    """Each ability is tried through the model's own template and the compiler."""
     calls, reasoning = chat.syntax.format.calls, chat.renderer.reasoning
     details = {"tool calls": ["one a turn"] if calls and calls.separator is None else [], "reasoning": []}
     if reasoning and not reasoning.optional:

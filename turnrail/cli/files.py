@@ -51,7 +51,7 @@ def as_recording(path: Path, stored: dict[str, Any]) -> Recording:
 
 
 def with_recorded_settings(stated: ModelOptions, recording: Recording) -> ModelOptions:
-    """The recording's settings, under those of the flags."""
+    """The flags that were given, and the recording's settings for the rest."""
     known = {cap.name for cap in fields(Caps)}
     return ModelOptions(
         model=recording.model if stated.model is None else stated.model,

@@ -25,7 +25,7 @@ def _flag(spelling: str, help: str, type: Any = text, default: Any = None, **det
 
 
 def _cap(field: str, help: str, least: int = 1) -> click.Option:
-    """It has no default of its own, so that a recording's value holds unless the flag is given."""
+    """A cap's flag has no default of its own, so that a recording's value holds unless the flag is given."""
     help = f"{help}  [default: {getattr(Caps(), field)}]"
     return _flag(f"--max-{field.replace('_', '-')} N", help, bounded(least, 65536))
 
@@ -123,10 +123,12 @@ def serve_options(context: click.Context, values: Mapping[str, Any]) -> ServeOpt
 
 def _check_engine(context: click.Context, values: Mapping[str, Any]) -> None:
     engine = values["engine"]
-    for group, takers in ((_REMOTE, ("vllm", "sglang")), (_EMBEDDED, ("embedded",))):
-        for flag in group if engine not in takers else ():
+    for group, its_engines in ((_REMOTE, ("vllm", "sglang")), (_EMBEDDED, ("embedded",))):
+        if engine in its_engines:
+            continue
+        for flag in group:
             source = context.get_parameter_source(str(flag.name))
-            clash = f"is for --engine {' or '.join(takers)}, and the engine is {engine}"
+            clash = f"is for --engine {' or '.join(its_engines)}, and the engine is {engine}"
             if source is ParameterSource.COMMANDLINE:
                 raise CommandError(f"{flag.opts[0]} {clash}; change the engine, or leave the flag out.")
             if source is ParameterSource.ENVIRONMENT:

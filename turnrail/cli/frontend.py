@@ -29,8 +29,8 @@ from turnrail.runtime.service import Service
 from turnrail.server.app import create_app
 
 _YOUNG_OBJECTS = 20_000
-"""Python collects after 700, when most of a request's objects are still in use and will free themselves."""
-_STRAGGLER_SECONDS = 1
+"""New objects between collections. At Python's 700, most of a request's objects are still in use."""
+_EXIT_WAIT_SECONDS = 1
 
 log = logging.getLogger(__name__)
 
@@ -64,12 +64,12 @@ def started(options: ServeOptions, listener: socket.socket) -> Iterator[Frontend
             yield Frontend(greeting(service, options, url_of(listener)), runner, server, listener)
         finally:
             runner.run(service.close())
-    _leave_stragglers()
+    _exit_if_work_remains()
 
 
-def _leave_stragglers() -> None:
+def _exit_if_work_remains() -> None:
     """A mask or a compile cannot be interrupted, and Python would wait for its thread before exiting."""
-    if not workers.settle(_STRAGGLER_SECONDS):
+    if not workers.settle(_EXIT_WAIT_SECONDS):
         log.warning("Exiting without waiting for work that no client needs any more")
         logging.shutdown()
         os._exit(0)
@@ -91,7 +91,7 @@ def _server(service: Service, options: ServeOptions) -> DrainingServer:
 
 def record(folder: Path, service: Service, name: str, request: ChatRequest, token_ids: Sequence[int]) -> None:
     model = service.model
-    assert model.chat, "a turn was admitted"
+    assert model.chat, "only a model with a chat format admits a chat request"
     recording = Recording(
         request=chat_body(request),
         token_ids=list(token_ids),

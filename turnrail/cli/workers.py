@@ -33,7 +33,7 @@ class _Worker:
         far_end.close()
 
     def greeting(self) -> str:
-        """What it sent on becoming ready. Raises the `CommandError` that it met instead."""
+        """Wait for the worker to be ready. If it fails instead, raise its `CommandError`."""
         try:
             ready, message = self.pipe.recv()
         except (EOFError, OSError):
@@ -44,6 +44,7 @@ class _Worker:
         return str(message)
 
     def release(self) -> None:
+        """Let the worker accept clients."""
         with suppress(OSError):  # If it has died, it is about to be replaced.
             self.pipe.send(None)
 
@@ -111,7 +112,7 @@ def _work(options: ServeOptions, listener: socket.socket, pipe: Connection) -> N
             pipe.recv()
             frontend.serve()
     except CommandError as error:
-        if pipe.poll():  # Released ahead of time, as a replacement is: nobody waits for its word.
+        if pipe.poll():  # A replacement is released at once, so the supervisor would never read the message.
             log.error("%s", error.message)
         else:
             pipe.send((False, error.message))

@@ -16,14 +16,14 @@ _LARGEST_EXACT = 2.0**63
 
 # Parsing and validating hold the interpreter even from a thread, for a time that grows with the count of
 # values and hardly with their size. A million tokens of conversation stay well within both bounds.
-_MAX_MARKS = 2_000_000
+_MAX_SEPARATORS = 2_000_000
 _MAX_CONTAINERS = 200_000
 
 
 def parse_body(raw: bytes, max_depth: int = MAX_DEPTH) -> Json:
     """A JSON object in valid UTF-8, with no lone surrogate and no infinite number."""
-    if len(raw) > _MAX_MARKS and sum(map(raw.count, b",[{")) > _MAX_MARKS:
-        raise too_large(f"holds more than {_MAX_MARKS} commas and opening brackets")
+    if len(raw) > _MAX_SEPARATORS and sum(map(raw.count, b",[{")) > _MAX_SEPARATORS:
+        raise too_large(f"holds more than {_MAX_SEPARATORS} commas and opening brackets")
     try:
         body = orjson.loads(raw)
     except orjson.JSONDecodeError as error:
@@ -31,7 +31,7 @@ def parse_body(raw: bytes, max_depth: int = MAX_DEPTH) -> Json:
     if not isinstance(body, dict):
         raise Refusal("The request body must be a JSON object", code="invalid_json")
     # orjson rounds integers beyond 64 bits, which would change a schema's `const` or bounds.
-    exact: Json = json.loads(raw) if _survey(body, max_depth) else body
+    exact: Json = json.loads(raw) if _check_shape(body, max_depth) else body
     return exact
 
 
@@ -49,7 +49,7 @@ def sse(data: object, event: str | None = None) -> bytes:
     return line if event is None else b"event: " + event.encode() + b"\n" + line
 
 
-def _survey(body: Json, max_depth: int) -> bool:
+def _check_shape(body: Json, max_depth: int) -> bool:
     """Refuse a body that is too deep or too wide. Say whether a number in it may have been rounded."""
     rounded, containers = False, 0
     for name, value in body.items():

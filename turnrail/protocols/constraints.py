@@ -87,7 +87,7 @@ def _nearest(name: str) -> str | None:
 
 
 def _binds(spelling: str, value: Any) -> bool:
-    """Clients often send a field with the value that leaves the reply free."""
+    """Whether the value constrains anything. Clients often send one that leaves the reply free."""
     match spelling, value:
         case "parallel_tool_calls", _:
             return value is False

@@ -10,9 +10,9 @@ from turnrail.protocols.body import Json
 from turnrail.protocols.constraints import misplaced
 from turnrail.protocols.validation import BodyModel, unsupported, validate
 
-_LISTED = 20
+_MOST_LISTED = 20
 """How many ignored fields are named, and how many other warnings are given."""
-_GUESSED = 100
+_MOST_GUESSED = 100
 """How many unknown names are checked for being a misspelt constraint. No one mistypes more."""
 _ALREADY_OFF = frozenset({"background", "store"})
 """Features that a route lacks, so that `false` asks for what happens anyway."""
@@ -31,7 +31,7 @@ class _Layout:
 
 
 class BodyReader:
-    """The decoding of one request, and the warnings that it gathers."""
+    """Validates the parts of one request, and gathers their warnings."""
 
     def __init__(self) -> None:
         self._warnings: dict[str, None] = {}
@@ -43,7 +43,7 @@ class BodyReader:
         stated = validate(model, value, path)
         layout = _layout(model)
         if not (_all_expected(layout, [value]) if layout.nested else layout.expected.issuperset(value)):
-            self._survey(layout, value, f"{path}." if path else "")
+            self._check_fields(layout, value, f"{path}." if path else "")
         return stated
 
     def warn(self, warning: str) -> None:
@@ -52,33 +52,33 @@ class BodyReader:
     @property
     def warnings(self) -> tuple[str, ...]:
         paths, others = list(self._ignored.values()), list(self._warnings)
-        if len(others) > _LISTED:
-            others[_LISTED:] = [f"{len(others) - _LISTED} more warnings are not listed"]
+        if len(others) > _MOST_LISTED:
+            others[_MOST_LISTED:] = [f"{len(others) - _MOST_LISTED} more warnings are not listed"]
         if not paths:
             return tuple(others)
-        more = f" and {len(paths) - _LISTED} more" if len(paths) > _LISTED else ""
-        listed = ", ".join(path[-200:] for path in paths[:_LISTED])
+        more = f" and {len(paths) - _MOST_LISTED} more" if len(paths) > _MOST_LISTED else ""
+        listed = ", ".join(path[-200:] for path in paths[:_MOST_LISTED])
         return (f"Ignored fields that this server does not support: {listed}{more}", *others)
 
-    def _survey(self, layout: _Layout, holder: Json, prefix: str) -> None:
+    def _check_fields(self, layout: _Layout, holder: Json, prefix: str) -> None:
         for name, value in holder.items():
             if name not in layout.expected:
-                self._unread(layout, holder, name, prefix)
+                self._check_unread(layout, holder, name, prefix)
             elif inner := layout.nested.get(name):
                 if isinstance(value, dict):
-                    self._survey(inner, value, f"{prefix}{name}.")
+                    self._check_fields(inner, value, f"{prefix}{name}.")
                 elif isinstance(value, list):
                     for index, item in enumerate(value):
-                        self._survey(inner, item, f"{prefix}{name}.{index}.")
+                        self._check_fields(inner, item, f"{prefix}{name}.{index}.")
 
-    def _unread(self, layout: _Layout, holder: Json, name: str, prefix: str) -> None:
+    def _check_unread(self, layout: _Layout, holder: Json, name: str, prefix: str) -> None:
         value, model = holder[name], layout.model
         if value is None or value == [] or (value is False and name in _ALREADY_OFF):
             return
         if value and name in model.REFUSED:
             raise unsupported(prefix + name, model.REFUSED[name])
         if model.INSTEAD and name not in model.LOOKALIKES:
-            guess = len(self._ignored) < _GUESSED
+            guess = len(self._ignored) < _MOST_GUESSED
             if found := misplaced(holder, name, model.INSTEAD, layout.read, guess=guess):
                 path, advice = found
                 raise unsupported(prefix + path[:128], f"this constraint would not be enforced; {advice}")

@@ -6,18 +6,17 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from turnrail.chat import Thinking
+from turnrail.chat import Effort, Thinking
 from turnrail.protocols.reader import BodyReader
 from turnrail.protocols.validation import BodyModel, SampledBody, invalid, validate
 
-Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 Budget = Annotated[int, Field(ge=0, lt=2**31)]
 
 _MAX_OPTIONS = 64
 
 
 class ThinkingSwitch(BodyModel):
-    """Anthropic's and Moonshot's."""
+    """The `thinking` object of Anthropic and Moonshot."""
 
     type: Literal["enabled", "disabled", "adaptive", "between_tools"] | None = None
     effort: Effort | None = None
@@ -26,7 +25,7 @@ class ThinkingSwitch(BodyModel):
 
 
 class ReasoningSwitch(BodyModel):
-    """That of Responses, with OpenRouter's additions."""
+    """The `reasoning` object of Responses, with OpenRouter's additions."""
 
     effort: Effort | None = None
     enabled: bool | None = None
@@ -119,15 +118,15 @@ def read_thinking(body: ThinkingBody, reader: BodyReader) -> Thinking:
     stated = [each for each in body.switches() if each.enabled is not None]
     if not stated:
         return _UNSTATED
-    # A switch that is not optional leads, so that a model that cannot reason still refuses it.
-    leader = min(stated, key=lambda each: (each.enabled, each.optional))
-    effort = next((each for each in stated if each.effort), leader)
-    budget = next((each for each in stated if each.budget), leader)
+    # Off comes first, and then a switch that is not optional, which a model that cannot reason refuses.
+    deciding = min(stated, key=lambda each: (each.enabled, each.optional))
+    effort = next((each for each in stated if each.effort), deciding)
+    budget = next((each for each in stated if each.budget), deciding)
     for each in stated:
-        if each.enabled != leader.enabled:
-            reader.warn(f"{each.param} does not turn thinking on, since {leader.param} turns it off")
+        if each.enabled != deciding.enabled:
+            reader.warn(f"{each.param} does not turn thinking on, since {deciding.param} turns it off")
         elif each.effort not in (None, effort.effort):
             reader.warn(f"Ignored the effort in {each.param}, which disagrees with {effort.param}")
         elif each.budget not in (None, budget.budget):
             reader.warn(f"Ignored the budget in {each.param}, which disagrees with {budget.param}")
-    return replace(leader, effort=effort.effort, budget=budget.budget)
+    return replace(deciding, effort=effort.effort, budget=budget.budget)

@@ -10,8 +10,8 @@ class Transcript:
 
     def __init__(self) -> None:
         self._messages: list[Message] = []
-        self._speaking = False
-        self._thoughts: list[str] = []
+        self._in_assistant_turn = False
+        self._reasoning: list[str] = []
         self._parts: list[str | Image] = []
         self._calls: list[Call] = []
 
@@ -22,8 +22,8 @@ class Transcript:
     def assistant(
         self, *, reasoning: str = "", parts: Iterable[str | Image] = (), calls: Iterable[Call] = ()
     ) -> None:
-        self._speaking = True
-        self._thoughts.append(reasoning)
+        self._in_assistant_turn = True
+        self._reasoning.append(reasoning)
         self._parts += parts
         self._calls += calls
 
@@ -32,9 +32,9 @@ class Transcript:
         return tuple(self._messages)
 
     def _end_turn(self) -> None:
-        if self._speaking:
-            reasoning = "\n\n".join(filter(None, self._thoughts)) or None
+        if self._in_assistant_turn:
+            reasoning = "\n\n".join(filter(None, self._reasoning)) or None
             calls = tuple(self._calls)
             self._messages.append(Message("assistant", tuple(self._parts), reasoning=reasoning, calls=calls))
-        self._speaking = False
-        self._thoughts, self._parts, self._calls = [], [], []
+        self._in_assistant_turn = False
+        self._reasoning, self._parts, self._calls = [], [], []

@@ -141,7 +141,7 @@ def validate(model: type[Model], value: Any, param: str = "") -> Model:
     except ValidationError as error:
         faults = error.errors(include_url=False, include_input=False, include_context=False)
         # Of the branches of a union, the one that got furthest is the one that the caller meant.
-        path, fault = max(((_path(value, fault), fault) for fault in faults), key=_reach)
+        path, fault = max(((_path(value, fault), fault) for fault in faults), key=_specificity)
         where = ".".join([param, *path] if param else path)
         code = "missing_required_parameter" if fault["type"] == "missing" else "invalid_value"
         raise invalid(where, _wording(fault), code=code) from None
@@ -214,7 +214,8 @@ def _path(value: Any, fault: ErrorDetails) -> list[str]:
     return path
 
 
-def _reach(located: tuple[list[str], ErrorDetails]) -> tuple[int, bool]:
+def _specificity(located: tuple[list[str], ErrorDetails]) -> tuple[int, bool]:
+    """A deeper fault says more. At equal depth, a bad value says more than a wrong type."""
     path, fault = located
     return len(path), not fault["type"].endswith("_type")
 

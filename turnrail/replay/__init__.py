@@ -1,1 +1,1 @@
-"""Recorded and random tokens, put through the real grammar and parser."""
+"""Recordings, and their tokens put through the real grammar and parser."""

@@ -61,10 +61,11 @@ def _advance(matcher: Matcher, token: int, vocabulary: Vocabulary) -> str | None
         return "follows the stop token"
     if not 0 <= token < len(vocabulary):
         return "is not in the vocabulary"
-    if matcher.bitmask()[token >> 5] >> (token & 31) & 1:
+    word, bit = divmod(token, 32)
+    if matcher.bitmask()[word] >> bit & 1:
         return None if matcher.accept(token) else "is in the mask, but the matcher rejects it"
     allowed = [int(token) for token in np.flatnonzero(matcher.allowed())]
-    # Control tokens say most about where the grammar stands, and long tokens more than their own beginnings.
+    # Show control tokens first and then the longest, since those tell most about where the grammar stands.
     allowed.sort(
         key=lambda token: (token not in vocabulary.control_ids, -len(vocabulary.tokens[token].strip()))
     )

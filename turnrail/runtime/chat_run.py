@@ -63,7 +63,7 @@ class ChatRun:
                     if not started:
                         started = True
                         yield Started(Usage(prepared.prompt_tokens, cached))
-                    failure = await _absorb(reply, step)
+                    failure = await _take_step(reply, step)
                     if failure or reply.over or step.finish:
                         break
                     for event in reply.drain():
@@ -105,12 +105,12 @@ class ChatRun:
 
     async def _close(self, reply: CheckedReply, job: Job) -> None:
         closing = await GENERATING.run(find_closing, self.prepared, job, reply.ids)
-        if closing and (failure := await _absorb(reply, Step(closing, forced=[True] * len(closing)))):
+        if closing and (failure := await _take_step(reply, Step(closing, forced=[True] * len(closing)))):
             raise failure
         reply.warnings.append(CLOSED if closing else NOT_CLOSED)
 
 
-async def _absorb(reply: CheckedReply, step: Step) -> InvalidOutput | None:
+async def _take_step(reply: CheckedReply, step: Step) -> InvalidOutput | None:
     reply.warnings += step.warnings
     forced: Iterable[bool] = step.forced or repeat(False)
     logprobs: Iterable[Logprobs | None] = step.logprobs or repeat(None)
@@ -124,7 +124,7 @@ async def _absorb(reply: CheckedReply, step: Step) -> InvalidOutput | None:
 
 
 def _loosened(sampling: Sampling, attempt: int) -> Sampling:
-    """The same sampling could give the same value, and at temperature 0 it would."""
+    """Each attempt is warmer, since the same sampling could give the same value, as temperature 0 would."""
     temperature = max(sampling.temperature, min(0.5 + 0.3 * attempt, 1.7))
     return replace(sampling, temperature=temperature, top_p=1.0, top_k=0, min_p=0.0)
 

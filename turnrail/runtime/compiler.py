@@ -25,6 +25,7 @@ _TOO_COSTLY = "The schemas take too much time or memory to compile: send fewer o
 _MEASURE_EVERY_SECONDS = 1.0
 _TRIAL_WAIT_SECONDS = 2.0
 _WALL_FACTOR = 8
+"""A trial may take this many times its processor time on the clock, before the machine counts as busy."""
 _POLL_SECONDS = 0.1
 
 
@@ -51,7 +52,7 @@ class Compiler:
         shielded: bool,
         limits: CompileLimits = CompileLimits(),
     ) -> None:
-        self._size = len(vocabulary)
+        self._vocabulary_size = len(vocabulary)
         self._limits = limits
         self._compiler = xgrammar.GrammarCompiler(
             tokenizer_info(vocabulary, stop_ids, shielded=shielded),
@@ -107,13 +108,13 @@ class Compiler:
         if seconds == math.inf:
             raise Refusal(_TOO_COSTLY)
         if seconds > trial.RISKY_SECONDS:
-            self._try(tag.encode())
+            self._pass_trial(tag.encode())
         try:
-            return Constraint(tag, self._compiler.compile_structural_tag(tag), self._size)
+            return Constraint(tag, self._compiler.compile_structural_tag(tag), self._vocabulary_size)
         except RuntimeError as error:
             raise Refusal(f"The grammar does not compile: {str(error).strip()[-300:]}") from error
 
-    def _try(self, tag: bytes) -> None:
+    def _pass_trial(self, tag: bytes) -> None:
         key = blake2b(tag).digest()
         with self._lock:
             if key in self._too_costly:
@@ -132,12 +133,8 @@ class Compiler:
     def _survives(self, tag: bytes) -> bool:
         limits = self._limits
         # -P keeps this package's modules from shadowing the standard library's.
-        command = [
-            sys.executable,
-            "-P",
-            trial.__file__,
-            *map(str, (self._size, limits.seconds, limits.memory)),
-        ]
+        arguments = [str(self._vocabulary_size), str(limits.seconds), str(limits.memory)]
+        command = [sys.executable, "-P", trial.__file__, *arguments]
         pipe = subprocess.PIPE
         with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe) as process:
             with self._lock:
@@ -153,15 +150,15 @@ class Compiler:
 
 
 def _await_trial(process: "subprocess.Popen[bytes]", tag: bytes, seconds: float) -> tuple[bytes, bytes]:
-    """Its output and its errors."""
+    """Send the tag, and return the process's standard output and standard error."""
     with ThreadPoolExecutor(1, "trial") as thread:
-        talk, deadline = thread.submit(process.communicate, tag), time.monotonic() + seconds
+        reply, deadline = thread.submit(process.communicate, tag), time.monotonic() + seconds
         try:
-            while not wait([talk], _POLL_SECONDS).done:
+            while not wait([reply], _POLL_SECONDS).done:
                 checkpoint()
                 if time.monotonic() > deadline:
                     raise _busy()
-            return talk.result()
+            return reply.result()
         finally:
             process.kill()
 
@@ -173,7 +170,7 @@ def _busy() -> ChatError:
 
 
 class _Cache:
-    """The constraints last used. Each grows as it is used, so all are measured again now and then."""
+    """The constraints last used. Each grows with use, so all are measured again now and then."""
 
     def __init__(self, max_bytes: int) -> None:
         self._max_bytes = max_bytes

@@ -30,7 +30,7 @@ from turnrail.prompt import Oversized
 from turnrail.runtime.compiler import Compiler
 
 COUNTED_EXCESS = 1 << 17
-"""How many tokens past the context a prompt is still counted exactly. Beyond it the refusal gives an estimate."""
+"""A prompt is counted exactly up to this many tokens past the context. A longer one gets an estimate."""
 
 _MOST_COUNTED_TOKENS = 1 << 23
 _JSON_SPACE = " \t\n\r"

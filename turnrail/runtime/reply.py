@@ -27,7 +27,10 @@ from turnrail.runtime.stops import StopStrings
 
 @dataclass(frozen=True, slots=True)
 class _Hold:
-    """A value that the grammar cannot vouch for. It begins `overshoot` bytes before the end of a token."""
+    """The unsent events of a value whose rules are not exact, so that it may yet fail the final check.
+
+    The value begins `overshoot` bytes before the end of the token at `position`.
+    """
 
     position: int
     overshoot: int
@@ -79,7 +82,8 @@ class CheckedReply:
         if self._parser.strays:
             raise EngineFault("The engine wrote a control token where the grammar allows only text")
         place = "markup" if token in self._vocabulary.control_ids else self._parser.place
-        self._reasoning_tokens += place == "think"
+        if place == "think":
+            self._reasoning_tokens += 1
         if self._tracing:
             self._send(Token(token, place, forced, logprobs))
         for event in events:
@@ -106,7 +110,7 @@ class CheckedReply:
             keys = ", ".join(map(repr, dict.fromkeys(self._repeats.dropped)))
             self.warnings.append(f"The model wrote {keys} twice in one object; only the first value was kept")
         if call:
-            self._count(call, text)
+            self._end_call(call, text)
         else:
             self.over = True
         return None
@@ -122,7 +126,9 @@ class CheckedReply:
         self._parser.feed(self.ids)
         self._hold, self._call, self._value, self._repeats = None, None, [], self._new_repeats()
         self.resamples += 1
-        for token in self._vocabulary.encode(lead) if hold.overshoot else [first]:
+        # If the first token reaches into the value, only its text before the value is written again.
+        kept = self._vocabulary.encode(lead) if hold.overshoot else [first]
+        for token in kept:
             self.take(token, forced=True)
         return Retry(call.name, call.index) if call else Retry()
 
@@ -137,7 +143,9 @@ class CheckedReply:
             call = self._call
             self._send(ArgumentsDelta(call.index, unfinished_key) if call else TextDelta(unfinished_key))
         self._release()
-        reason: FinishReason = "length" if not self.over else "tool_calls" if self._calls else "stop"
+        reason: FinishReason = "length"
+        if self.over:
+            reason = "tool_calls" if self._calls else "stop"
         prepared, budget = self._prepared, self._prepared.budgets.think
         if budget and self._reasoning_tokens >= budget:
             self.warnings.append(f"Reasoning was closed at its budget of {budget} tokens")
@@ -173,7 +181,8 @@ class CheckedReply:
                 if certain := self._stops.feed(text):
                     self._ready.append(TextDelta(certain))
                 # Under `required` a stop string ends the text, and the call is still to come.
-                self.over |= self._stops.hit is not None and not self._demand.required
+                if self._stops.hit is not None and not self._demand.required:
+                    self.over = True
                 return
             case TextDelta(text) | ArgumentsDelta(_, text):
                 if self._repeats:
@@ -197,21 +206,24 @@ class CheckedReply:
         else:
             self.over = True
 
-    def _count(self, call: CallStart, arguments: str) -> None:
+    def _end_call(self, call: CallStart, arguments: str) -> None:
         self._ready.append(CallEnd(call.index))
         self._call = None
         same = (call.name, json.dumps(json.loads(arguments), sort_keys=True))
         self._calls[same] += 1
-        if self._calls[same] >= self._caps.identical_calls and self._demand.most_calls > 1:
+        if self._demand.most_calls <= 1:
+            return
+        if self._calls[same] >= self._caps.identical_calls:
             self.over = True
             self.warnings.append(
                 f"The turn was ended after {self._calls[same]} identical calls to '{call.name}'"
             )
-        elif call.index + 1 == self._demand.most_calls > 1:
+        elif call.index + 1 == self._demand.most_calls:
             self.warnings.append(f"The turn reached the cap of {call.index + 1} calls")
 
     def _send(self, event: Event) -> None:
-        (self._hold.events if self._hold else self._ready).append(event)
+        queue = self._hold.events if self._hold else self._ready
+        queue.append(event)
 
     def _release(self) -> None:
         if self._hold:
@@ -224,16 +236,16 @@ class CheckedReply:
 
 
 def _joined(events: list[Event]) -> list[Event]:
-    """Join neighbouring deltas of one kind, since every event costs a chunk on the wire."""
+    """Join neighbouring deltas of one kind, since every event costs a chunk in a stream."""
     joined: list[Event] = []
-    run: list[str] = []
+    pieces: list[str] = []
     for event, following in zip(events, [*events[1:], None], strict=True):
         if not isinstance(event, ReasoningDelta | TextDelta | ArgumentsDelta):
             joined.append(event)
             continue
-        run.append(event.text)
+        pieces.append(event.text)
         if type(following) is not type(event):
-            text, run = "".join(run), []
+            text, pieces = "".join(pieces), []
             joined.append(
                 ArgumentsDelta(event.index, text) if isinstance(event, ArgumentsDelta) else type(event)(text)
             )

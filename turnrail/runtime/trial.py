@@ -13,36 +13,39 @@ from contextlib import suppress
 from types import ModuleType
 
 RISKY_SECONDS = 3.0
-"""Ordinary tools reach it at over 300, and really take a quarter of it."""
+"""A grammar whose `worst_seconds` is above this gets a trial. It takes over 300 ordinary tools to get there,
+and they compile in about a quarter of the estimate."""
 
 _LITERAL = re.compile(r'"(?:[^"\\]|\\.)*"|\[(?:[^\]\\]|\\.)*\]')
 _LEADING_CALL = re.compile(r"[=|(] ?([A-Za-z_][\w.-]*)")
 _COUNT = re.compile(r"\{([0-9]+),?([0-9]*)\}")
-_SHORT_RULE = 256
-# Past this size xgrammar leaves a rule's choices unmerged. It compiles, and then one mask takes minutes.
+_SHORT_RULE_CHARACTERS = 256
+# Past this many states xgrammar leaves a rule's choices unmerged. It compiles, but a mask takes minutes.
 _MERGED_STATES = 90_000
 _MANY_CHOICES = 1_000
 _STACK_BYTES = 2 << 20
 
 
 def worst_seconds(grammar: str) -> float:
-    """About the longest that EBNF of this shape takes to compile. The weights were measured on bad cases."""
+    """Estimate the longest that this EBNF may take to compile. Each factor was measured on a bad case."""
     rules = grammar.split("\n")
-    # Each rule may start with the next one, or call back to the first.
+    # Time is quadratic in the rules, since each may start with the next one or call back to the first.
     seconds = 1e-6 * len(grammar) + 1e-8 * len(rules) ** 2
-    # A count is unrolled up to 128 times.
+    # A count such as `{2,50}` is unrolled, up to 128 times.
     seconds += 4e-5 * sum(min(int((high or low)[:9]), 128) for low, high in _COUNT.findall(grammar))
     leading_calls = Counter(_LEADING_CALL.findall(grammar))
     for rule in rules:
         name, _, body = rule.partition(" ::= ")
-        if len(body) > _SHORT_RULE or len(body) * leading_calls.get(name, 0) > 16 * _SHORT_RULE:
+        copied_characters = len(body) * leading_calls.get(name, 0)
+        if len(body) > _SHORT_RULE_CHARACTERS or copied_characters > 16 * _SHORT_RULE_CHARACTERS:
             seconds += _rule_seconds(body, leading_calls[name])
     return seconds
 
 
 def _rule_seconds(body: str, leading_calls: int) -> float:
+    # Each byte of a literal becomes a dot, so that a `|` or `?` inside one is not taken for syntax.
     shape = _LITERAL.sub(lambda found: "." * len(found[0].encode()), body)
-    # An optional part may be followed by any of the others.
+    # Time is quadratic in the optional parts, since each may be followed by any of the others.
     seconds = 6e-8 * shape.count("?") ** 2
     if len(choices := shape.split("|")) > 1:
         if len(choices) > _MANY_CHOICES and len(shape) > _MERGED_STATES:
@@ -51,7 +54,8 @@ def _rule_seconds(body: str, leading_calls: int) -> float:
         shared = sorted(choice.count(".") + choice.count(" ") for choice in choices)[-2]
         seconds += 1e-7 * shared * len(shape)
     # A rule that calls no other is copied to wherever it begins a choice.
-    return seconds if "_" in shape or "Regex" in shape else seconds + 2e-6 * len(shape) * leading_calls
+    calls_another = "_" in shape or "Regex" in shape
+    return seconds if calls_another else seconds + 2e-6 * len(shape) * leading_calls
 
 
 class _Absent(ModuleType):
@@ -65,7 +69,7 @@ class _Absent(ModuleType):
 
 def _compile(tag: str, vocabulary_size: int, seconds: float, memory: int) -> None:
     sys.modules["torch"] = None  # type: ignore[assignment]
-    import tvm_ffi  # noqa: F401
+    import tvm_ffi  # noqa: F401  # It must find torch missing, and not take the stand-in for torch.
 
     sys.modules.update({name: _Absent(name) for name in ("torch", "transformers")})
     import xgrammar
@@ -86,7 +90,7 @@ def _compile(tag: str, vocabulary_size: int, seconds: float, memory: int) -> Non
         xgrammar.GrammarMatcher(compiler.compile_structural_tag(tag))
         print("done")
 
-    # With less stack than the parent's threads have, an overflow comes here first.
+    # With less stack than the parent's threads have, a stack overflow kills the trial and not the server.
     threading.stack_size(_STACK_BYTES)
     thread = threading.Thread(target=attempt)
     thread.start()

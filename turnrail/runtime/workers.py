@@ -56,8 +56,8 @@ class Workers:
     """A pool that starts calls in order of arrival, `places` at a time.
 
     Busy threads take the interpreter from the event loop, so few are better. But a slow call must not keep
-    the quick ones behind it waiting, so after a short turn it gives up its place and runs on beside them.
-    `threads` bounds all calls together.
+    the quick ones behind it waiting, so after `_PLACE_SECONDS` it gives up its place and runs on beside
+    them. `threads` bounds all calls together.
     """
 
     def __init__(self, name: str, *, places: int, threads: int, low_priority: bool = False) -> None:
@@ -66,7 +66,7 @@ class Workers:
         self._places: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Semaphore] = WeakKeyDictionary()
 
     def start(self, call: Callable[[], T]) -> Errand[T]:
-        """For a caller that has no event loop. It takes no place."""
+        """Start a call at once, without a place. This is for a caller that has no event loop."""
         return Errand(self._threads, call)
 
     async def run(self, call: Callable[P, T], *arguments: P.args, **keywords: P.kwargs) -> T:
@@ -75,11 +75,13 @@ class Workers:
         if (places := self._places.get(loop)) is None:
             places = self._places[loop] = asyncio.Semaphore(self._place_count)
         await places.acquire()
-        held = [places]
+        has_place = True
 
         def give_up_place() -> None:
-            if held:
-                held.pop().release()
+            nonlocal has_place
+            if has_place:
+                has_place = False
+                places.release()
 
         errand = self.start(partial(call, *arguments, **keywords))
         timer = loop.call_later(_PLACE_SECONDS, give_up_place)

@@ -33,7 +33,7 @@ def _check_key(headers: Headers, key: str) -> None:
 
 
 def _check_host(host: str, allowed: tuple[str, ...]) -> None:
-    """A page can point its own DNS name at this machine and so become same-origin. An address stays put."""
+    """A page can point its DNS name at this machine and so become same-origin. An address is safe."""
     name = _host_name(host)
     if name in ("", "localhost") or name.endswith(".localhost") or _is_address(name):
         return

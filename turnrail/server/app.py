@@ -16,12 +16,12 @@ from turnrail.server.settings import Settings
 
 __all__ = ["Settings", "create_app"]
 
-_PROTOCOLS = (chat, completions, messages, responses, status)
+_ROUTE_MODULES = (chat, completions, messages, responses, status)
 
 
 def create_app(service: Service, settings: Settings | None = None) -> Starlette:
     gateway = Gateway(service, settings or Settings())
-    routes: list[Route] = [route for protocol in _PROTOCOLS for route in protocol.routes(gateway)]
+    routes: list[Route] = [route for module in _ROUTE_MODULES for route in module.routes(gateway)]
 
     async def no_route(request: Request) -> Json:
         asked = f"{request.method} {request.scope['path'][:256]}"

@@ -1,6 +1,7 @@
 """Limits that an ASGI app cannot set, since it never sees the socket."""
 
 import asyncio
+from functools import partial
 from typing import Any
 
 import uvicorn
@@ -22,17 +23,9 @@ def uvicorn_config(app: ASGIApp | str, settings: Settings, **options: Any) -> uv
         "ws": "none",
         "timeout_keep_alive": _IDLE_SECONDS,
     }
-    return uvicorn.Config(app, http=_Connections(settings.stall_seconds), **defaults | options)  # type: ignore[arg-type]
-
-
-class _Connections:
-    """Stands where uvicorn takes a protocol class, and can be pickled for a worker process."""
-
-    def __init__(self, stall_seconds: float) -> None:
-        self._stall_seconds = stall_seconds
-
-    def __call__(self, **arguments: Any) -> "_Connection":
-        return _Connection(self._stall_seconds, **arguments)
+    # uvicorn asks for a protocol class, and only ever calls it.
+    connection = partial(_Connection, settings.stall_seconds)
+    return uvicorn.Config(app, http=connection, **defaults | options)  # type: ignore[arg-type]
 
 
 class _Connection(HttpToolsProtocol):
@@ -41,8 +34,8 @@ class _Connection(HttpToolsProtocol):
         self._stall_seconds = stall_seconds
         self._head_bytes: int | None = None
         """None unless a request's head is arriving."""
-        self._sending: asyncio.TimerHandle | None = None
-        self._reading: asyncio.TimerHandle | None = None
+        self._head_timer: asyncio.TimerHandle | None = None
+        self._write_timer: asyncio.TimerHandle | None = None
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
@@ -64,8 +57,8 @@ class _Connection(HttpToolsProtocol):
 
     def on_headers_complete(self) -> None:
         self._head_bytes = None
-        _cancel(self._sending)
-        self._sending = None
+        _cancel(self._head_timer)
+        self._head_timer = None
         super().on_headers_complete()
 
     def on_response_complete(self) -> None:
@@ -75,20 +68,20 @@ class _Connection(HttpToolsProtocol):
 
     def pause_writing(self) -> None:
         super().pause_writing()
-        self._reading = self.loop.call_later(self._stall_seconds, self.transport.abort)
+        self._write_timer = self.loop.call_later(self._stall_seconds, self.transport.abort)
 
     def resume_writing(self) -> None:
         super().resume_writing()
-        _cancel(self._reading)
+        _cancel(self._write_timer)
 
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)
-        _cancel(self._sending)
-        _cancel(self._reading)
+        _cancel(self._head_timer)
+        _cancel(self._write_timer)
 
     def _await_head(self) -> None:
-        if self._sending is None:
-            self._sending = self.loop.call_later(self._stall_seconds, self.transport.abort)
+        if self._head_timer is None:
+            self._head_timer = self.loop.call_later(self._stall_seconds, self.transport.abort)
 
 
 def _cancel(timer: asyncio.TimerHandle | None) -> None:

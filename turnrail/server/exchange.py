@@ -66,11 +66,11 @@ class Exchange:
         if self.first_token_seconds is not None:
             facts.append(f"first_token_ms={self.first_token_seconds * 1000:.0f}")
         if self.finished:
-            facts.append(_tally(self.finished))
+            facts.append(_totals(self.finished))
         log.log(level, " ".join(facts))
 
 
-def _tally(choices: list[Finished]) -> str:
+def _totals(choices: list[Finished]) -> str:
     usage = choices[0].usage
     return (
         f"prompt={usage.prompt_tokens} cached={usage.cached_tokens} "

@@ -94,15 +94,17 @@ class Gateway:
 
     @contextmanager
     def holding(self, request: Request) -> Iterator[None]:
-        """Count a request that brings work against the queue, from before its body is read."""
-        weight = request.method == "POST"
-        if weight and self._held >= self.settings.max_running + self.settings.max_queued:
+        """Count a POST against the queue, from before its body is read. Other methods bring no work."""
+        if request.method != "POST":
+            yield
+            return
+        if self._held >= self.settings.max_running + self.settings.max_queued:
             raise Refusal("The server's queue is full. Try again shortly", code="queue_full", status=429)
-        self._held += weight
+        self._held += 1
         try:
             yield
         finally:
-            self._held -= weight
+            self._held -= 1
 
     async def _work_on(self, raw: bytes, work: Callable[[Json], T]) -> T:
         pool = self.service.admission.pool(len(raw))

@@ -29,4 +29,4 @@ class Settings:
     response_store_bytes: int = 256 << 20
     """Memory for the responses that `previous_response_id` can name. Zero stores none."""
     record: Recorder | None = None
-    """Given each chat turn's id in the log, its request and its ids, finished or not. It may block."""
+    """Called after each chat reply, finished or not, with its log id, request and tokens. It may block."""

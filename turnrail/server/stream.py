@@ -27,6 +27,7 @@ class EventStream:
         self._keep_alive_seconds = keep_alive_seconds
         self._backlog = bytearray()
         self._begun = False
+        """Whether an event or a keep-alive has come. Until then a failure can still get its own status."""
         self._ended = False
         """Whether the last event has been added."""
         self._silent = True
@@ -41,7 +42,7 @@ class EventStream:
             await self._drained.wait()
 
     async def relay(self, generation: Callable[[], Coroutine[Any, Any, None]]) -> None:
-        """Run `generation`, which calls `take`. If it fails while no header is due, that is raised."""
+        """Run `generation`, which calls `take`. A failure before the stream has begun is raised."""
         generating = asyncio.create_task(generation())
         generating.add_done_callback(lambda _: self._writable.set())
         ticking = asyncio.create_task(self._keep_alive())
@@ -82,7 +83,7 @@ class EventStream:
             self._writable.set()
 
     async def _keep_alive(self) -> None:
-        # Two looks a period bound the silence without a timer for each write.
+        # Checking twice in each period bounds the silence, and needs no timer for each write.
         await asyncio.sleep(self._keep_alive_seconds / 2)
         while True:
             self._silent = True
@@ -101,6 +102,6 @@ class EventStream:
         try:
             await send({"type": "http.response.body", "body": data, "more_body": more})
         except asyncio.CancelledError:
-            # It was waiting for a slow reader, and wrote nothing. `cut` must not leave these events out.
+            # `send` was waiting for a slow reader, and wrote nothing. `cut` must still send these events.
             self._backlog[:0] = data
             raise

@@ -90,11 +90,11 @@ def _answer(stated: models.ResponseFormat | None) -> Answer | None:
 
 def _continuation(body: models.ChatBody) -> bool | None:
     last = body.messages[-1]
-    cue = body.add_generation_prompt
+    add_prompt = body.add_generation_prompt
     switches = {
         "continue_final_message": body.continue_final_message,
         f"messages.{len(body.messages) - 1}.partial": last.partial,
-        "add_generation_prompt": None if cue is None else not cue,
+        "add_generation_prompt": None if add_prompt is None else not add_prompt,
     }
     stated = {param: value for param, value in switches.items() if value is not None}
     if not stated:

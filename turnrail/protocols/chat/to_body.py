@@ -94,7 +94,9 @@ def _response_format(answer: Answer | None) -> Json | None:
 def _thinking(thinking: Thinking) -> Json | None:
     if thinking.enabled is None:
         return None
-    kind = "disabled" if not thinking.enabled else "adaptive" if thinking.optional else "enabled"
+    kind = "disabled"
+    if thinking.enabled:
+        kind = "adaptive" if thinking.optional else "enabled"
     return _stated(type=kind, effort=thinking.effort, budget_tokens=thinking.budget)
 
 

@@ -59,7 +59,7 @@ class _History:
         for kind, block, where in _blocks(content, path):
             if kind != "tool_result":
                 parts += self._parts(kind, block, where)
-                has_image |= kind == "image"
+                has_image = has_image or kind == "image"
                 continue
             # Text waits, since formats want results right after their calls. Images keep their order.
             if has_image and parts:
@@ -72,7 +72,7 @@ class _History:
 
     def assistant(self, content: models.Content, path: str) -> None:
         add = self.transcript.assistant
-        add()
+        add()  # An assistant message counts even if it has no blocks.
         for kind, block, where in _blocks(content, path):
             if kind in ("thinking", "redacted_thinking"):
                 add(reasoning=self._reasoning(self._read(models.ThinkingBlock, block, where)))

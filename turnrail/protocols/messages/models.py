@@ -5,10 +5,10 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
 
-from turnrail.chat import Thinking
+from turnrail.chat import Effort, Thinking
 from turnrail.protocols.body import Json
 from turnrail.protocols.constraints import Advice, Kind
-from turnrail.protocols.thinking import Effort, ThinkingBody, ThinkingSwitch, switch
+from turnrail.protocols.thinking import ThinkingBody, ThinkingSwitch, switch
 from turnrail.protocols.tools import ToolModel, schema_advice
 from turnrail.protocols.validation import BodyModel, Past, PastTurn, TokenCount
 

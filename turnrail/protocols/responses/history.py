@@ -19,9 +19,7 @@ from turnrail.protocols.validation import invalid, type_of, unsupported, validat
 _HOSTED_ITEM = re.compile(r"\w+_call(_output)?|mcp_\w+")
 # How pydantic-ai replays reasoning that it cannot send as an item.
 _TAGGED_REASONING = re.compile(r"<think>\n(.*)\n</think>", re.DOTALL)
-_FORGOTTEN = (
-    "This server keeps recent responses only, in the memory of one process. Send the whole conversation"
-)
+_ADVICE = "This server keeps recent responses only, in the memory of one process. Send the whole conversation"
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +35,7 @@ def gather_items(body: models.ResponsesBody, store: ResponseStore, max_bytes: in
     if body.previous_response_id is not None:
         earlier = store.conversation(body.previous_response_id)
         if earlier is None:
-            message = f"Previous response with id '{body.previous_response_id[:128]}' not found. {_FORGOTTEN}"
+            message = f"Previous response with id '{body.previous_response_id[:128]}' not found. {_ADVICE}"
             raise Refusal(message, "previous_response_id", code="previous_response_not_found")
         items += [_item(json.loads(data), f"previous_response_id.{at}") for at, data in enumerate(earlier)]
     stated = [{"role": "user", "content": body.input}] if isinstance(body.input, str) else body.input or []
@@ -80,7 +78,7 @@ def _referenced(item: Item, store: ResponseStore) -> bytes:
     item_id = validate(models.ItemReference, item.fields, item.path).id
     data = store.item(item_id)
     if data is None:
-        message = f"Item with id '{item_id[:128]}' not found. {_FORGOTTEN}"
+        message = f"Item with id '{item_id[:128]}' not found. {_ADVICE}"
         raise Refusal(message, f"{item.path}.id", code="item_not_found", status=404)
     return data
 
@@ -145,16 +143,14 @@ class _History:
         if fields.get("status") == "incomplete" and call.call_id not in self._answered:
             self._warn("Left out a call that was cut short and has no output")
         else:
-            self.transcript.assistant(
-                calls=[Call(call.call_id, flat_name(call.name, call.namespace), arguments)]
-            )
+            name = flat_name(call.name, call.namespace)
+            self.transcript.assistant(calls=[Call(call.call_id, name, arguments)])
 
     def _parts(self, content: models.Content | None, path: str) -> tuple[str | Image, ...]:
         if not isinstance(content, list):
             return (content,) if content else ()
-        return tuple(
-            filter(None, (self._part(part, f"{path}.{index}") for index, part in enumerate(content)))
-        )
+        parts = [self._part(part, f"{path}.{index}") for index, part in enumerate(content)]
+        return tuple(filter(None, parts))
 
     def _part(self, part: Json, path: str) -> str | Image:
         match type_of(part, path):

@@ -130,9 +130,8 @@ class CallOutput(OutputItem):
     def __init__(self, index: int, call_id: str, original: OriginalTool) -> None:
         super().__init__("ctc" if original.free_text else "fc", index)
         self._free_text = FreeText() if original.free_text else None
-        self._type, self._field = (
-            ("custom_tool_call", "input") if original.free_text else ("function_call", "arguments")
-        )
+        self._type = "custom_tool_call" if original.free_text else "function_call"
+        self._field = "input" if original.free_text else "arguments"
         namespace = {"namespace": original.namespace} if original.namespace else {}
         self._call = {"call_id": call_id, "name": original.name, **namespace}
 

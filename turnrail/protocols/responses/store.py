@@ -13,8 +13,8 @@ from typing import Any
 from turnrail.protocols.body import dumps
 
 # What Python spends beside the bytes themselves, rounded up.
-_ENTRY_COST = 256
-_POINTER_COST = 8
+_ENTRY_BYTES = 256
+_POINTER_BYTES = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,11 +27,11 @@ class _Record:
     @property
     def own_size(self) -> int:
         entries = 2 + len(self.output_ids)
-        return len(self.response) + _ENTRY_COST * entries + _POINTER_COST * len(self.conversation)
+        return len(self.response) + _ENTRY_BYTES * entries + _POINTER_BYTES * len(self.conversation)
 
 
 @dataclass(slots=True)
-class _Shared:
+class _SharedItem:
     item: bytes
     holders: int = 0
 
@@ -43,8 +43,8 @@ class ResponseStore:
         self.capacity = capacity
         self.size = 0
         self._records: OrderedDict[str, _Record] = OrderedDict()
-        self._items: dict[bytes, _Shared] = {}
-        self._producers: dict[str, str] = {}
+        self._items: dict[bytes, _SharedItem] = {}
+        self._response_of_item: dict[str, str] = {}
         self._lock = threading.Lock()
 
     def save(self, response: Mapping[str, Any], history: Sequence[bytes]) -> bool:
@@ -58,7 +58,7 @@ class ResponseStore:
         with self._lock:
             record = _Record(body, tuple(map(self._hold, conversation)), output_ids)
             self._records[response["id"]] = record
-            self._producers.update(dict.fromkeys(output_ids, response["id"]))
+            self._response_of_item.update(dict.fromkeys(output_ids, response["id"]))
             self.size += record.own_size
             while self.size > self.capacity:
                 self._forget(next(iter(self._records)))
@@ -74,10 +74,11 @@ class ResponseStore:
         return record.conversation if record else None
 
     def item(self, item_id: str) -> bytes | None:
-        record = self._use(self._producers.get(item_id, ""))
+        record = self._use(self._response_of_item.get(item_id, ""))
         if record is None:
             return None
-        return record.conversation[record.output_ids.index(item_id) - len(record.output_ids)]
+        output = record.conversation[-len(record.output_ids) :]
+        return output[record.output_ids.index(item_id)]
 
     def delete(self, response_id: str) -> bool:
         with self._lock:
@@ -96,7 +97,7 @@ class ResponseStore:
         shared = self._items.get(item)
         if shared is None:
             item = _trimmed(item)
-            shared = self._items[item] = _Shared(item)
+            shared = self._items[item] = _SharedItem(item)
             self.size += _item_size(item)
         shared.holders += 1
         return shared.item
@@ -105,7 +106,7 @@ class ResponseStore:
         record = self._records.pop(response_id)
         self.size -= record.own_size
         for item_id in record.output_ids:
-            del self._producers[item_id]
+            del self._response_of_item[item_id]
         for item in record.conversation:
             shared = self._items[item]
             shared.holders -= 1
@@ -115,7 +116,7 @@ class ResponseStore:
 
 
 def _item_size(item: bytes) -> int:
-    return len(item) + _ENTRY_COST
+    return len(item) + _ENTRY_BYTES
 
 
 def _trimmed(data: bytes) -> bytes:

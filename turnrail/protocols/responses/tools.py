@@ -33,6 +33,8 @@ def flat_name(name: str, namespace: str | None) -> str:
 
 
 class DeclaredTools:
+    """Reads tools wherever they are declared, and keeps each one's original under its flat name."""
+
     def __init__(self, reader: BodyReader) -> None:
         self.originals: dict[str, OriginalTool] = {}
         self._reader = reader
@@ -51,7 +53,7 @@ class DeclaredTools:
         return tuple(filter(None, tools))
 
     def choice(self, choice: Literal["auto", "none", "required"] | Json, parallel: bool) -> ToolChoice:
-        """To be asked once every tool is declared."""
+        """Call this once every tool is declared, those in the history included."""
         if isinstance(choice, str):
             return ToolChoice(choice, parallel=parallel)
         if choice.get("type") != "allowed_tools":
