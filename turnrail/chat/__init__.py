@@ -1,85 +1,39 @@
 """The terms that every layer shares: one request in, one stream of events out."""
 
-from turnrail.chat.errors import (
-    ChatError,
-    EngineFault,
-    GrammarTooSlow,
-    ImageRefused,
-    InvalidOutput,
-    PromptTooLong,
-    Refusal,
-)
-from turnrail.chat.events import (
-    ArgumentsDelta,
-    CallEnd,
-    CallStart,
-    Completion,
-    Event,
-    Finished,
-    FinishReason,
-    Logprobs,
-    ReasoningDelta,
-    ReplyCall,
-    Started,
-    TextDelta,
-    Token,
-    Usage,
-    fold,
-)
-from turnrail.chat.request import (
-    Answer,
-    Call,
-    Caps,
-    ChatRequest,
-    Effort,
-    Image,
-    Message,
-    Mode,
-    Role,
-    Sampling,
-    TextGrammar,
-    TextRequest,
-    Thinking,
-    Tool,
-    ToolChoice,
-)
-
-__all__ = [
-    "Answer",
-    "ArgumentsDelta",
-    "Call",
-    "CallEnd",
-    "CallStart",
-    "Caps",
-    "ChatError",
-    "ChatRequest",
-    "Completion",
-    "Effort",
-    "EngineFault",
-    "Event",
-    "FinishReason",
-    "Finished",
-    "GrammarTooSlow",
-    "Image",
-    "ImageRefused",
-    "InvalidOutput",
-    "Logprobs",
-    "Message",
-    "Mode",
-    "PromptTooLong",
-    "ReasoningDelta",
-    "Refusal",
-    "ReplyCall",
-    "Role",
-    "Sampling",
-    "Started",
-    "TextDelta",
-    "TextGrammar",
-    "TextRequest",
-    "Thinking",
-    "Token",
-    "Tool",
-    "ToolChoice",
-    "Usage",
-    "fold",
-]
+from turnrail.chat.errors import ChatError as ChatError
+from turnrail.chat.errors import EngineFault as EngineFault
+from turnrail.chat.errors import GrammarTooSlow as GrammarTooSlow
+from turnrail.chat.errors import ImageRefused as ImageRefused
+from turnrail.chat.errors import InvalidOutput as InvalidOutput
+from turnrail.chat.errors import PromptTooLong as PromptTooLong
+from turnrail.chat.errors import Refusal as Refusal
+from turnrail.chat.events import ArgumentsDelta as ArgumentsDelta
+from turnrail.chat.events import CallEnd as CallEnd
+from turnrail.chat.events import CallStart as CallStart
+from turnrail.chat.events import Completion as Completion
+from turnrail.chat.events import Event as Event
+from turnrail.chat.events import Finished as Finished
+from turnrail.chat.events import FinishReason as FinishReason
+from turnrail.chat.events import Logprobs as Logprobs
+from turnrail.chat.events import ReasoningDelta as ReasoningDelta
+from turnrail.chat.events import ReplyCall as ReplyCall
+from turnrail.chat.events import Started as Started
+from turnrail.chat.events import TextDelta as TextDelta
+from turnrail.chat.events import Token as Token
+from turnrail.chat.events import Usage as Usage
+from turnrail.chat.events import fold as fold
+from turnrail.chat.request import Answer as Answer
+from turnrail.chat.request import Call as Call
+from turnrail.chat.request import Caps as Caps
+from turnrail.chat.request import ChatRequest as ChatRequest
+from turnrail.chat.request import Effort as Effort
+from turnrail.chat.request import Image as Image
+from turnrail.chat.request import Message as Message
+from turnrail.chat.request import Mode as Mode
+from turnrail.chat.request import Role as Role
+from turnrail.chat.request import Sampling as Sampling
+from turnrail.chat.request import TextGrammar as TextGrammar
+from turnrail.chat.request import TextRequest as TextRequest
+from turnrail.chat.request import Thinking as Thinking
+from turnrail.chat.request import Tool as Tool
+from turnrail.chat.request import ToolChoice as ToolChoice

@@ -33,15 +33,14 @@ def greeting(service: Service, options: ServeOptions, url: str) -> str:
         route, body = "completions", _TEXT
     else:
         route, body = "chat/completions", _CALL if chat.syntax.format.calls else _ANSWER
-    request = _curl(
-        f"{url}/v1/{route}", {"model": service.name, **body}, keyed=bool(options.settings.api_key)
-    )
+    has_key = bool(options.settings.api_key)
+    request = _curl(f"{url}/v1/{route}", {"model": service.name, **body}, has_key=has_key)
     return "\n".join(["", *lines, f"The inspector is at {url}/. Or paste this:", "", request, ""])
 
 
-def _curl(url: str, body: dict[str, Any], *, keyed: bool) -> str:
+def _curl(url: str, body: dict[str, Any], *, has_key: bool) -> str:
     fields = ",\n".join(f"  {json.dumps(name)}: {json.dumps(value)}" for name, value in body.items())
     data = shlex.quote("{\n" + fields + "\n}")
     # The key itself stays out of the log.
-    key = ' -H "Authorization: Bearer $TURNRAIL_API_KEY"' if keyed else ""
+    key = ' -H "Authorization: Bearer $TURNRAIL_API_KEY"' if has_key else ""
     return f"curl {shlex.quote(url)} -H 'Content-Type: application/json'{key} -d {data}"

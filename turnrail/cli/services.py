@@ -1,6 +1,7 @@
 """From options to a preparer, or to a service with its engine."""
 
 from functools import lru_cache
+from typing import Any
 
 from turnrail.chat import Caps
 from turnrail.cli.options import DEFAULT_MODEL, EngineOptions, ModelOptions
@@ -15,28 +16,24 @@ _load = lru_cache(maxsize=4)(load_model)
 
 
 def open_preparer(options: ModelOptions) -> Preparer:
-    return Preparer(
-        _model(options),
-        context_length=options.context_length,
-        caps=Caps(**options.caps),
-        continue_assistant=options.continue_assistant,
-    )
+    return Preparer(_model(options), **_preparer_options(options))
 
 
 def open_service(options: ModelOptions, engine: EngineOptions, name: str | None) -> Service:
     """A service that is not yet started."""
     model = _model(options)
     try:
-        return Service(
-            model,
-            _engine(engine, model),
-            name=name,
-            context_length=options.context_length,
-            caps=Caps(**options.caps),
-            continue_assistant=options.continue_assistant,
-        )
+        return Service(model, _engine(engine, model), name=name, **_preparer_options(options))
     except (ModelUnusable, EngineUnusable) as error:
         raise CommandError(str(error)) from None
+
+
+def _preparer_options(options: ModelOptions) -> dict[str, Any]:
+    return {
+        "context_length": options.context_length,
+        "caps": Caps(**options.caps),
+        "continue_assistant": options.continue_assistant,
+    }
 
 
 def _model(options: ModelOptions) -> Model:

@@ -10,7 +10,6 @@ from turnrail.chat import Refusal
 from turnrail.protocols.constraints import Advice, Kind
 
 MAX_STOP_STRINGS = 64
-MAX_TOP_LOGPROBS = 20
 
 _CACHE_HINTS = frozenset({"prompt_cache_key", "prompt_cache_options", "prompt_cache_retention"})
 OPENAI_HINTS = _CACHE_HINTS | {"safety_identifier", "service_tier", "user"}
@@ -18,7 +17,7 @@ OPENAI_HINTS = _CACHE_HINTS | {"safety_identifier", "service_tier", "user"}
 
 TokenCount = Annotated[int, Field(ge=1, lt=2**31)]
 TokenId = Annotated[int, Field(ge=0, lt=2**31)]
-TopLogprobs = Annotated[int, Field(ge=0, le=MAX_TOP_LOGPROBS)]
+TopLogprobs = Annotated[int, Field(ge=0, le=20)]
 Penalty = Annotated[float, Field(ge=-2, le=2)]
 Share = Annotated[float, Field(ge=0, le=1)]
 
@@ -169,9 +168,8 @@ def refuse_beside(stated: BodyModel, kind: str, names: Sequence[str], param: str
     for name in names:
         if name != kind and getattr(stated, name) is not None:
             field = type(stated).model_fields[name].alias or name
-            raise invalid(
-                f"{param}.{field}", f"not read beside type {kind!r}; change the type or leave it out"
-            )
+            problem = f"not read beside type {kind!r}; change the type or leave it out"
+            raise invalid(f"{param}.{field}", problem)
 
 
 def invalid(param: str, problem: str, *, code: str = "invalid_value") -> Refusal:

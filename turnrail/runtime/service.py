@@ -2,8 +2,9 @@
 
 import asyncio
 import time
+from typing import Any
 
-from turnrail.chat import Caps, ChatRequest, TextRequest
+from turnrail.chat import ChatRequest, TextRequest
 from turnrail.model.loading import Model
 from turnrail.runtime.chat_run import ChatRun
 from turnrail.runtime.engines.base import Engine
@@ -15,19 +16,10 @@ Run = ChatRun | TextRun
 
 
 class Service(Preparer):
-    def __init__(
-        self,
-        model: Model,
-        engine: Engine,
-        *,
-        name: str | None = None,
-        context_length: int | None = None,
-        caps: Caps | None = None,
-        continue_assistant: bool = True,
-    ) -> None:
-        super().__init__(
-            model, name=name, context_length=context_length, caps=caps, continue_assistant=continue_assistant
-        )
+    """A `Preparer` with an engine to run its requests on. It takes the same `options`."""
+
+    def __init__(self, model: Model, engine: Engine, **options: Any) -> None:
+        super().__init__(model, **options)
         self.engine = engine
         self.admission = Admission()
 

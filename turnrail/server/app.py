@@ -11,12 +11,12 @@ from turnrail.protocols.body import Json
 from turnrail.protocols.protocol import openai_envelope
 from turnrail.runtime.service import Service
 from turnrail.server.gateway import Gateway
-from turnrail.server.routes import chat, completions, messages, responses, status
+from turnrail.server.routes import chat, messages, responses, status
 from turnrail.server.settings import Settings
 
 __all__ = ["Settings", "create_app"]
 
-_ROUTE_MODULES = (chat, completions, messages, responses, status)
+_ROUTE_MODULES = (chat, messages, responses, status)
 
 
 def create_app(service: Service, settings: Settings | None = None) -> Starlette:

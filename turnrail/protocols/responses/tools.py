@@ -133,9 +133,8 @@ def _grammar(stated: models.InputFormat | None, path: str) -> TextGrammar | None
     if stated.type == "text":
         refuse_beside(stated, "text", ("definition",), path)
         return None
-    return TextGrammar(
-        needed(stated.syntax, f"{path}.syntax"), needed(stated.definition, f"{path}.definition")
-    )
+    syntax = needed(stated.syntax, f"{path}.syntax")
+    return TextGrammar(syntax, needed(stated.definition, f"{path}.definition"))
 
 
 def _cannot_run(kind: str) -> str:

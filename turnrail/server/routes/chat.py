@@ -1,4 +1,4 @@
-"""The chat route, and the two that render a chat request and replay a reply to it."""
+"""OpenAI's chat and text completions, and the routes that render a chat request and replay its reply."""
 
 import os
 import time
@@ -14,6 +14,7 @@ from starlette.routing import Route
 from turnrail.protocols.body import Json
 from turnrail.protocols.chat.decode import decode, decode_chat
 from turnrail.protocols.chat.models import ChatBody
+from turnrail.protocols.completions.decode import decode as decode_text
 from turnrail.protocols.protocol import ReplyInfo, openai_envelope
 from turnrail.protocols.reader import BodyReader
 from turnrail.protocols.validation import BodyModel, TokenId, invalid, unknown_token
@@ -27,10 +28,10 @@ _PATH = "/v1/chat/completions"
 
 
 def routes(gateway: Gateway) -> list[Route]:
+    vocabulary = gateway.service.model.vocabulary
     return [
-        gateway.generating(
-            _PATH, partial(decode, vocabulary=gateway.service.model.vocabulary), openai_envelope
-        ),
+        gateway.generating("/v1/completions", partial(decode_text, vocabulary=vocabulary), openai_envelope),
+        gateway.generating(_PATH, partial(decode, vocabulary=vocabulary), openai_envelope),
         gateway.answering(f"{_PATH}/render", partial(_render, gateway), openai_envelope),
         gateway.computing(f"{_PATH}/replay", partial(_replayed, gateway.service), openai_envelope),
     ]
