@@ -1,4 +1,7 @@
-"""Schemas that crash or hang xgrammar, sent to a live server while a second client keeps asking."""
+"""Schemas that crash or hang xgrammar, sent to a live server while a second client keeps asking.
+
+It exits with an error if a schema costs more than `MOST_CPU_SECONDS` or `MOST_GROWN_BYTES`.
+"""
 
 import json
 import threading
@@ -25,6 +28,8 @@ def _string(**limits):
     return {"type": "string", **limits}
 
 
+MOST_CPU_SECONDS = 10
+MOST_GROWN_BYTES = 1 << 30
 SERVED, REFUSED = (200,), (400,)
 CASES = {
     "chain of 7,000 array references": (_chain(7000), REFUSED),
@@ -101,6 +106,7 @@ def outcome(url, schema):
 
 
 def main():
+    too_costly = []
     with live(noise_service()) as url:
         ask(url, {"type": "boolean"}).raise_for_status()
         for name, (schema, _) in CASES.items():
@@ -109,6 +115,10 @@ def main():
                 f"{name}: {result.status} in {result.seconds:.2f} s ({result.cpu_seconds:.2f} s of CPU), "
                 f"+{result.grown_bytes >> 20} MB; another client waited at most {max(result.others):.2f} s"
             )
+            if result.cpu_seconds >= MOST_CPU_SECONDS or result.grown_bytes >= MOST_GROWN_BYTES:
+                too_costly.append(name)
+    if too_costly:
+        raise SystemExit(f"Too much processor time or memory: {'; '.join(too_costly)}")
 
 
 if __name__ == "__main__":

@@ -67,14 +67,23 @@ class Rig:
         return prompt_text(self.service)
 
 
-class Slow(ScriptedEngine):
-    """Waits 0.1 s, in short sleeps: a pause of the whole process could use up a single one."""
+def waiting_for_keep_alives(monkeypatch, encoder_class, count):
+    """An engine class that writes nothing until an encoder has been asked for `count` keep-alives."""
+    asked, keep_alive = asyncio.Semaphore(0), encoder_class.keep_alive
 
-    async def generate(self, job):
-        for _ in range(20):
-            await asyncio.sleep(0.005)
-        async for step in super().generate(job):
-            yield step
+    def counted(encoder):
+        asked.release()
+        return keep_alive(encoder)
+
+    class Waiting(ScriptedEngine):
+        async def generate(self, job):
+            for _ in range(count):
+                await asyncio.wait_for(asked.acquire(), 120)
+            async for step in super().generate(job):
+                yield step
+
+    monkeypatch.setattr(encoder_class, "keep_alive", counted)
+    return Waiting
 
 
 class Failing(ScriptedEngine):

@@ -8,15 +8,16 @@ from tests.support.agents import (
     TIDE,
     VERDICT,
     Failing,
-    Slow,
     k3_turn,
     named_events,
     read_message,
+    waiting_for_keep_alives,
     without_ids,
 )
 from tests.support.public import DATA, read_lines
 from tests.support.scripted import ScriptedEngine
 from tests.support.serving import client
+from turnrail.protocols.messages.encode import MessageEncoder
 from turnrail.runtime.service import Service
 from turnrail.server.app import Settings
 
@@ -129,8 +130,8 @@ def test_a_failure_in_mid_stream_is_an_error_event(rig):
     assert (buffered.status_code, buffered.json()) == (502, error)
 
 
-def test_a_long_wait_is_filled_with_pings(rig):
-    rig.play(k3_turn(text="Aye."), engine=Slow)
+def test_a_long_wait_is_filled_with_pings(rig, monkeypatch):
+    rig.play(k3_turn(text="Aye."), engine=waiting_for_keep_alives(monkeypatch, MessageEncoder, 1))
     with client(Service(rig.service.model, rig.service.engine), Settings(keep_alive_seconds=0.01)) as http:
         reply = http.post("/v1/messages", json=ASK | {"stream": True})
     assert named_events(reply.text)[0] == {"type": "ping"}

@@ -12,16 +12,17 @@ from tests.support.agents import (
     TIDE,
     VERDICT,
     Failing,
-    Slow,
     k3_turn,
     named_events,
     read_response,
+    waiting_for_keep_alives,
     without_ids,
 )
 from tests.support.scripted import ScriptedEngine
 from tests.support.serving import client
 from turnrail.chat import Logprobs
 from turnrail.protocols.free_text import FreeText
+from turnrail.protocols.responses.encode import ResponseEncoder
 from turnrail.runtime.service import Service
 from turnrail.server.app import Settings
 
@@ -203,8 +204,8 @@ def test_a_failure_in_mid_stream_is_an_error_and_a_failed_response(rig):
     assert rig.http.get(f"/v1/responses/{failed['response']['id']}").status_code == 404
 
 
-def test_a_long_wait_is_filled_with_events(rig):
-    rig.play(k3_turn(text="Aye."), engine=Slow)
+def test_a_long_wait_is_filled_with_events(rig, monkeypatch):
+    rig.play(k3_turn(text="Aye."), engine=waiting_for_keep_alives(monkeypatch, ResponseEncoder, 2))
     with client(Service(rig.service.model, rig.service.engine), Settings(keep_alive_seconds=0.01)) as http:
         reply = http.post("/v1/responses", json=ASK | {"stream": True})
     assert [event["type"] for event in named_events(reply.text)[1:3]] == ["response.in_progress"] * 2
