@@ -18,8 +18,6 @@ from turnrail.vocabulary import Segment, Vocabulary, pack, unpack
 
 __all__ = ["Block", "Encoder", "Oversized", "Piece"]
 
-CACHE_BYTES = 256 << 20
-
 _LEAST_THREADED_CHARACTERS = 8192
 _MOST_THREADED_CHARACTERS = 1 << 20
 """Longer text stays on its caller's thread, because the server limits how many large requests have one."""
@@ -42,7 +40,7 @@ _Known = dict[Piece, bytes]
 
 
 class Encoder:
-    def __init__(self, vocabulary: Vocabulary, cache_bytes: int = CACHE_BYTES) -> None:
+    def __init__(self, vocabulary: Vocabulary, cache_bytes: int = 256 << 20) -> None:
         self._vocabulary = vocabulary
         self._memo: Memo[Hashable, bytes] = Memo(cache_bytes)
         # The threads are kept, since a tokenizer is slow the first time that each thread uses it.

@@ -8,7 +8,6 @@ from threading import Thread
 
 from turnrail.chat import EngineFault, PromptTooLong
 from turnrail.model.loading import Model
-from turnrail.runtime.engines import WEIGHTS
 from turnrail.runtime.engines.base import EngineUnusable, Job, Step
 from turnrail.runtime.engines.embedded.loading import free_bytes, load_network, pick_device
 from turnrail.runtime.engines.embedded.scheduler import Scheduler
@@ -32,10 +31,6 @@ class EmbeddedEngine:
         drafts: bool = True,
     ) -> None:
         """`cache_bytes` bounds the keys and values of all jobs, at half of the free memory by default."""
-        if weights not in WEIGHTS:
-            raise ValueError(f"weights must be one of {', '.join(WEIGHTS)}, not {weights!r}")
-        if max_batch < 1:
-            raise ValueError(f"max_batch must be at least 1, not {max_batch}")
         self._model = model
         self._device = device
         self._weights = weights

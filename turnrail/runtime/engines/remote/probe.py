@@ -11,6 +11,7 @@ import re
 import secrets
 from collections.abc import Iterator
 from dataclasses import astuple, replace
+from functools import lru_cache
 from typing import Any
 
 from turnrail.chat import EngineFault, Sampling
@@ -22,6 +23,7 @@ from turnrail.runtime.engines.remote.api import EngineApi, Profile
 from turnrail.runtime.engines.remote.client import Client
 from turnrail.runtime.engines.remote.faults import Aborted, Malformed, Rejected, Stalled, Transient, Truncated
 from turnrail.runtime.engines.remote.relay import Follower, relay
+from turnrail.vocabulary import Vocabulary
 
 # At least 65 tokens, so that an engine which caches blocks of 64 keeps one.
 QUESTION = " ".join(["The capital of France is"] * 13)
@@ -42,9 +44,7 @@ class Probe:
         self._stop_ids = model.chat.syntax.stop_ids if model.chat else tuple(model.end_ids)
         self._markers = list(model.chat.syntax.controls.values()) if model.chat else []
         self._reply_markers = _reply_markers(model.chat.syntax) if model.chat else []
-        words = [token for token, spelling in enumerate(self._vocabulary.tokens) if _WORD.fullmatch(spelling)]
-        stride = max(1, len(words) // _SAMPLED_TOKENS)
-        self._words = words[::-stride]
+        self._words = _sample_words(model.vocabulary)
 
     async def run(self) -> Profile:
         """Raises `EngineFault` for a problem that may pass, and `EngineUnusable` for one that needs a fix."""
@@ -151,6 +151,13 @@ class Probe:
         except (Malformed, Truncated) as fault:
             problem = f"{self._engine} failed a simple request ({fault})"
             raise EngineUnusable(f"{problem}: {_SAME_MODEL}, and see the engine's log.") from fault
+
+
+@lru_cache(maxsize=8)
+def _sample_words(vocabulary: Vocabulary) -> list[int]:
+    words = [token for token, spelling in enumerate(vocabulary.tokens) if _WORD.fullmatch(spelling)]
+    stride = max(1, len(words) // _SAMPLED_TOKENS)
+    return words[::-stride]
 
 
 def _reply_markers(syntax: Syntax) -> list[int]:
