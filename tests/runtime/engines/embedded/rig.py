@@ -1,4 +1,4 @@
-"""Tiny random models with SmolLM2's vocabulary, jobs for them, and transformers as the oracle."""
+"""Tiny random models, jobs for them, and transformers as the oracle."""
 
 import asyncio
 import json
@@ -19,12 +19,13 @@ from turnrail.grammar.matcher import Constraint, tokenizer_info
 from turnrail.model.loading import load_model
 from turnrail.runtime.engines.base import Job
 from turnrail.runtime.engines.embedded import EmbeddedEngine
+from turnrail.vocabulary import Vocabulary
 
 STOP = 2
 CONTEXT = 1024
+SMALL_VOCABULARY = 2048
 
 _SHAPE = {
-    "vocab_size": 49152,
     "hidden_size": 32,
     "intermediate_size": 48,
     "num_hidden_layers": 2,
@@ -90,11 +91,28 @@ def smol():
     return load_model(SMOL_135M)
 
 
-@cache
 def tiny(architecture="qwen3", dtype=torch.bfloat16):
+    """A model for jobs of bare ids. Most of a tiny model is its vocabulary, so this one's is small."""
+    return _random_model(architecture, dtype, _small_vocabulary())
+
+
+def tiny_for_text(architecture="qwen3"):
+    """A model with all of SmolLM2's vocabulary, for jobs with text or a grammar."""
+    return _random_model(architecture, torch.bfloat16, smol().vocabulary)
+
+
+@cache
+def _small_vocabulary():
+    whole = smol().vocabulary
+    return Vocabulary(whole.tokens[:SMALL_VOCABULARY], whole.controls, encode=None)
+
+
+@cache
+def _random_model(architecture, dtype, vocabulary):
     model_type, options = (ARCHITECTURES | LENGTH_DEPENDENT)[architecture]
+    config = AutoConfig.for_model(model_type, vocab_size=len(vocabulary), **_SHAPE | options)
     torch.manual_seed(0)
-    network = AutoModelForCausalLM.from_config(AutoConfig.for_model(model_type, **_SHAPE | options))
+    network = AutoModelForCausalLM.from_config(config)
     with torch.no_grad():
         for parameter in network.parameters():
             # Norms and biases start out as ones and zeros, which would hide a mix-up.
@@ -102,7 +120,7 @@ def tiny(architecture="qwen3", dtype=torch.bfloat16):
                 parameter += 0.2 * torch.randn_like(parameter)
     folder = Path(tempfile.mkdtemp(dir=_FOLDERS.name))
     network.to(dtype).save_pretrained(folder)
-    return replace(smol(), name=architecture, folder=folder, context_length=CONTEXT)
+    return replace(smol(), name=architecture, folder=folder, vocabulary=vocabulary, context_length=CONTEXT)
 
 
 @cache
@@ -152,7 +170,7 @@ def grammar(ebnf):
 
 
 def prompt(length, seed=0):
-    return random.Random(seed).choices(range(100, 40000), k=length)
+    return random.Random(seed).choices(range(100, SMALL_VOCABULARY), k=length)
 
 
 def job(prompt_ids, max_tokens=12, ebnf=None, **sampling):

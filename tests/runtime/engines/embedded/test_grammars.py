@@ -14,7 +14,7 @@ from tests.runtime.engines.embedded.rig import (
     run_all,
     running,
     smol,
-    tiny,
+    tiny_for_text,
 )
 from turnrail.chat import EngineFault
 
@@ -31,7 +31,7 @@ SENTENCE = "The lighthouse keeper counted unfamiliar boats"
 
 @pytest.fixture(scope="module")
 async def engine():
-    async with running(tiny()) as engine:
+    async with running(tiny_for_text()) as engine:
         yield engine
 
 
@@ -107,7 +107,7 @@ async def test_a_dead_end_fails_its_own_job_alone(engine):
 
 @pytest.mark.parametrize("architecture", ["qwen3", "qwen3_5"])
 async def test_logprobs_are_the_models_own_for_forced_and_drafted_tokens(architecture):
-    model, ids = tiny(architecture), prompt(120)
+    model, ids = tiny_for_text(architecture), prompt(120)
     async with running(model) as engine:
         plain = await run(engine, job(ids, 200, RECORDS))
         result = await run(engine, job(ids, 200, RECORDS, logprobs=3))
@@ -127,10 +127,10 @@ async def test_drafts_batches_and_reuse_change_no_token(sampling):
     ]
     expected, plain_passes = [], 0
     for one in jobs:
-        async with running(tiny(), drafts=False) as engine:
+        async with running(tiny_for_text(), drafts=False) as engine:
             expected.append((await run(engine, one)).tokens)
             plain_passes += engine.passes
-    async with running(tiny()) as engine:
+    async with running(tiny_for_text()) as engine:
         assert [(await run(engine, one)).tokens for one in jobs] == expected
         assert engine.passes < plain_passes
         assert [result.tokens for result in await run_all(engine, jobs)] == expected

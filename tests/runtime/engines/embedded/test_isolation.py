@@ -5,7 +5,17 @@ from dataclasses import replace
 
 import pytest
 
-from tests.runtime.engines.embedded.rig import job, prompt, run, run_all, running, smol, tiny, until
+from tests.runtime.engines.embedded.rig import (
+    job,
+    prompt,
+    run,
+    run_all,
+    running,
+    smol,
+    tiny,
+    tiny_for_text,
+    until,
+)
 from tests.support.slowness import AMBIGUOUS_EBNF, Gate, gated, shrink_budget
 from turnrail.chat import GrammarTooSlow
 from turnrail.runtime.engines.embedded import masking
@@ -25,7 +35,7 @@ def held(gate):
 async def test_other_jobs_run_while_one_waits_for_its_mask(masks_before):
     gate = Gate(masks_before)
     plain, slow = held(gate)
-    async with running(tiny()) as engine:
+    async with running(tiny_for_text()) as engine:
         waiting = asyncio.create_task(run(engine, slow))
         await until(gate.reached.is_set)
         neighbour = await run(engine, plain)
@@ -36,7 +46,7 @@ async def test_other_jobs_run_while_one_waits_for_its_mask(masks_before):
 
 async def test_a_job_that_is_stuck_in_a_mask_can_leave_and_the_engine_can_close():
     gates = Gate(3), Gate(3)
-    async with running(tiny()) as engine:
+    async with running(tiny_for_text()) as engine:
         leaving, staying = (asyncio.create_task(run(engine, held(gate)[1])) for gate in gates)
         await until(lambda: all(gate.reached.is_set() for gate in gates))
         leaving.cancel()
@@ -50,7 +60,7 @@ async def test_a_job_that_is_stuck_in_a_mask_can_leave_and_the_engine_can_close(
 @pytest.mark.parametrize("logprobs", [None, 1])
 async def test_replies_are_the_same_when_every_mask_is_late(architecture, logprobs, monkeypatch):
     jobs = [job(prompt(20, seed), 60, FORM, logprobs=logprobs) for seed in range(3)]
-    async with running(tiny(architecture)) as engine:
+    async with running(tiny_for_text(architecture)) as engine:
         alone = [await run(engine, each) for each in jobs]
         monkeypatch.setattr(masking, "_ends_soon", lambda errand: False)
         monkeypatch.setattr(engine._scheduler, "_others_wait", lambda outbox: True)
@@ -66,7 +76,7 @@ async def test_an_ambiguous_grammar_ends_its_own_job_and_no_other(monkeypatch):
     shrink_budget(monkeypatch)
     (word,) = smol().vocabulary.encode(" word")
     ambiguous = job(prompt(20), 500, AMBIGUOUS_EBNF, logit_bias={word: 100})
-    async with running(tiny()) as engine:
+    async with running(tiny_for_text()) as engine:
         ended, neighbour = await asyncio.gather(
             run(engine, ambiguous), run(engine, job(prompt(20), 30)), return_exceptions=True
         )
@@ -90,7 +100,7 @@ async def test_a_prefix_serves_only_its_own_salt(architecture):
 
 
 async def test_drafts_learn_only_from_their_own_salt():
-    async with running(tiny()) as engine:
+    async with running(tiny_for_text()) as engine:
 
         async def passes(salt):
             before = engine.passes

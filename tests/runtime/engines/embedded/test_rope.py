@@ -12,6 +12,7 @@ from tests.runtime.engines.embedded.rig import (
     run_all,
     running,
     tiny,
+    tiny_for_text,
 )
 from turnrail.chat import PromptTooLong
 from turnrail.runtime.engines.embedded import stock
@@ -54,7 +55,7 @@ async def test_a_prefix_is_reused_only_on_its_own_side_of_the_original_length():
 
 
 async def test_forced_tokens_that_cross_the_original_length():
-    model, ids = tiny("phi3"), prompt(ORIGINAL_LENGTH - 3)
+    model, ids = tiny_for_text("phi3"), prompt(ORIGINAL_LENGTH - 3)
     ebnf = 'root ::= "The tide is out at Oban, and in at Wick: " [a-z]{12}'
     async with running(model) as engine:
         scored, plain = [await run(engine, job(ids, 16, ebnf, logprobs=count)) for count in (0, None)]

@@ -6,6 +6,7 @@ import random
 import pytest
 
 from tests.runtime.engines.embedded.rig import (
+    SMALL_VOCABULARY,
     collect,
     job,
     prompt,
@@ -136,7 +137,12 @@ async def test_closing_the_engine_fails_what_is_running():
 
 @pytest.mark.parametrize(
     ("ids", "bias", "param"),
-    [([], {}, "prompt"), ([5, 49152], {}, "prompt"), ([-1], {}, "prompt"), ([5], {49152: 1}, "logit_bias")],
+    [
+        ([], {}, "prompt"),
+        ([5, SMALL_VOCABULARY], {}, "prompt"),
+        ([-1], {}, "prompt"),
+        ([5], {SMALL_VOCABULARY: 1}, "logit_bias"),
+    ],
 )
 async def test_ids_that_the_model_lacks_are_refused(ids, bias, param):
     async with running(tiny()) as engine:

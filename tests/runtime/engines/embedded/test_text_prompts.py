@@ -6,7 +6,7 @@ import shutil
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from tests.runtime.engines.embedded.rig import smol, tiny
+from tests.runtime.engines.embedded.rig import smol, tiny_for_text
 from tests.support import serving
 from turnrail.model.loading import load_model
 from turnrail.runtime.engines.embedded import EmbeddedEngine
@@ -14,7 +14,7 @@ from turnrail.runtime.service import Service
 
 
 def test_a_model_that_wants_a_bos_and_no_sampling(tmp_path):
-    folder = shutil.copytree(tiny().folder, tmp_path / "greedy")
+    folder = shutil.copytree(tiny_for_text().folder, tmp_path / "greedy")
     tokenizer = AutoTokenizer.from_pretrained(smol().folder)
     tokenizer.add_bos_token = True
     tokenizer.save_pretrained(folder)
