@@ -1,10 +1,11 @@
 """What a request asks of a model's reasoning, put in the terms that its format has."""
 
 from dataclasses import dataclass
+from typing import get_args
 
-from turnrail.chat import Refusal, Thinking
+from turnrail.chat import Effort, Refusal, Thinking
 
-EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
+EFFORTS: tuple[str, ...] = get_args(Effort)
 
 
 @dataclass(frozen=True)

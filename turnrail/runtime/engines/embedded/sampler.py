@@ -79,8 +79,7 @@ class Sampler:
 
 def logprobs(logits: Logits, token: int, alternatives: int) -> Logprobs:
     """The model's own log probabilities, before the grammar, penalties and temperature."""
-    peak = logits.max()
-    _require_finite(peak)
+    _require_finite(peak := logits.max())
     scores = logits - peak
     scores -= np.log(np.exp(scores).sum())
     # JSON has no infinity. This is the value that OpenAI reports for it.
