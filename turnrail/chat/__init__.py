@@ -22,6 +22,7 @@ from turnrail.chat.events import TextDelta as TextDelta
 from turnrail.chat.events import Token as Token
 from turnrail.chat.events import Usage as Usage
 from turnrail.chat.events import fold as fold
+from turnrail.chat.events import join_deltas as join_deltas
 from turnrail.chat.request import Answer as Answer
 from turnrail.chat.request import Call as Call
 from turnrail.chat.request import Caps as Caps

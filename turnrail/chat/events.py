@@ -3,7 +3,7 @@
 The order is `Started`, reasoning, text, calls, `Finished`. A call that the token limit cut has no `CallEnd`.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -128,3 +128,20 @@ def fold(events: Iterable[Event]) -> Completion:
     for call, pieces in zip(completion.calls, arguments, strict=True):
         call.arguments = "".join(pieces)
     return completion
+
+
+def join_deltas(events: Sequence[Event]) -> list[Event]:
+    """Join neighbouring deltas of one kind, since every event takes time to encode and a chunk to send."""
+    joined: list[Event] = []
+    pieces: list[str] = []
+    for event, following in zip(events, [*events[1:], None], strict=True):
+        if not isinstance(event, ReasoningDelta | TextDelta | ArgumentsDelta):
+            joined.append(event)
+            continue
+        pieces.append(event.text)
+        if type(following) is not type(event):
+            text, pieces = "".join(pieces), []
+            joined.append(
+                ArgumentsDelta(event.index, text) if isinstance(event, ArgumentsDelta) else type(event)(text)
+            )
+    return joined

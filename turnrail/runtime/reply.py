@@ -14,10 +14,10 @@ from turnrail.chat import (
     FinishReason,
     InvalidOutput,
     Logprobs,
-    ReasoningDelta,
     TextDelta,
     Token,
     Usage,
+    join_deltas,
 )
 from turnrail.grammar.demand import Retry
 from turnrail.runtime.prepare import Prepared
@@ -134,7 +134,7 @@ class CheckedReply:
 
     def drain(self) -> list[Event]:
         ready, self._ready = self._ready, []
-        return _joined(ready) if len(ready) > 1 else ready
+        return join_deltas(ready) if len(ready) > 1 else ready
 
     def finish(self, cached_tokens: int = 0) -> list[Event]:
         """The last events. A reply that is not `over` was cut by the limit."""
@@ -233,20 +233,3 @@ class CheckedReply:
     def _flush_text(self) -> None:
         if text := self._stops.flush():
             self._ready.append(TextDelta(text))
-
-
-def _joined(events: list[Event]) -> list[Event]:
-    """Join neighbouring deltas of one kind, since every event costs a chunk in a stream."""
-    joined: list[Event] = []
-    pieces: list[str] = []
-    for event, following in zip(events, [*events[1:], None], strict=True):
-        if not isinstance(event, ReasoningDelta | TextDelta | ArgumentsDelta):
-            joined.append(event)
-            continue
-        pieces.append(event.text)
-        if type(following) is not type(event):
-            text, pieces = "".join(pieces), []
-            joined.append(
-                ArgumentsDelta(event.index, text) if isinstance(event, ArgumentsDelta) else type(event)(text)
-            )
-    return joined

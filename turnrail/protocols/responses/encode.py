@@ -14,6 +14,7 @@ from turnrail.chat import (
     TextDelta,
     Token,
     Usage,
+    join_deltas,
 )
 from turnrail.protocols.body import Json, sse
 from turnrail.protocols.logprobs import logprob_entries
@@ -53,7 +54,7 @@ class ResponseEncoder:
         self._sent = 0
 
     def buffered(self, choices: Sequence[Sequence[Event]]) -> Json:
-        for event in choices[0]:
+        for event in join_deltas(choices[0]):
             self._advance(event)
         return self._response
 
