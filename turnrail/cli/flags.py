@@ -11,6 +11,7 @@ from turnrail.chat import Caps
 from turnrail.cli.options import DEFAULT_MODEL, EngineKind, EngineOptions, ModelOptions, ServeOptions
 from turnrail.cli.terminal import CommandError, warn
 from turnrail.cli.values import bounded, folder, key, port, positive, seconds, size, text, whole
+from turnrail.runtime.engines import WEIGHTS
 from turnrail.server.settings import Settings
 
 
@@ -32,7 +33,6 @@ def _cap(field: str, help: str, least: int = 1) -> click.Option:
 
 _DEFAULT = Settings()
 _ENGINES = get_args(EngineKind)
-_WEIGHTS = ("auto", "float32", "bfloat16", "float16")
 _LOG_LEVELS = ("debug", "info", "warning", "error")
 
 MODEL = (
@@ -69,7 +69,7 @@ _REMOTE = (
 )
 _EMBEDDED = (
     _flag("--device NAME", "The embedded engine's device: cpu, cuda, cuda:1, mps.  [default: as found]"),
-    _flag("--weights TYPE", f"One of {', '.join(_WEIGHTS)}.", click.Choice(_WEIGHTS), "auto"),
+    _flag("--weights TYPE", f"One of {', '.join(WEIGHTS)}.", click.Choice(WEIGHTS), "auto"),
     _flag("--max-batch N", "Sequences in one forward pass.", positive, 16),
     _flag("--cache-bytes SIZE", "Memory for the KV cache.  [default: half of what is free]", size),
     _flag("--no-drafts", "Do not check guessed tokens ahead in each forward pass."),
