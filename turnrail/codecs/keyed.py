@@ -109,7 +109,7 @@ class Keyed(Codec):
                 sequence(json.target.marker(self.whole.open), block, json.target.marker(self.whole.close))
             )
         # Without marks the reader goes by the schema, which cannot always tell "1" from 1.
-        json.exact &= bool(self.type_marks) or schema.types_are_plain
+        json.exact &= bool(self.type_marks) or schema.signatures_agree_on_strings
         return ways
 
     def read(self, call: OpenCall) -> Waiting[bool]:
@@ -187,9 +187,9 @@ class _KeyedRules:
         ]
         if not form.required <= members.keys() or (not free and len(members) < form.least):
             return []
-        walks = self._json.walks(form, members, free, "arguments", lead=self._lead)
-        ways = [found for walk, steps in walks if (found := walk.write(self._rules, steps))]
-        if walks[0][0].may_be_empty:
+        graphs = self._json.member_orders(form, members, free, "arguments", lead=self._lead)
+        ways = [found for graph, steps in graphs if (found := graph.write(self._rules, steps))]
+        if graphs[0][0].may_be_empty:
             ways += [EMPTY, self._target.marker(self._codec.blank)]
         return ways
 

@@ -49,5 +49,5 @@ def _arguments(schema: Schema, target: GrammarTarget) -> Fragment:
     ways = calls.arguments.rules(writer, schema)
     if not ways:
         problem = "a required key or value holds a delimiter of this model's format, so it cannot be written"
-        raise Refusal(f"tools: no call can satisfy {schema.outline()}: {problem}", "tools")
+        raise Refusal(f"tools: no call can satisfy {schema.summary()}: {problem}", "tools")
     return writer.fragment(writer.named(ways))

@@ -30,11 +30,11 @@ def outline(root: Node, demand: Demand, calls: Calls | None, loose: frozenset[st
             f"arguments, each as {' value '.join(map(_quoted, layout))}:" if layout else "arguments:"
         )
         tools = list(demand.tools.items())
-        lines += [noted(name, f"  {name} {schema.outline()}") for name, schema in tools[:_TOOLS_SHOWN]]
+        lines += [noted(name, f"  {name} {schema.summary()}") for name, schema in tools[:_TOOLS_SHOWN]]
         if len(tools) > _TOOLS_SHOWN:
             lines.append(f"  ... and {len(tools) - _TOOLS_SHOWN} more tools")
     if demand.answer and not demand.required:
-        lines += ["answer:", noted(None, f"  {demand.answer.outline()}")]
+        lines += ["answer:", noted(None, f"  {demand.answer.summary()}")]
     return "\n".join(lines)
 
 

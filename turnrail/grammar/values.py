@@ -54,7 +54,7 @@ class Schema:
         wide = (form for form in self._objects if form.free or len(form.declared) > limits.ANY_ORDER)
         return tuple(key for form in wide for key in form.declared if key in form.required)
 
-    def outline(self) -> str:
+    def summary(self) -> str:
         return summarise(self.plan.root)
 
     def violation(self, text: str) -> Violation | None:
@@ -83,7 +83,7 @@ class Schema:
         return [form for form in self.plan.root.forms if isinstance(form, Members)]
 
     @property
-    def types_are_plain(self) -> bool:
+    def signatures_agree_on_strings(self) -> bool:
         """Whether all signatures agree on which keys hold strings, so a parser needs no type marks."""
         if len(self.signatures) == 1:
             return True

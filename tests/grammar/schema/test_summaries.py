@@ -17,13 +17,13 @@ LOG = record(
 )
 
 
-def test_outline():
-    assert answer_schema(Answer(LOG)).outline() == (
+def test_summary():
+    assert answer_schema(Answer(LOG)).summary() == (
         '{at: {lat: number}, unit?: "m" | "ft", crew?: (string | null)[], '
         'next?: …, "on deck"?: {[key]: boolean}}'
     )
-    assert answer_schema(Answer({"type": "array", "prefixItems": [STRING]})).outline() == "[string, ...any[]]"
-    assert len(answer_schema(Answer({"enum": list(range(1000))})).outline()) == MAX_LENGTH
+    assert answer_schema(Answer({"type": "array", "prefixItems": [STRING]})).summary() == "[string, ...any[]]"
+    assert len(answer_schema(Answer({"enum": list(range(1000))})).summary()) == MAX_LENGTH
 
 
 def test_keys_start_at_the_top_level():

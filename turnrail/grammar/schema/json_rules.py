@@ -119,11 +119,11 @@ class JsonRules:
             f'{self.text(key, quoted=True, forbidden=forbidden)} ":" {self._space} {self.value(value)}'
             for key, value in form.free
         ]
-        graphs = self.walks(form, members, free, setting, separator=self._comma)
+        graphs = self.member_orders(form, members, free, setting, separator=self._comma)
         inside = [found for graph, steps in graphs if (found := graph.write(self.rules, steps, self._comma))]
         return self.rules.add("object", self._enclosed("{", inside, "}", empty=graphs[0][0].may_be_empty))
 
-    def walks(
+    def member_orders(
         self,
         form: Members,
         members: dict[str, str],
