@@ -127,7 +127,7 @@ def test_chat_json_as_people_save_it(tmp_path, saved):
     [
         ("", "is empty"),
         ('{\n"open": "x",\n}', "line 3, column 1"),
-        ("[]", "must hold a JSON object"),
+        ("[]", "must hold one JSON object"),
         ('{"open": "é"}'.encode("latin-1"), "not UTF-8"),
         (json.dumps(CHATML | {"open": None}), 'needs "open"'),
         (json.dumps({key: CHATML[key] for key in ("open", "assistant")}), 'needs "user"'),
@@ -192,6 +192,7 @@ def test_a_format_is_refused_for_a_template_that_would_hide_the_tools(tmp_path):
     ("files", "message"),
     [
         ({"config_json": None}, "has no config.json"),
+        ({"config_json": "[" * 100_000}, "nested too deeply"),
         ({"config_json": "{"}, "config.json is not valid JSON"),
         ({"tokenizer_json": None}, "neither a tokenizer.json"),
         ({"tokenizer_json": "version https://git-lfs"}, "git lfs pull"),

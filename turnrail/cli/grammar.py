@@ -4,15 +4,16 @@ import json
 from pathlib import Path
 
 from turnrail.chat import Refusal
-from turnrail.cli.files import as_recording, read_object, with_recorded_settings
 from turnrail.cli.options import ModelOptions
+from turnrail.cli.recordings import as_recording, with_recorded_settings
 from turnrail.cli.services import open_preparer
 from turnrail.cli.terminal import CommandError, say, styled, warn
+from turnrail.files import read_object
 from turnrail.protocols.chat.decode import decode_mapping
 
 
 def run(path: Path, options: ModelOptions, *, as_json: bool) -> None:
-    body, portable = read_object(path), True
+    body, portable = read_object(path, CommandError), True
     if "request" in body and "messages" not in body:
         recording = as_recording(path, body)
         body, options = recording.request, with_recorded_settings(options, recording)

@@ -11,10 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from turnrail.chat import ChatError, Completion
-from turnrail.cli.files import as_recording, read_object, with_recorded_settings
 from turnrail.cli.options import ModelOptions
+from turnrail.cli.recordings import as_recording, with_recorded_settings
 from turnrail.cli.services import open_preparer
 from turnrail.cli.terminal import CommandError, say, styled
+from turnrail.files import read_object
 from turnrail.protocols.chat.decode import decode_mapping
 from turnrail.replay.recording import Recording
 from turnrail.replay.tokens import Replay, replay_blocking
@@ -52,7 +53,7 @@ def run(paths: Sequence[Path], options: ModelOptions) -> int:
 
 
 def _replay(path: Path, options: ModelOptions) -> bool:
-    recording = as_recording(path, read_object(path))
+    recording = as_recording(path, read_object(path, CommandError))
     preparer, ids = _preparer(path, recording, options), recording.token_ids
     try:
         request = replace(decode_mapping(recording.request), trace=True)

@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from turnrail.files import read_object
 from turnrail.formats import catalog, plain
-from turnrail.model.folder import Folder, ModelUnusable, read_object
+from turnrail.model.folder import Folder, ModelUnusable
 from turnrail.parsers.description import ReplyFormat
 from turnrail.parsers.syntax import MissingMarker, Syntax
 from turnrail.parsers.validation import BadDescription, validate
@@ -67,7 +68,7 @@ class Binder:
             renderer = Renderer(known.writer(self._source), Encoder(self._vocabulary), known.reasoning)
             return BoundFormat(name, syntax, renderer, known.card_sampling)
         writer = (
-            plain.ChatJsonWriter(self._source, read_object(self._folder.path / "chat.json"))
+            plain.ChatJsonWriter(self._source, read_object(self._folder.path / "chat.json", ModelUnusable))
             if name == plain.CHAT_JSON
             else plain.PlainTemplateWriter(self._source)
         )

@@ -1,12 +1,13 @@
 """The files that describe a model, from a folder or from the hub. Weights are not read here."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from tqdm.auto import tqdm
+
+from turnrail.files import read_object, read_text
 
 DESCRIBING_FILES = [
     "config.json",
@@ -108,43 +109,13 @@ def download(hub_name: str) -> Path:
     raise ModelUnusable(f"Model '{hub_name}' {cause}.")
 
 
-def read_text(path: Path) -> str:
-    """A text file as editors save it: UTF-8, or UTF-16 or 32, with or without a byte order mark."""
-    try:
-        data = path.read_bytes()
-        return data.decode(json.detect_encoding(data))
-    except OSError as error:
-        raise ModelUnusable(f"{path} cannot be read: {error.strerror}.") from None
-    except UnicodeDecodeError as error:
-        raise ModelUnusable(f"{path} is not UTF-8 (byte {error.start}); save it as UTF-8.") from None
-
-
-def read_object(path: Path) -> dict[str, Any]:
-    text = read_text(path)
-    if not text.strip():
-        raise ModelUnusable(f"{path} is empty; it must hold a JSON object.")
-    if text.startswith("version https://git-lfs"):
-        raise ModelUnusable(f"{path} is a Git LFS pointer; run `git lfs pull` in that folder.")
-    try:
-        value = json.loads(text)
-    except json.JSONDecodeError as error:
-        near = " ".join(text[max(error.pos - 12, 0) : error.pos + 12].split())
-        place = f"line {error.lineno}, column {error.colno}, near {near!r}"
-        raise ModelUnusable(
-            f"{path} is not valid JSON: {error.msg.removesuffix(' at')} at {place}."
-        ) from None
-    if not isinstance(value, dict):
-        raise ModelUnusable(f"{path} must hold a JSON object.")
-    return value
-
-
 def _settings(path: Path) -> dict[str, Any]:
-    return read_object(path) if path.exists() else {}
+    return read_object(path, ModelUnusable) if path.exists() else {}
 
 
 def _template(path: Path, tokenizer_config: Mapping[str, Any]) -> str:
     if (path / "chat_template.jinja").exists():
-        return read_text(path / "chat_template.jinja")
+        return read_text(path / "chat_template.jinja", ModelUnusable)
     template = tokenizer_config.get("chat_template") or _settings(path / "chat_template.json").get(
         "chat_template"
     )

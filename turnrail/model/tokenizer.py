@@ -13,7 +13,8 @@ import orjson
 import tiktoken
 from tokenizers import Tokenizer
 
-from turnrail.model.folder import Folder, ModelUnusable, read_object
+from turnrail.files import read_object
+from turnrail.model.folder import Folder, ModelUnusable
 from turnrail.vocabulary import Framing, Spacing, Vocabulary, pack
 
 _LOWER = r"[\p{Ll}\p{Lm}\p{Lo}\p{M}&&[^\p{Han}]]"
@@ -123,7 +124,7 @@ def _kimi_pieces(text: str) -> Iterator[str]:
 
 
 def _read_tokenizer_json(folder: Folder) -> Vocabulary:
-    spec = read_object(folder.path / "tokenizer.json")
+    spec = read_object(folder.path / "tokenizer.json", ModelUnusable)
     spell = _speller(folder, spec)
     listed = spec.get("added_tokens") or []
     added = {token["id"]: token for token in [*_configured_tokens(folder), *listed]}.values()
