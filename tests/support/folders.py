@@ -12,6 +12,8 @@ from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
+from filelock import FileLock
+
 from tests.support import vocabularies
 from turnrail.model.folder import DESCRIBING_FILES, Folder
 from turnrail.model.loading import describe_model
@@ -150,17 +152,15 @@ def _smol(patterns, needed):
 
 
 def _built(name, write):
-    """Written aside and renamed, so that test runs side by side never see half a folder."""
+    """One process builds a folder while the others wait. It is written aside, so a crash leaves no half."""
     path = _CACHE / name
-    if not path.exists():
-        _CACHE.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=_CACHE) as scratch:
+    if path.exists():
+        return path
+    _CACHE.mkdir(parents=True, exist_ok=True)
+    with FileLock(_CACHE / f"{name}.lock"), tempfile.TemporaryDirectory(dir=_CACHE) as scratch:
+        if not path.exists():
             draft = Path(scratch) / name
             draft.mkdir()
             write(draft)
-            try:
-                draft.rename(path)
-            except OSError:
-                if not path.exists():
-                    raise
+            draft.rename(path)
     return path
