@@ -1,4 +1,6 @@
+import gc
 import os
+from functools import cache, partial
 
 import pytest
 from hypothesis import settings
@@ -12,6 +14,36 @@ os.environ.update(
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+# Python looks for garbage after every 700 new objects. Imports and vocabularies make millions that all stay.
+gc.set_threshold(100_000)
+
+
+def pytest_collection_finish():
+    """What has been imported lives for good, and would slow every later search for garbage."""
+    gc.freeze()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def keep_every_tokenizer_info():
+    """The product keeps xgrammar's index for eight vocabularies, and the tests take turns at more."""
+    from turnrail.grammar import matcher
+
+    unbounded = cache(matcher.tokenizer_info.__wrapped__)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("turnrail.runtime.compiler.tokenizer_info", unbounded)
+        patch.setattr(matcher, "tokenizer_info", unbounded)
+        yield
+
+
+@pytest.fixture(scope="module")
+def thin_vocabularies():
+    """For a module in which ids do not matter: `folders.model` gives models whose masks cost far less."""
+    from tests.support.thinning import thinned
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("tests.support.folders.model", partial(thinned, markup=True))
+        yield
 
 
 @pytest.fixture(scope="session")

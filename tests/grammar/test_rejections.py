@@ -21,7 +21,10 @@ from turnrail.replay.tokens import replay_blocking
 OBAN = ("tide", {"port": "Oban"})
 
 service_for = cache(service_for)
-pytestmark = pytest.mark.parametrize("portable", [False, True], ids=["local", "portable"])
+pytestmark = [
+    pytest.mark.usefixtures("thin_vocabularies"),
+    pytest.mark.parametrize("portable", [False, True], ids=["local", "portable"]),
+]
 every_syntax = pytest.mark.parametrize("name", SYNTAXES)
 thinkers = pytest.mark.parametrize("name", [name for name in SYNTAXES if WRITERS[name].thinks])
 

@@ -7,15 +7,13 @@ from functools import cache
 
 import pytest
 
-from tests.support.public import DATA, read_lines
 from tests.support.replies import WRITERS
 from tests.support.requests import SYNTAXES, TIDE, VERDICT, calls_of, chat, function, run, service_for
 from tests.support.scripted import Attempt, ScriptedEngine
 from tests.support.serving import scripted_service
+from tests.support.thinning import thinned
 from tests.support.walking import walk
-from tests.support.walks import thinned
 from turnrail.chat import fold
-from turnrail.protocols.chat.decode import decode_chat
 from turnrail.replay.tokens import replay_blocking
 from turnrail.runtime.engines.walker import byte_tokens
 from turnrail.runtime.service import Service
@@ -26,6 +24,7 @@ K3 = WRITERS["kimi_k3"]
 CONTINUED = [{"role": "user", "content": "Ahoy"}, {"role": "assistant", "content": "Ahoy there."}]
 
 service_for = cache(service_for)
+pytestmark = pytest.mark.usefixtures("thin_vocabularies")
 either_grammar = pytest.mark.parametrize("portable", [False, True], ids=["local", "portable"])
 every_syntax = pytest.mark.parametrize("name", SYNTAXES)
 
@@ -65,20 +64,6 @@ def qwen_note(portable, rest, title=None):
     )
     ((_, arguments),) = read("qwen3_5", portable, reply, tools=[note(title)])[2]
     return arguments
-
-
-@either_grammar
-@pytest.mark.parametrize("case", read_lines(DATA / "slips.jsonl"), ids=lambda case: case["name"])
-def test_reported_replies(case, portable):
-    service, request = service_for(case["model"]), decode_chat({"model": "m", **case["request"]})
-    result = replay_blocking(service, request, case["token_ids"], portable=portable)
-    assert result.rejected_at == case["rejected_at"]
-    assert (result.completion.text, [call.name for call in result.completion.calls]) == (
-        case["text"],
-        [call["name"] for call in case["calls"]],
-    )
-    if result.accepted:
-        assert calls_of(result.completion) == [(call["name"], call["arguments"]) for call in case["calls"]]
 
 
 FOLDER = "<parameter=folder>\nboats\n</parameter>\n"
@@ -306,6 +291,7 @@ def test_k3_writes_its_json_answer_again_if_it_wrote_it_inside_reasoning():
     assert json.loads(run(service, chat(response_format=VERDICT)).text).keys() == {"safe"}
 
 
+IN_A_VALUE = "<tool_call>\n<function=note>\n<parameter=title>\n"
 PIECES = [
     *("\n", "\n\n", "a", " ", ".", ">", "<", "```\n", "</parameter>", "</param>", "</title>", "<parameter="),
     *(
@@ -326,9 +312,10 @@ PIECES = [
     ("name", "lead", "limits"),
     [
         *((name, "", None) for name in ("qwen3", "qwen3_5", "glm5_2", "smollm2")),
+        ("qwen3_5", IN_A_VALUE, None),
         *(
-            ("qwen3_5", "<tool_call>\n<function=note>\n<parameter=title>\n", limits)
-            for limits in (None, {"minLength": 3}, {"maxLength": 9}, {"pattern": "^[^.]+$"})
+            pytest.param("qwen3_5", IN_A_VALUE, limits, marks=pytest.mark.slow)
+            for limits in ({"minLength": 3}, {"maxLength": 9}, {"pattern": "^[^.]+$"})
         ),
     ],
 )

@@ -3,22 +3,17 @@
 import asyncio
 import random
 from collections import Counter
-from dataclasses import replace
 from functools import cache
 
 from hypothesis import HealthCheck, Phase, given, settings
 
 from tests.support import folders
 from tests.support.public import DATA, read_lines
-from tests.support.requests import answering, chat, function, named, service_for
+from tests.support.requests import answering, chat, function, named
 from tests.support.schemas import schemas
+from tests.support.thinning import thinned
 from tests.support.walking import PROFILES, WalkingEngine, walk
-from turnrail.parsers.syntax import Syntax
-from turnrail.runtime.engines.walker import byte_tokens
 from turnrail.runtime.service import Service
-from turnrail.vocabulary import Vocabulary
-
-COMMON_TOKENS = 4000
 
 
 def _schemas_in(value):
@@ -76,26 +71,6 @@ def random_request(syntax, pool, rng):
     if rng.random() < (0.25 if "tools" in fields else 0.8):
         fields["response_format"] = rng.choice([{"type": "json_object"}, *[answering(rng.choice(pool))] * 5])
     return chat(**fields)
-
-
-@cache
-def thinned(name):
-    """The model with only its commonest tokens, its bytes and its controls. Masks are then far cheaper."""
-    model, service = folders.model(name), service_for(name)
-    real, syntax = model.vocabulary, model.chat.syntax
-    switches = [True, False] if syntax.format.think else [False]
-    prompts = [service.prepare(chat(chat_template_kwargs={"thinking": on})).prompt_ids for on in switches]
-    single = byte_tokens(real)
-    kept = {*range(COMMON_TOKENS), *single.values(), *real.control_ids}.union(*prompts)
-
-    def encode(text):
-        spelled = ([t] if t in kept else [single[byte] for byte in real.tokens[t]] for t in real.encode(text))
-        return [token for tokens in spelled for token in tokens]
-
-    tokens = [data if token in kept else b"" for token, data in enumerate(real.tokens)]
-    vocabulary = Vocabulary(tokens, real.controls, encode)
-    chat_format = replace(model.chat, syntax=Syntax(syntax.format, vocabulary, syntax.stop_ids))
-    return replace(model, vocabulary=vocabulary, chat=chat_format)
 
 
 def run_walks(name, *, shielded, requests, each, generated, whole_vocabulary=False, seed=0):
