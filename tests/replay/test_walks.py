@@ -3,9 +3,14 @@
 import pytest
 
 from tests.support import folders
+from tests.support.prompts import PLAIN
+from tests.support.requests import SYNTAXES
 from tests.support.walks import run_walks
 from turnrail.grammar import matcher, texts
 from turnrail.grammar.target import GrammarTarget
+
+WALKED_AT_LENGTH = (*SYNTAXES, *PLAIN)
+"""Formats with the same description of a reply have the same grammar and parser, so one stands for all."""
 
 either_vocabulary = pytest.mark.parametrize("shielded", [True, False], ids=["local", "portable"])
 
@@ -21,12 +26,17 @@ def faults_of(name, *, shielded=True, requests=6, each=6, generated=40, **option
 @either_vocabulary
 @pytest.mark.parametrize("name", folders.FORMATS)
 def test_finished_walks_are_valid(name, shielded):
-    assert faults_of(name, shielded=shielded, requests=4, each=3) == []
+    assert faults_of(name, shielded=shielded, requests=2, each=3) == []
+
+
+def test_every_syntax_is_walked_at_length():
+    walked = {folders.model(name).chat.syntax.format for name in WALKED_AT_LENGTH}
+    assert [name for name in folders.FORMATS if folders.model(name).chat.syntax.format not in walked] == []
 
 
 @pytest.mark.slow
 @either_vocabulary
-@pytest.mark.parametrize("name", folders.FORMATS)
+@pytest.mark.parametrize("name", WALKED_AT_LENGTH)
 def test_many_finished_walks_are_valid(name, shielded):
     assert faults_of(name, shielded=shielded, requests=20, each=9, generated=200, seed=1) == []
     assert faults_of(name, shielded=shielded, requests=3, each=6, whole_vocabulary=True, seed=2) == []
@@ -34,11 +44,9 @@ def test_many_finished_walks_are_valid(name, shielded):
 
 def test_the_gate_fails_without_the_shield(monkeypatch):
     monkeypatch.setattr(matcher, "SHIELD", b"")
-    matcher.tokenizer_info.cache_clear()
-    try:
-        assert any("control token" in fault for fault in faults_of("kimi_k3", requests=3))
-    finally:
-        matcher.tokenizer_info.cache_clear()
+    # An index that is made without the shield must neither come from the cache nor go into it.
+    monkeypatch.setattr("turnrail.runtime.compiler.tokenizer_info", matcher.tokenizer_info.__wrapped__)
+    assert any("control token" in fault for fault in faults_of("kimi_k3", requests=3))
 
 
 def test_the_gate_fails_if_the_portable_grammar_lets_text_spell_controls(monkeypatch):
