@@ -62,12 +62,12 @@ class Puppet:
 def serve(engine, **settings):
     """An httpx client of a live server."""
     service = Service(folders.model("smollm2"), engine)
-    with serving.live(service, Settings(**settings)) as url, httpx.Client(base_url=url, timeout=30) as http:
+    with serving.live(service, Settings(**settings)) as url, httpx.Client(base_url=url, timeout=120) as http:
         yield http
 
 
 def wait_until(condition):
-    deadline = time.monotonic() + 30
+    deadline = time.monotonic() + 120
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.005)

@@ -7,12 +7,14 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from tests.server.puppet import Puppet
 from tests.support import folders
 from tests.support.browser import CHROMIUM, NO_CHROMIUM, chromium
 from tests.support.command import turnrail
 from tests.support.requests import TIDE, function, record
 from tests.support.scripted import Attempt
 from tests.support.serving import live, noise_service, scripted_service
+from turnrail.runtime.service import Service
 from turnrail.server.app import Settings
 
 pytestmark = pytest.mark.slow
@@ -141,17 +143,23 @@ def test_faults_are_shown_in_words(page):
         expect(page.locator("#reply")).to_contain_text("messages.0.role")
 
 
-def test_a_reply_that_was_cut_or_stopped_is_not_called_valid(page):
-    # The context is too long to run out before the click.
-    service = scripted_service("kimi_k2", [Attempt(" and on", forever=True)], context_length=1 << 24)
-    with live(service) as url:
+def test_a_reply_that_was_cut_is_not_called_valid(page):
+    with live(scripted_service("kimi_k2", [Attempt(" and on", forever=True)])) as url:
         visit(page, url, "Ahoy", max_tokens=5)
         run(page, "Cut off")
+
+
+def test_a_long_reply_is_laid_out_in_blocks_and_can_be_stopped(page):
+    engine = Puppet(words=20_000, pause_at=10_000)
+    with live(Service(folders.model("smollm2"), engine, context_length=1 << 16)) as url:
         visit(page, url, "Go on")
         page.click("#run")
-        expect(page.locator("#tally")).to_have_text(re.compile(r"^\d{5,} tokens"))
+        expect(page.locator("#tally")).to_have_text(re.compile(r"^10000 tokens"))
         run(page, "Stopped")
-        assert page.text_content("#tokens").startswith(" and on" * 5000)
+        assert page.text_content("#tokens") == " sea" * 10_000
+        # A new token lays out only its own block, so the longest block bounds the work for each token.
+        sizes = page.locator("#tokens > div").evaluate_all("blocks => blocks.map(b => b.childElementCount)")
+        assert max(sizes) == 500
 
 
 def test_the_request_is_sent_as_typed(page):

@@ -9,10 +9,16 @@ import pytest
 
 from tests.protocols.chat.bodies import CHAT, HELLO
 from tests.server.puppet import Puppet, samples, serve, wait_until
+from tests.server.stalls import STALL_SECONDS, StallTimers
 from tests.support import serving
 from turnrail.chat import EngineFault
 
 STREAM = {"messages": HELLO, "stream": True}
+
+
+@pytest.fixture
+def timers(monkeypatch):
+    return StallTimers(monkeypatch)
 
 
 def dial(http, data=b""):
@@ -40,6 +46,12 @@ def read_to_end(connection):
 
 def metrics(http):
     return samples(http.get("/metrics").text)
+
+
+def catch_up(http):
+    """The server has one event loop, so after a few round trips it has dealt with all that came before."""
+    for _ in range(3):
+        http.get("/health").raise_for_status()
 
 
 def failing(at, fault=None):
@@ -123,8 +135,11 @@ def test_the_queue_holds_some_requests_and_refuses_the_rest():
     ],
     ids=["nothing", "half a head", "half a body", "half a second head"],
 )
-def test_a_client_that_stops_sending_is_dropped(sent, answer):
-    with serve(Puppet(), stall_seconds=0.2) as http, dial(http, sent) as connection:
+def test_a_client_that_stops_sending_is_dropped(sent, answer, timers):
+    with serve(Puppet(), stall_seconds=STALL_SECONDS) as http, dial(http, sent) as connection:
+        catch_up(http)
+        assert timers.pending() == 1
+        timers.expire()
         assert read_to_end(connection)[:12] == answer
 
 
@@ -136,21 +151,30 @@ def test_an_endless_head_is_dropped():
         assert http.get("/health").status_code == 200
 
 
-def test_a_client_that_stops_reading_holds_back_the_engine_and_is_dropped():
+def test_a_client_that_stops_reading_holds_back_the_engine_and_is_dropped(timers):
     engine = Puppet(words=8000)
-    with serve(engine, stall_seconds=0.3) as http, dial(http, posting(STREAM | {"n": 16})):
+    with serve(engine, stall_seconds=STALL_SECONDS) as http, dial(http, posting(STREAM | {"n": 16})):
+
+        def is_held_back():
+            written = engine.written
+            catch_up(http)
+            return 0 < written == engine.written and timers.pending()
+
+        wait_until(is_held_back)
+        timers.expire()
         wait_until(lambda: ("requests_total", CHAT, "499") in metrics(http))
         assert engine.open == 0
         assert engine.written < 16 * 4000
 
 
-def test_a_slow_generation_is_not_a_stalled_client():
+def test_a_slow_generation_is_not_a_stalled_client(timers):
     engine = Puppet(pause_at=1)
-    settings = {"stall_seconds": 0.2, "keep_alive_seconds": 0.1}
+    settings = {"stall_seconds": STALL_SECONDS, "keep_alive_seconds": 0.02}
     with serve(engine, **settings) as http, http.stream("POST", CHAT, json=STREAM) as reply:
         lines = reply.iter_lines()
-        for _ in range(8):
+        for _ in range(3):
             assert ": keep-alive" in lines
+            timers.expire()
         engine.resume.set()
         assert "data: [DONE]" in lines
 
