@@ -1,7 +1,6 @@
 """The released vLLM and SGLang, running on the CPU as `run.sh` installed them."""
 
 import os
-import re
 import signal
 import socket
 import subprocess
@@ -12,6 +11,7 @@ from pathlib import Path
 
 import httpx
 import psutil
+from prometheus_client.parser import text_string_to_metric_families
 
 HERE = Path(__file__).parent
 INSTALLED = HERE.parents[3] / ".cache" / "engines"
@@ -21,7 +21,7 @@ _START_SECONDS = 540
 # Each runs its own reasoning parser, which must not hold our grammar back.
 _FLAGS = {
     "vllm": ["--reasoning-parser", "kimi_k3", "--tool-call-parser", "kimi_k3", "--enable-auto-tool-choice"],
-    "sglang": ["--reasoning-parser", "kimi_k3", "--incremental-streaming-output"],
+    "sglang": ["--reasoning-parser", "kimi_k3", "--incremental-streaming-output", "--enable-metrics"],
 }
 
 
@@ -79,8 +79,23 @@ class EngineProcess:
         """The requests that it is generating for, by its own count."""
         if self.kind == "sglang":
             return sum(load["num_running_reqs"] for load in self._get("/v1/loads").json()["loads"])
-        counts = re.findall(r"^vllm:num_requests_running\S* (\S+)", self._get("/metrics").text, re.MULTILINE)
-        return sum(map(float, counts))
+        return self._metric("vllm:num_requests_running")
+
+    @property
+    def generated(self):
+        """The tokens that it has generated since it started, by its own count."""
+        if self.kind == "sglang":
+            return self._metric("sglang:realtime_tokens_total", mode="decode")
+        return self._metric("vllm:generation_tokens_total")
+
+    def _metric(self, name, **labels):
+        families = text_string_to_metric_families(self._get("/metrics").text)
+        return sum(
+            sample.value
+            for family in families
+            for sample in family.samples
+            if sample.name == name and labels.items() <= sample.labels.items()
+        )
 
     def _get(self, path):
         return httpx.get(

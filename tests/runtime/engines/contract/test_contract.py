@@ -44,7 +44,8 @@ SCHEMAS = {
 }
 TOOLS = [{"type": "function", "function": {"name": name, "parameters": SCHEMAS[name]}} for name in SCHEMAS]
 ANSWER = record(city={"type": "string", "minLength": 1, "maxLength": 8}, capital={"type": "boolean"})
-ENDLESS = answering(record(ports={"type": "array", "items": {"enum": ["Oban", "Wick"]}, "minItems": 600}))
+PORTS = 600
+ENDLESS = answering(record(ports={"type": "array", "items": {"enum": ["Oban", "Wick"]}, "minItems": PORTS}))
 
 
 def ask(front, question="What is the tide at Oban?", *, thinking=None, **options):
@@ -63,7 +64,7 @@ def only_call(reply):
 
 
 def until(condition):
-    deadline = time.monotonic() + 60
+    deadline = time.monotonic() + 300
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.2)
@@ -180,10 +181,19 @@ def test_values_that_could_end_an_engine_are_served_or_refused_by_name(smol):
 
 def test_a_client_that_leaves_cancels_the_engines_request(backend, smol):
     engine = backend.process or smol.service.engine
+
+    def generated():
+        """The embedded engine counts forward passes, and needs at least one to choose each port."""
+        return engine.generated if backend.process else engine.passes
+
+    until(lambda: engine.active == 0)
+    before = generated()
     with ask(smol, response_format=ENDLESS, max_tokens=3500, stream=True) as stream:
         begun(stream)
         until(lambda: engine.active == 1)
     until(lambda: engine.active == 0)
+    # A reply that ran to its end would have taken several tokens for each port.
+    assert 0 < generated() - before < PORTS // 2
 
 
 def test_the_probe_refuses_a_wrong_tokenizer_key_or_kind(process):
