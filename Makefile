@@ -2,15 +2,28 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --constraint constraints.txt
+# One torch thread for each worker, since threads that share a core spin while they wait for each other.
+# The summary gives the reason for each skip. LangChain brings a plugin that is slow to import and unused.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 -rfEs -p no:langsmith_plugin
 
-.PHONY: serve test lint test-slow test-engines bench
+# Without bytecode on disk, each process that a test starts would compile its imports again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: serve test test-quick lint-report lint test-slow test-engines bench
 
 serve: $(VENV)/.serve
 	$(BIN)/turnrail serve $(ARGS)
 
-# One torch thread for each worker, since threads that share a core spin while they wait for each other.
-test: lint
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+# The linters run beside the tests. Either can fail without stopping the other.
+test: $(VENV)/.dev
+	@$(MAKE) --jobs=2 --keep-going --no-print-directory lint-report test-quick
+
+test-quick: $(VENV)/.dev
+	$(PYTEST) --dist loadfile
+
+# What `lint` prints, in one piece, so that it does not mix with the tests' progress.
+lint-report:
+	@report=$$($(MAKE) lint 2>&1); status=$$?; printf '\n%s\n' "$$report"; exit $$status
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -19,10 +32,10 @@ lint: $(VENV)/.dev
 	$(BIN)/lint-imports
 
 test-slow: $(VENV)/.dev
-	$(BIN)/pytest -m slow
+	$(PYTEST) --dist worksteal -m slow
 
 test-engines: $(VENV)/.dev
-	tests/runtime/engines/contract/run.sh $(abspath $(BIN)/python)
+	OMP_NUM_THREADS=1 tests/runtime/engines/contract/run.sh $(abspath $(BIN)/python) -rfEs
 
 bench: $(VENV)/.dev
 	$(BIN)/python -m benchmarks $(ARGS)
