@@ -64,13 +64,13 @@ def _advance(matcher: Matcher, token: int, vocabulary: Vocabulary) -> str | None
     word, bit = divmod(token, 32)
     if matcher.bitmask()[word] >> bit & 1:
         return None if matcher.accept(token) else "is in the mask, but the matcher rejects it"
-    allowed = [int(token) for token in np.flatnonzero(matcher.allowed())]
-    # Show control tokens first and then the longest, since those tell most about where the grammar stands.
-    allowed.sort(
-        key=lambda token: (token not in vocabulary.control_ids, -len(vocabulary.tokens[token].strip()))
-    )
+    allowed = np.flatnonzero(matcher.allowed()).tolist()
     free = len(allowed) > len(vocabulary) // 2
-    shown = [token for token in allowed[:_ALLOWED_SHOWN] if not free or token in vocabulary.control_ids]
+    # Show control tokens first and then the longest, since those tell most about where the grammar stands.
+    shown = sorted(
+        [token for token in allowed if not free or token in vocabulary.control_ids],
+        key=lambda token: (token not in vocabulary.control_ids, -len(vocabulary.tokens[token].strip())),
+    )[:_ALLOWED_SHOWN]
     names = [_named(token, vocabulary) for token in shown]
     if rest := len(allowed) - len(shown):
         names.append("ordinary text" if free else f"{rest} more")
