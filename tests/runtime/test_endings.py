@@ -107,7 +107,9 @@ def test_close_at_limit_gives_a_valid_call_and_says_so(name):
     assert any(warning.startswith("close_at_limit") for warning in closed.finished.warnings)
 
 
-@pytest.mark.parametrize("name", ["kimi_k3", "qwen3_5", "smollm2"])
+@pytest.mark.parametrize(
+    "name", ["smollm2", *(pytest.param(name, marks=pytest.mark.slow) for name in ("kimi_k3", "qwen3_5"))]
+)
 def test_close_at_limit_works_wherever_the_cut_falls(name):
     page = {"text": '潮 \\ "a"', "author": "ann@example.org", "pages": [30, 41]}
     writer = WRITERS[name]

@@ -2,6 +2,7 @@
 
 import json
 import random
+from functools import cache
 from itertools import pairwise
 
 import jsonschema
@@ -13,6 +14,9 @@ from tests.support.requests import SYNTAXES, answering, calls_of, chat, function
 from tests.support.scripted import ScriptedEngine
 from turnrail.replay.tokens import replay_blocking
 from turnrail.runtime.repeats import RepeatedKeys
+
+pytestmark = pytest.mark.usefixtures("thin_vocabularies")
+shared_service = cache(service_for)
 
 LEAVES = [
     ({"type": "string"}, 'a "quoted", {braced} text'),
@@ -62,18 +66,18 @@ def replayed(name, service, request, text, *, portable):
 
 
 @pytest.mark.parametrize("name", folders.FORMATS + folders.VARIANTS)
-def test_a_value_with_optional_keys_moved_later_comes_back_unchanged(name):
-    service, writer = service_for(name), writer_of(name)
-    for seed in range(6):
-        schema, value = shuffled_object(random.Random(f"{name} {seed}"))
-        jsonschema.validate(value, schema)
-        text, portable = json.dumps(value, ensure_ascii=False), seed % 3 == 0
-        request = chat(response_format=answering(schema))
-        assert replayed(name, service, request, writer.respond(text), portable=portable).text == text
-        if service.model.chat.syntax.format.calls:
-            request = chat(tools=[function("log", schema)])
-            [call] = replayed(name, service, request, writer.calls(("log", value)), portable=portable).calls
-            assert json.dumps(json.loads(call.arguments), ensure_ascii=False) == text
+@pytest.mark.parametrize("seed", [0, 1, *(pytest.param(n, marks=pytest.mark.slow) for n in range(2, 6))])
+def test_a_value_with_optional_keys_moved_later_comes_back_unchanged(name, seed):
+    service, writer = shared_service(name), writer_of(name)
+    schema, value = shuffled_object(random.Random(f"{name} {seed}"))
+    jsonschema.validate(value, schema)
+    text, portable = json.dumps(value, ensure_ascii=False), seed % 3 == 0
+    request = chat(response_format=answering(schema))
+    assert replayed(name, service, request, writer.respond(text), portable=portable).text == text
+    if service.model.chat.syntax.format.calls:
+        request = chat(tools=[function("log", schema)])
+        [call] = replayed(name, service, request, writer.calls(("log", value)), portable=portable).calls
+        assert json.dumps(json.loads(call.arguments), ensure_ascii=False) == text
 
 
 WIDE = {"type": "object", "properties": {key: {"type": "integer"} for key in "abcdefghij"}}
