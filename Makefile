@@ -18,8 +18,9 @@ serve: $(VENV)/.serve
 test: $(VENV)/.dev
 	@$(MAKE) --jobs=2 --keep-going --no-print-directory lint-report test-quick
 
+# The SDK loops are all slow tests, and merely importing their frameworks takes seconds.
 test-quick: $(VENV)/.dev
-	$(PYTEST) --dist loadfile
+	$(PYTEST) --dist loadfile --ignore tests/server/clients/test_loops.py
 
 # What `lint` prints, in one piece, so that it does not mix with the tests' progress.
 lint-report:

@@ -194,6 +194,7 @@ def test_a_model_that_cannot_be_used(tmp_path):
         turnrail.load_format(folders.folder("template"), format="kimi_k3")
 
 
+@pytest.mark.slow
 def test_the_transformers_example_makes_a_valid_call(capsys):
     example = runpy.run_path(str(Path(__file__).parents[1] / "examples" / "transformers_loop.py"))
     example["main"](folders.SMOL_135M)

@@ -47,8 +47,9 @@ def test_the_offered_request_gives_a_call_and_its_recording_replays(tmp_path):
     assert "call       get_weather" in replayed.stdout
 
 
+@pytest.mark.slow
 @pytest.mark.anyio
-@pytest.mark.parametrize("workers", [1, pytest.param(2, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("workers", [1, 2])
 async def test_it_waits_for_its_engine_and_drains_on_sigterm(workers):
     engine = StandIn("vllm", folders.model("smollm2"))
     await engine.start()

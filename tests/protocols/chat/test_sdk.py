@@ -166,6 +166,7 @@ def test_a_reply_holds_reasoning_text_calls_and_a_trace():
     assert 0 < reply.usage.completion_tokens_details.reasoning_tokens < 10
 
 
+@pytest.mark.slow
 def test_a_real_model_makes_a_valid_required_call(smol):
     stated = {"tools": [TIDE], "tool_choice": "required", "parallel_tool_calls": False, "temperature": 0}
     first, second = ask(smol, **stated), gather(smol, **stated)
@@ -176,6 +177,7 @@ def test_a_real_model_makes_a_valid_required_call(smol):
     assert second.usage.prompt_tokens_details.cached_tokens > 0
 
 
+@pytest.mark.slow
 def test_a_real_model_gives_a_typed_answer(smol):
     stated = {"model": "any", "messages": HELLO, "response_format": Tide, "temperature": 0}
     with smol.chat.completions.stream(**stated) as stream:

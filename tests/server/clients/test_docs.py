@@ -19,6 +19,7 @@ def test_every_example_was_found():
     assert len(EXAMPLES) + 1 == PAGE.count("```python")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("client", "code"), EXAMPLES, ids=[client for client, _ in EXAMPLES])
 def test_an_example_gets_its_verdict(server, client, code):
     scripts = [k3_turn(calls=[("tide", {"harbour": "Oban"})])] if "tide" in code else []

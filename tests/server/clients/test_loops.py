@@ -29,6 +29,7 @@ QUESTION = "Is it safe to sail from Oban to Brest?"
 ASK = {"role": "user", "content": QUESTION}
 HEIGHTS = {"Oban": "2.1 m", "Brest": "5.4 m", "Cádiz": "0.9 m"}
 
+pytestmark = pytest.mark.slow
 both_ways = pytest.mark.parametrize("stream", [False, True], ids=["buffered", "streamed"])
 
 
