@@ -3,8 +3,9 @@
 The order is `Started`, reasoning, text, calls, `Finished`. A call that the token limit cut has no `CallEnd`.
 """
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from itertools import groupby
 from typing import Literal
 
 FinishReason = Literal["stop", "tool_calls", "length"]
@@ -130,18 +131,13 @@ def fold(events: Iterable[Event]) -> Completion:
     return completion
 
 
-def join_deltas(events: Sequence[Event]) -> list[Event]:
+def join_deltas(events: Iterable[Event]) -> list[Event]:
     """Join neighbouring deltas of one kind, since every event takes time to encode and a chunk to send."""
     joined: list[Event] = []
-    pieces: list[str] = []
-    for event, following in zip(events, [*events[1:], None], strict=True):
-        if not isinstance(event, ReasoningDelta | TextDelta | ArgumentsDelta):
-            joined.append(event)
-            continue
-        pieces.append(event.text)
-        if type(following) is not type(event):
-            text, pieces = "".join(pieces), []
-            joined.append(
-                ArgumentsDelta(event.index, text) if isinstance(event, ArgumentsDelta) else type(event)(text)
-            )
+    for _, group in groupby(events, type):
+        run = list(group)
+        deltas = [event for event in run if isinstance(event, ReasoningDelta | TextDelta | ArgumentsDelta)]
+        if len(deltas) > 1:
+            run = [replace(deltas[0], text="".join(delta.text for delta in deltas))]
+        joined += run
     return joined

@@ -1,6 +1,7 @@
 """Tools and tool choice, checked alike for every protocol."""
 
 import re
+from dataclasses import replace
 from typing import Any
 
 import orjson
@@ -59,30 +60,27 @@ class ToolModel(BodyModel):
         return True
 
 
-def function_tool(function: dict[str, Any], *, name_param: str, schema_param: str) -> Tool:
+def function_tool(function: dict[str, Any], path: str, schema_field: str = "parameters") -> Tool:
     """From OpenAI's `{name, description, parameters, strict}`, which the model is shown as it stands."""
     name = function.get("name")
     if not isinstance(name, str) or not _NAME.fullmatch(name):
         raise invalid(
-            name_param,
+            f"{path}.name",
             "a tool's name has 1 to 256 letters, digits, underscores, dashes and dots, "
             "and starts with a letter or an underscore",
         )
     declaration = {"type": "function", "function": function}
-    return Tool(name, function.get("parameters"), declaration, schema_param)
+    return Tool(name, function.get("parameters"), declaration, f"{path}.{schema_field}")
 
 
-def text_tool(
-    name: str, description: str | None, grammar: TextGrammar | None, *, name_param: str, grammar_param: str
-) -> Tool:
-    """A tool that takes free text, which the model sees as a function of one string."""
+def text_tool(name: str, description: str | None, grammar: TextGrammar | None, path: str, field: str) -> Tool:
+    """A free-text tool, which the model sees as a function of one string. `field` holds its grammar."""
     notes = [description] if description else []
     if grammar:
         notes.append(_grammar_note(grammar))
     described = {"description": "\n\n".join(notes)} if notes else {}
     function = {"name": name, **described, "parameters": _ONE_STRING}
-    tool = function_tool(function, name_param=name_param, schema_param=grammar_param)
-    return Tool(tool.name, tool.parameters, tool.declaration, tool.param, grammar)
+    return replace(function_tool(function, path, field), input_grammar=grammar)
 
 
 def text_description(tool: Tool) -> str | None:
@@ -98,7 +96,11 @@ def text_arguments(text: str) -> str:
     return orjson.dumps({"input": text}).decode()
 
 
-def check_tools(request: ChatRequest, choice_param: str = "tool_choice") -> None:
+def cannot_run(kind: str) -> str:
+    return f"this server cannot run a tool of type {kind[:64]!r}"
+
+
+def check_tools(request: ChatRequest) -> None:
     """Refuse too many tools, two of one name, and a choice that no declared tool can meet."""
     tools, choice = request.all_tools, request.tool_choice
     if len(tools) > MAX_TOOLS:
@@ -110,9 +112,9 @@ def check_tools(request: ChatRequest, choice_param: str = "tool_choice") -> None
         declared.add(tool.name)
     for name in choice.names or ():
         if name not in declared:
-            raise invalid(choice_param, f"no tool named {name[:256]!r} is declared")
+            raise invalid("tool_choice", f"no tool named {name[:256]!r} is declared")
     if choice.kind == "required" and (not declared or choice.names == ()):
-        raise invalid(choice_param, "a tool call is required, but there is no tool to call")
+        raise invalid("tool_choice", "a tool call is required, but there is no tool to call")
 
 
 def _grammar_note(grammar: TextGrammar) -> str:

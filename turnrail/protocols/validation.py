@@ -146,21 +146,19 @@ def validate(model: type[Model], value: Any, param: str = "") -> Model:
         raise invalid(where, _wording(fault), code=code) from None
 
 
-def type_of(value: dict[str, Any], param: str) -> str:
-    """The `type` that says which model reads the rest of `value`."""
+def type_of(value: dict[str, Any], param: str, default: str | None = None) -> str:
+    """The `type` that says which model reads the rest of `value`. With a `default` it may be left out."""
     kind = value.get("type")
+    if default and kind in (None, ""):
+        return default
     return kind if isinstance(kind, str) else validate(_Typed, value, param).type
 
 
 def needed(value: T | None, param: str) -> T:
     """A field that its siblings make mandatory."""
     if value is None:
-        raise missing(param)
+        raise invalid(param, "Field required", code="missing_required_parameter")
     return value
-
-
-def missing(param: str) -> Refusal:
-    return invalid(param, "Field required", code="missing_required_parameter")
 
 
 def refuse_beside(stated: BodyModel, kind: str, names: Sequence[str], param: str) -> None:

@@ -7,7 +7,7 @@ from turnrail.protocols.chat import models
 from turnrail.protocols.chat.tools import read_tools
 from turnrail.protocols.reader import BodyReader
 from turnrail.protocols.tools import text_arguments
-from turnrail.protocols.validation import invalid, missing, needed, unsupported
+from turnrail.protocols.validation import invalid, needed, unsupported
 
 
 def read_conversation(messages: list[models.PastMessage], reader: BodyReader) -> tuple[Message, ...]:
@@ -26,8 +26,7 @@ def _message(message: models.PastMessage, param: str, reader: BodyReader) -> Mes
         raise invalid(f"{param}.tool_calls", "only an assistant message may hold tool calls")
     content = _content(message.content, param)
     if role == "tool":
-        if (call_id := message.tool_call_id) is None:
-            raise missing(f"{param}.tool_call_id")
+        call_id = needed(message.tool_call_id, f"{param}.tool_call_id")
         return Message(role, content, message.name, call_id=call_id)
     if role == "user":
         needed(message.content, f"{param}.content")
@@ -55,9 +54,7 @@ def _assistant(message: models.PastMessage, param: str) -> Message:
 def _content(content: str | list[models.Part] | None, param: str) -> tuple[str | Image, ...]:
     if isinstance(content, str):
         return (content,)
-    if not content:
-        return ()
-    return tuple([_part(part, f"{param}.content.{at}") for at, part in enumerate(content)])
+    return tuple([_part(part, f"{param}.content.{at}") for at, part in enumerate(content or ())])
 
 
 def _part(part: models.Part, param: str) -> str | Image:
@@ -75,8 +72,7 @@ def _call(call: models.PastCall, param: str) -> Call:
     if call.type == "custom":
         custom = needed(call.custom, f"{param}.custom")
         return Call(call.id, custom.name, text_arguments(custom.input))
-    if (function := call.function) is None:
-        raise missing(f"{param}.function")
+    function = needed(call.function, f"{param}.function")
     arguments = function.arguments
     if isinstance(arguments, dict):
         arguments = json.dumps(arguments, ensure_ascii=False)

@@ -46,22 +46,19 @@ def _function(function: Json, param: str, reader: BodyReader) -> Tool | None:
     if stated.defer_loading:
         # GLM's templates would hide the tool, which the grammar still offers.
         function = {key: value for key, value in function.items() if key != "defer_loading"}
-    return function_tool(function, name_param=f"{param}.name", schema_param=f"{param}.parameters")
+    return function_tool(function, param)
 
 
 def _custom(custom: models.Custom, param: str, reader: BodyReader) -> Tool | None:
     if not custom.is_offered(param, reader):
         return None
-    grammar_param = f"{param}.format.grammar"
     grammar = None
     if custom.format:
         refuse_beside(custom.format, custom.format.type, ("grammar",), f"{param}.format")
         if custom.format.type == "grammar":
-            stated = needed(custom.format.grammar, grammar_param)
+            stated = needed(custom.format.grammar, f"{param}.format.grammar")
             grammar = TextGrammar(stated.syntax, stated.definition)
-    return text_tool(
-        custom.name, custom.description, grammar, name_param=f"{param}.name", grammar_param=grammar_param
-    )
+    return text_tool(custom.name, custom.description, grammar, param, "format.grammar")
 
 
 def _name(reference: models.Choice | models.Reference, param: str) -> str:

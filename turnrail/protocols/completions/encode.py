@@ -1,5 +1,7 @@
 """A reply's events as a text completion, whole or in chunks."""
 
+from collections import Counter, defaultdict
+
 from turnrail.chat import Completion, Event, Finished, Started, TextDelta, Token
 from turnrail.protocols.body import Json
 from turnrail.protocols.choices import ChoicesEncoder
@@ -14,32 +16,27 @@ class CompletionsEncoder(ChoicesEncoder):
     WHOLE = CHUNK = "text_completion"
 
     def __init__(self, info: ReplyInfo, body: CompletionsBody, vocabulary: Vocabulary, echo: str) -> None:
-        choices = body.n or 1
-        super().__init__(info, choices, body.include_usage)
+        super().__init__(info, body.n or 1, body.include_usage)
         self._vocabulary = vocabulary
         self._echo = echo
         self._wants_logprobs = body.logprobs is not None
-        self._unsent: list[list[Token]] = [[] for _ in range(choices)]
-        self._offsets = [0] * choices
+        self._unsent: defaultdict[int, list[Token]] = defaultdict(list)
+        self._offsets: Counter[int] = Counter()
 
     def event(self, choice: int, event: Event) -> bytes:
         match event:
             case TextDelta():
-                return self._chunk(self._choice(choice, event.text, self._take_unsent(choice)))
+                return self._chunk(self._choice(choice, event.text, self._unsent.pop(choice, [])))
             case Token():
                 self._unsent[choice].append(event)
             case Started() if self._echo:
                 return self._chunk(self._choice(choice, self._echo, []))
             case Finished():
-                return self._last_chunk(self._choice(choice, "", self._take_unsent(choice), event), event)
+                return self._last_chunk(self._choice(choice, "", self._unsent.pop(choice, []), event), event)
         return b""
 
     def _whole_choice(self, index: int, completion: Completion) -> Json:
         return self._choice(index, self._echo + completion.text, completion.tokens, completion.finished)
-
-    def _take_unsent(self, choice: int) -> list[Token]:
-        tokens, self._unsent[choice] = self._unsent[choice], []
-        return tokens
 
     def _choice(self, index: int, text: str, tokens: list[Token], finished: Finished | None = None) -> Json:
         logprobs = self._logprobs(index, tokens) if self._wants_logprobs else None

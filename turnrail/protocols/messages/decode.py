@@ -6,7 +6,7 @@ from turnrail.chat import Answer, ChatRequest, Refusal
 from turnrail.protocols.body import Json
 from turnrail.protocols.messages.encode import NO_THREADS, MessageEncoder
 from turnrail.protocols.messages.history import read_conversation
-from turnrail.protocols.messages.models import Choice, MessagesBody, OutputConfig, PromptBody
+from turnrail.protocols.messages.models import Choice, MessagesBody, PromptBody
 from turnrail.protocols.messages.tools import read_choice, read_tools
 from turnrail.protocols.protocol import DecodedRequest
 from turnrail.protocols.reader import BodyReader
@@ -39,13 +39,12 @@ def _refuse_thread(raw: Json) -> None:
 
 
 def _request(body: PromptBody, max_tokens: int | None, reader: BodyReader) -> ChatRequest:
-    config = body.output_config or OutputConfig()
     choice = body.tool_choice or Choice(type="auto")
     request = ChatRequest(
         messages=read_conversation(body.system, body.messages, reader),
         tools=read_tools(body.tools or [], choice, reader),
         tool_choice=read_choice(choice),
-        answer=_answer(body, config),
+        answer=_answer(body),
         thinking=read_thinking(body, reader),
         template_options=body.template_options(),
         max_tokens=max_tokens,
@@ -59,11 +58,11 @@ def _request(body: PromptBody, max_tokens: int | None, reader: BodyReader) -> Ch
     return request
 
 
-def _answer(body: PromptBody, config: OutputConfig) -> Answer | None:
-    if config.format and body.output_format:
-        raise invalid("output_format", "state either this or output_config.format")
-    if config.format:
-        return Answer(config.format.json_schema, param="output_config.format.schema")
+def _answer(body: PromptBody) -> Answer | None:
+    if body.output_config and body.output_config.format:
+        if body.output_format:
+            raise invalid("output_format", "state either this or output_config.format")
+        return Answer(body.output_config.format.json_schema, param="output_config.format.schema")
     if body.output_format:
         return Answer(body.output_format.json_schema, param="output_format.schema")
     return None

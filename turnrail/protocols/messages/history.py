@@ -111,9 +111,8 @@ class _History:
             case "image":
                 return [Image(f"{path}.image")]
             case "tool_reference":
-                return [
-                    f"The tool {self._read(models.ToolReferenceBlock, block, path).tool_name} is available.\n"
-                ]
+                name = self._read(models.ToolReferenceBlock, block, path).tool_name
+                return [f"The tool {name} is available.\n"]
             case "document":
                 document = self._read(models.DocumentBlock, block, path)
                 if document.source.type not in ("text", "content"):

@@ -71,10 +71,6 @@ class PastMessage(PastTurn):
     clear_at: Literal["never", "next_user_message"] | None = None
 
 
-class ToolHead(BodyModel):
-    type: str | None = None
-
-
 class ClientTool(ToolModel):
     INSTEAD = schema_advice("state a tool's schema as `input_schema`")
 

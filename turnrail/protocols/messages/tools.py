@@ -4,10 +4,10 @@ import re
 
 from turnrail.chat import Tool, ToolChoice
 from turnrail.protocols.body import Json, dumps
-from turnrail.protocols.messages.models import Choice, ClientTool, ToolHead
+from turnrail.protocols.messages.models import Choice, ClientTool
 from turnrail.protocols.reader import BodyReader
-from turnrail.protocols.tools import function_tool
-from turnrail.protocols.validation import needed, refuse_beside, unsupported, validate
+from turnrail.protocols.tools import cannot_run, function_tool
+from turnrail.protocols.validation import needed, refuse_beside, type_of, unsupported
 
 # Tools that Anthropic runs, or whose schemas its models alone know, such as `web_search_20250305`.
 _VERSIONED = re.compile(r"_\d{8}$|^mcp_toolset$|^tool_search_tool_")
@@ -17,15 +17,15 @@ def read_tools(entries: list[Json], choice: Choice, reader: BodyReader) -> tuple
     tools = []
     for index, entry in enumerate(entries):
         path = f"tools.{index}"
-        kind = validate(ToolHead, entry, path).type or "custom"
+        kind = type_of(entry, path, default="custom")
         if not _VERSIONED.search(kind):
             tool = reader.read(ClientTool, entry, path)
             if tool.is_offered(path, reader):
                 tools.append(_client_tool(tool, path))
         elif choice.type == "tool" and choice.name == entry.get("name"):
-            raise unsupported("tool_choice", f"this server cannot run a tool of type {kind[:64]!r}")
+            raise unsupported("tool_choice", cannot_run(kind))
         else:
-            reader.warn(f"{path}: left out, since this server cannot run a tool of type {kind[:64]!r}")
+            reader.warn(f"{path}: left out, since {cannot_run(kind)}")
     return tuple(tools)
 
 
@@ -34,7 +34,7 @@ def _client_tool(tool: ClientTool, path: str) -> Tool:
     description = "\n".join(filter(None, [tool.description, *examples]))
     described = {"description": description} if description else {}
     function = {"name": tool.name, **described, "parameters": tool.input_schema}
-    return function_tool(function, name_param=f"{path}.name", schema_param=f"{path}.input_schema")
+    return function_tool(function, path, "input_schema")
 
 
 def read_choice(choice: Choice) -> ToolChoice:

@@ -8,7 +8,7 @@ from turnrail.protocols.protocol import DecodedRequest
 from turnrail.protocols.reader import BodyReader
 from turnrail.protocols.responses.encode import ResponseEncoder
 from turnrail.protocols.responses.history import Item, gather_items, read_conversation
-from turnrail.protocols.responses.models import ReasoningConfig, ResponsesBody, TextConfig, TextFormat
+from turnrail.protocols.responses.models import ResponsesBody, TextFormat
 from turnrail.protocols.responses.store import ResponseStore
 from turnrail.protocols.responses.tools import DeclaredTools
 from turnrail.protocols.thinking import read_thinking
@@ -23,21 +23,19 @@ def decode(
     """The body may refer to what is in `store`, and the encoder saves the response there."""
     reader = BodyReader()
     body = reader.read(ResponsesBody, raw)
-    text, reasoning = body.text or TextConfig(), body.reasoning or ReasoningConfig()
     if body.truncation == "auto":
         reader.warn("truncation: nothing is cut; an input that is too long is refused")
-    if reasoning.wants_summary:
+    if body.reasoning_summary:
         reader.warn("reasoning.summary: a summary holds the whole reasoning")
     items = gather_items(body, store, max_referenced_bytes)
     declared = DeclaredTools(reader)
     tools = declared.declare(body.tools or [], "tools")
     messages = read_conversation(body.instructions, items, declared, reader)
-    choice = "auto" if body.tool_choice is None else body.tool_choice
     request = ChatRequest(
         messages=messages,
         tools=tools,
-        tool_choice=declared.choice(choice, parallel=body.parallel_tool_calls is not False),
-        answer=_answer(text.format, reader),
+        tool_choice=declared.choice(body.tool_choice, parallel=body.parallel_tool_calls is not False),
+        answer=_answer(body.text.format if body.text else None, reader),
         thinking=read_thinking(body, reader),
         template_options=body.template_options(),
         continuation=None if _is_unfinished(items[-1]) else False,

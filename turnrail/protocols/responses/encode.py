@@ -44,7 +44,7 @@ class ResponseEncoder:
     ) -> None:
         """`save` stores a response, or says that it cannot."""
         self._originals = originals
-        self._summary = body.reasoning is not None and body.reasoning.wants_summary
+        self._summary = body.reasoning_summary is not None
         self._vocabulary = vocabulary
         self._save = save
         self._response = _fresh_response(info, body)
@@ -149,7 +149,6 @@ class ResponseEncoder:
 
 
 def _fresh_response(info: ReplyInfo, body: ResponsesBody) -> Json:
-    reasoning = body.reasoning
     return {
         "id": f"resp_{info.id}",
         "object": "response",
@@ -167,10 +166,7 @@ def _fresh_response(info: ReplyInfo, body: ResponsesBody) -> Json:
         "tool_choice": body.tool_choice or "auto",
         "parallel_tool_calls": body.parallel_tool_calls is not False,
         "text": {"format": (body.text and body.text.format) or {"type": "text"}},
-        "reasoning": {
-            "effort": reasoning and reasoning.effort,
-            "summary": reasoning.summary if reasoning and reasoning.wants_summary else None,
-        },
+        "reasoning": {"effort": body.reasoning and body.reasoning.effort, "summary": body.reasoning_summary},
         "max_output_tokens": body.max_output_tokens,
         "temperature": body.temperature,
         "top_p": body.top_p,

@@ -70,8 +70,7 @@ def read_conversation(
 
 def _item(fields: Json, path: str) -> Item:
     implied = "item_reference" if "id" in fields and "role" not in fields else "message"
-    kind = None if fields.get("type") is None else type_of(fields, path)
-    return Item(kind or implied, fields, path)
+    return Item(type_of(fields, path, default=implied), fields, path)
 
 
 def _referenced(item: Item, store: ResponseStore) -> bytes:
@@ -112,9 +111,8 @@ class _History:
                 parts = self._parts(result.output, f"{path}.output")
                 self.transcript.add(Message("tool", parts or ("",), call_id=result.call_id))
             case "additional_tools" | "tool_search_output":
-                if tools := self._tools.declare(
-                    self._read(models.ToolsItem, fields, path).tools, f"{path}.tools"
-                ):
+                entries = self._read(models.ToolsItem, fields, path).tools
+                if tools := self._tools.declare(entries, f"{path}.tools"):
                     self.transcript.add(Message("system", tools=tools))
             case kind if _HOSTED_ITEM.fullmatch(kind):
                 self._warn(f"Left out the {kind[:64]} items in the history")

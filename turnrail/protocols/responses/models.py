@@ -145,10 +145,6 @@ class TextConfig(BodyModel):
 class ReasoningConfig(ReasoningSwitch):
     summary: Literal["auto", "concise", "detailed", "none"] | None = None
 
-    @property
-    def wants_summary(self) -> bool:
-        return self.summary not in (None, "none")
-
 
 class ResponsesBody(ThinkingBody):
     # `max_tool_calls` is a limit on hosted tools.
@@ -185,6 +181,11 @@ class ResponsesBody(ThinkingBody):
     metadata: dict[str, str] | None = None
     store: bool | None = None
     stream: bool | None = None
+
+    @property
+    def reasoning_summary(self) -> str | None:
+        """The kind of summary that is asked for, if any is."""
+        return self.reasoning.summary if self.reasoning and self.reasoning.summary != "none" else None
 
     def reasoning_switch(self) -> Thinking:
         """Here it is the route's own switch, which a model that cannot reason refuses."""

@@ -8,7 +8,7 @@ from turnrail.chat import TextGrammar, Tool, ToolChoice
 from turnrail.protocols.body import Json
 from turnrail.protocols.reader import BodyReader
 from turnrail.protocols.responses import models
-from turnrail.protocols.tools import MAX_TOOLS, function_tool, text_tool
+from turnrail.protocols.tools import MAX_TOOLS, cannot_run, function_tool, text_tool
 from turnrail.protocols.validation import invalid, needed, refuse_beside, type_of, unsupported
 
 # Tools that OpenAI runs, or whose calls have a shape that its models alone know. A suffix names a version.
@@ -47,15 +47,15 @@ class DeclaredTools:
             if kind == "namespace":
                 tools += self._namespace(self._reader.read(models.Namespace, entry, where), where)
             elif _HOSTED.fullmatch(kind):
-                self._reader.warn(f"{where}: left out, since {_cannot_run(kind)}")
+                self._reader.warn(f"{where}: left out, since {cannot_run(kind)}")
             else:
                 tools.append(self._tool(entry, where))
         return tuple(filter(None, tools))
 
-    def choice(self, choice: Literal["auto", "none", "required"] | Json, parallel: bool) -> ToolChoice:
+    def choice(self, choice: Literal["auto", "none", "required"] | Json | None, parallel: bool) -> ToolChoice:
         """Call this once every tool is declared, those in the history included."""
-        if isinstance(choice, str):
-            return ToolChoice(choice, parallel=parallel)
+        if not isinstance(choice, dict):
+            return ToolChoice(choice or "auto", parallel=parallel)
         if choice.get("type") != "allowed_tools":
             return ToolChoice("named", (self._chosen(choice, "tool_choice"),), parallel)
         allowed = self._reader.read(models.AllowedTools, choice, "tool_choice")
@@ -80,12 +80,9 @@ class DeclaredTools:
         kind = type_of(entry, path)
         if kind not in ("function", "custom"):
             raise invalid(f"{path}.type", f"{kind[:64]!r} is not a type of tool that can stand here")
-        read = self._reader.read
-        stated = (
-            read(models.FunctionTool, entry, path)
-            if kind == "function"
-            else read(models.CustomTool, entry, path)
-        )
+        model: type[models.FunctionTool | models.CustomTool]
+        model = models.FunctionTool if kind == "function" else models.CustomTool
+        stated = self._reader.read(model, entry, path)
         if not stated.is_offered(path, self._reader):
             return None
         name = flat_name(stated.name, namespace)
@@ -95,12 +92,10 @@ class DeclaredTools:
             raise invalid("tools", f"at most {MAX_TOOLS} tools are allowed")
         if isinstance(stated, models.CustomTool):
             grammar = _grammar(stated.format, f"{path}.format")
-            return text_tool(
-                name, description, grammar, name_param=f"{path}.name", grammar_param=f"{path}.format"
-            )
+            return text_tool(name, description, grammar, path, "format")
         function = {"name": name, "description": description, "parameters": stated.parameters}
         shown = {key: value for key, value in function.items() if value is not None}
-        return function_tool(shown, name_param=f"{path}.name", schema_param=f"{path}.parameters")
+        return function_tool(shown, path)
 
     def _allowed(self, entry: Json, path: str) -> list[str]:
         if entry.get("type") != "namespace":
@@ -114,7 +109,7 @@ class DeclaredTools:
     def _chosen(self, entry: Json, path: str) -> str:
         kind = type_of(entry, path)
         if _HOSTED.fullmatch(kind):
-            raise unsupported(path, _cannot_run(kind))
+            raise unsupported(path, cannot_run(kind))
         if kind not in ("function", "custom"):
             raise invalid(f"{path}.type", f"{kind[:64]!r} is not a type of tool")
         chosen = self._reader.read(models.ChosenTool, entry, path)
@@ -135,7 +130,3 @@ def _grammar(stated: models.InputFormat | None, path: str) -> TextGrammar | None
         return None
     syntax = needed(stated.syntax, f"{path}.syntax")
     return TextGrammar(syntax, needed(stated.definition, f"{path}.definition"))
-
-
-def _cannot_run(kind: str) -> str:
-    return f"this server cannot run a tool of type {kind[:64]!r}"
