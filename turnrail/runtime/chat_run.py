@@ -1,32 +1,29 @@
 """Running an admitted chat request on an engine, with resampling and closing at the limit."""
 
+import time
 from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Sequence
 from contextlib import aclosing, asynccontextmanager
 from dataclasses import replace
 from itertools import repeat
 
-from turnrail.chat import EngineFault, Event, InvalidOutput, Logprobs, Sampling, Started, Usage
+from turnrail.chat import ChatRequest, EngineFault, Event, InvalidOutput, Logprobs, Sampling, Started, Usage
 from turnrail.grammar.blueprint import build
-from turnrail.grammar.matcher import Constraint
 from turnrail.runtime.closing import CLOSED, NOT_CLOSED, find_closing
 from turnrail.runtime.engines.base import Engine, Job, Step
-from turnrail.runtime.prepare import Prepared, Preparer, reseeded
+from turnrail.runtime.prepare import Preparer, reseeded
 from turnrail.runtime.reply import CheckedReply
 from turnrail.runtime.workers import GENERATING
 
 
 class ChatRun:
-    def __init__(
-        self,
-        prepared: Prepared,
-        constraint: Constraint,
-        engine: Engine,
-        preparer: Preparer,
-        compile_seconds: float | None,
-    ) -> None:
-        self.prepared = prepared
+    def __init__(self, request: ChatRequest, preparer: Preparer, engine: Engine) -> None:
+        """Renders the prompt and compiles the grammar, so it blocks."""
+        self.prepared = prepared = preparer.prepare(request, portable=not engine.shielded)
         self.warnings = prepared.warnings
-        self.compile_seconds = compile_seconds
+        was_cached = preparer.is_compiled(prepared.blueprint)
+        start = time.perf_counter()
+        constraint = preparer.compile(prepared)
+        self.compile_seconds = None if was_cached else time.perf_counter() - start
         """None if the grammar was cached."""
         self.job = Job(
             prompt_ids=prepared.prompt_ids,

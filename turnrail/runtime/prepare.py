@@ -107,17 +107,19 @@ class Preparer:
     def prepare(self, request: ChatRequest, *, portable: bool = False) -> Prepared:
         """The prompt, mode and grammar. A portable grammar is for a stock engine, and not for our own."""
         chat, request = self._supported(request)
-        target, context_length = self._targets[not portable], self.context_length
-        with refusing_oversized(self.name, context_length):
+        target = self._targets[not portable]
+        with self.refusing_oversized():
             finish_prompt = chat.renderer.start(
                 request,
                 continue_by_default=self.continue_assistant,
-                token_limit=context_length + COUNTED_EXCESS,
+                token_limit=self.context_length + COUNTED_EXCESS,
             )
             demand = read_demand(request, self.caps)
-            _warm_rule_cache(target, demand)
+            # This fills the cache of the tools' rules while another thread tokenizes the prompt.
+            # `build` itself must wait for the prompt, which decides the mode and the budgets.
+            argument_rules(target, demand)
             prompt = finish_prompt()
-        limit = token_budget(self.name, len(prompt.packed), request.max_tokens, context_length)
+        limit = self.token_budget(len(prompt.packed), request.max_tokens)
         mode = ReplyParser(chat.syntax, prompt.packed).mode
         thinking = prompt.thinking or mode == "think"
         budgets = share_out(limit, request.thinking.budget, self.caps, thinking=thinking)
@@ -140,7 +142,7 @@ class Preparer:
             prompt_tokens=len(prompt.packed) - prompt.uncounted,
             mode=mode,
             max_tokens=limit,
-            sampling=sampling_for(self.model, request.sampling),
+            sampling=self.sampling(request.sampling),
             budgets=budgets,
             blueprint=build(target, mode, demand, budgets, continued=prompt.continued),
             written=written,
@@ -150,7 +152,7 @@ class Preparer:
     def count_tokens(self, request: ChatRequest) -> int:
         chat, request = self._supported(request)
         limit = max(_MOST_COUNTED_TOKENS, self.context_length)
-        with refusing_oversized(self.name, self.context_length):
+        with self.refusing_oversized():
             prompt = chat.renderer.render(
                 request, continue_by_default=self.continue_assistant, token_limit=limit
             )
@@ -166,12 +168,38 @@ class Preparer:
                 raise Refusal(message, "messages") from None
         return constraint
 
+    def is_compiled(self, blueprint: Blueprint) -> bool:
+        return self._compiler(blueprint.target.shielded).cached(blueprint.tag_text) is not None
+
     def constrain(self, prepared: Prepared, blueprint: Blueprint) -> Constraint:
         """Compile one of a request's grammars: its first, or one that starts at a value to be resampled."""
         answer = prepared.request.answer
         param = answer.param if answer else "tools"
         constraint = self._compiler(blueprint.target.shielded).compile(blueprint.tag_text, param)
         return replace(constraint, written=prepared.written, param=param)
+
+    @contextmanager
+    def refusing_oversized(self, param: str = "messages") -> Iterator[None]:
+        try:
+            yield
+        except Oversized as oversized:
+            raise PromptTooLong(self.name, oversized.tokens, None, self.context_length, param) from None
+
+    def token_budget(self, prompt_tokens: int, stated: int | None, param: str = "messages") -> int:
+        """The stated budget, or else the room left in the context."""
+        room = self.context_length - prompt_tokens
+        if room < 0:
+            raise PromptTooLong(self.name, prompt_tokens, None, self.context_length, param)
+        if room < (stated or 1):
+            raise PromptTooLong(self.name, prompt_tokens, stated or 1, self.context_length, param)
+        return stated or room
+
+    def sampling(self, stated: Mapping[str, Any]) -> Sampling:
+        sampling = replace(self.model.sampling, **stated)
+        for token in sampling.logit_bias:
+            if not 0 <= token < len(self.model.vocabulary):
+                raise Refusal(f"logit_bias: token {token} is not in the vocabulary", "logit_bias")
+        return sampling
 
     def _compiler(self, shielded: bool) -> Compiler:
         """A compiler reads the whole vocabulary, so it is made only once it is needed."""
@@ -200,41 +228,6 @@ class Preparer:
             warning = f"{thinking.param}: ignored, since {self.name} does not reason"
             request = replace(request, thinking=Thinking(), warnings=(*request.warnings, warning))
         return chat, request
-
-
-def _warm_rule_cache(target: GrammarTarget, demand: Demand) -> None:
-    """Write the tools' rules while another thread tokenizes the prompt. `build` then finds them cached.
-
-    `build` itself must wait for the prompt, which decides the mode and the budgets.
-    """
-    argument_rules(target, demand)
-
-
-@contextmanager
-def refusing_oversized(name: str, context_length: int, param: str = "messages") -> Iterator[None]:
-    try:
-        yield
-    except Oversized as oversized:
-        raise PromptTooLong(name, oversized.tokens, None, context_length, param) from None
-
-
-def token_budget(
-    name: str, prompt: int, stated: int | None, context_length: int, param: str = "messages"
-) -> int:
-    """The stated budget, or else the room left in the context."""
-    if prompt > context_length:
-        raise PromptTooLong(name, prompt, None, context_length, param)
-    if prompt + (stated or 1) > context_length:
-        raise PromptTooLong(name, prompt, stated or 1, context_length, param)
-    return stated or context_length - prompt
-
-
-def sampling_for(model: Model, stated: Mapping[str, Any]) -> Sampling:
-    sampling = replace(model.sampling, **stated)
-    for token in sampling.logit_bias:
-        if not 0 <= token < len(model.vocabulary):
-            raise Refusal(f"logit_bias: token {token} is not in the vocabulary", "logit_bias")
-    return sampling
 
 
 def reseeded(sampling: Sampling, choice: int, attempt: int = 0) -> Sampling:

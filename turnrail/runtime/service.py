@@ -1,7 +1,6 @@
 """One model on one engine."""
 
 import asyncio
-import time
 from typing import Any
 
 from turnrail.chat import ChatRequest, TextRequest
@@ -48,16 +47,8 @@ class Service(Preparer):
     def _admit(self, request: ChatRequest | TextRequest) -> Run:
         run: Run
         if isinstance(request, ChatRequest):
-            run = self._chat_run(request)
+            run = ChatRun(request, self, self.engine)
         else:
-            run = TextRun(request, self.model, self.engine, self.name, self.context_length)
+            run = TextRun(request, self, self.engine)
         self.engine.check(run.job)
         return run
-
-    def _chat_run(self, request: ChatRequest) -> ChatRun:
-        prepared = self.prepare(request, portable=not self.engine.shielded)
-        was_cached = self._compiler(self.engine.shielded).cached(prepared.blueprint.tag_text) is not None
-        start = time.perf_counter()
-        constraint = self.compile(prepared)
-        compile_seconds = None if was_cached else time.perf_counter() - start
-        return ChatRun(prepared, constraint, self.engine, self, compile_seconds)

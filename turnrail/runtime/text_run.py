@@ -6,26 +6,23 @@ from contextlib import aclosing
 from dataclasses import replace
 
 from turnrail.chat import Event, Finished, Refusal, Started, TextDelta, TextRequest, Token, Usage
-from turnrail.model.loading import Model
 from turnrail.prompt.pieces import encode_markup
 from turnrail.runtime.engines.base import Engine, Job
-from turnrail.runtime.prepare import COUNTED_EXCESS, refusing_oversized, reseeded, sampling_for, token_budget
+from turnrail.runtime.prepare import COUNTED_EXCESS, Preparer, reseeded
 from turnrail.runtime.stops import StopStrings
-from turnrail.vocabulary import Vocabulary
 
 
 class TextRun:
-    def __init__(
-        self, request: TextRequest, model: Model, engine: Engine, name: str, context_length: int
-    ) -> None:
+    def __init__(self, request: TextRequest, preparer: Preparer, engine: Engine) -> None:
         """Tokenizes the prompt, so it blocks."""
-        prompt_ids = _prompt_ids(request.prompt, model.vocabulary, name, context_length)
+        model = preparer.model
+        prompt_ids = _prompt_ids(request.prompt, preparer)
         self.warnings = request.warnings
         self.job = Job(
             prompt_ids=prompt_ids,
-            max_tokens=token_budget(name, len(prompt_ids), request.max_tokens, context_length, "prompt"),
+            max_tokens=preparer.token_budget(len(prompt_ids), request.max_tokens, "prompt"),
             stop_ids=model.chat.syntax.stop_ids if model.chat else model.end_ids,
-            sampling=sampling_for(model, request.sampling),
+            sampling=preparer.sampling(request.sampling),
             cache_salt=request.cache_salt,
         )
         self._stop = request.stop
@@ -65,14 +62,13 @@ class TextRun:
         yield Finished("stop" if stopped else "length", usage, stops.hit, warnings, tuple(ids))
 
 
-def _prompt_ids(
-    prompt: str | tuple[int, ...], vocabulary: Vocabulary, name: str, context_length: int
-) -> list[int]:
+def _prompt_ids(prompt: str | tuple[int, ...], preparer: Preparer) -> list[int]:
     if isinstance(prompt, str):
+        vocabulary, limit = preparer.model.vocabulary, preparer.context_length + COUNTED_EXCESS
         if spelling := vocabulary.find_unreadable(prompt):
             raise Refusal(f"prompt: the tokenizer has a token {spelling}, but the model does not", "prompt")
-        with refusing_oversized(name, context_length, "prompt"):
-            ids = vocabulary.framing.apply(encode_markup(vocabulary, prompt, context_length + COUNTED_EXCESS))
+        with preparer.refusing_oversized("prompt"):
+            ids = vocabulary.framing.apply(encode_markup(vocabulary, prompt, limit))
     else:
         ids = list(prompt)
     if not ids:
