@@ -54,7 +54,7 @@ def started(options: ServeOptions, listener: socket.socket) -> Iterator[Frontend
     with asyncio.Runner(loop_factory=auto_loop_factory()) as runner:
         try:
             log.info("Starting the %s engine", service.engine.name)
-            runner.run(_start(service))
+            runner.run(service.start())
             server = _server(service, options)
             # What is loaded by now lives for good, and would slow every collection.
             gc.collect()
@@ -62,6 +62,8 @@ def started(options: ServeOptions, listener: socket.socket) -> Iterator[Frontend
             gc.set_threshold(_YOUNG_OBJECTS)
             on_stop(server.handle_exit)
             yield Frontend(greeting(service, options, url_of(listener)), runner, server, listener)
+        except EngineUnusable as error:
+            raise CommandError(str(error)) from None
         finally:
             runner.run(service.close())
     _exit_if_work_remains()
@@ -73,13 +75,6 @@ def _exit_if_work_remains() -> None:
         log.warning("Exiting without waiting for work that no client needs any more")
         logging.shutdown()
         os._exit(0)
-
-
-async def _start(service: Service) -> None:
-    try:
-        await service.start()
-    except EngineUnusable as error:
-        raise CommandError(str(error)) from None
 
 
 def _server(service: Service, options: ServeOptions) -> DrainingServer:

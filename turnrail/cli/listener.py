@@ -1,7 +1,6 @@
 """The listening socket, and what answers on it until the service can."""
 
 import errno
-import ipaddress
 import socket
 import threading
 from collections.abc import Iterator
@@ -32,10 +31,6 @@ def listen(host: str, port: int) -> socket.socket:
         raise CommandError(f"Cannot listen on {host} port {port}: {fix}.") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
-
-
-def exposed(address: str) -> bool:
-    return not ipaddress.ip_address(address).is_loopback
 
 
 def url_of(listener: socket.socket) -> str:

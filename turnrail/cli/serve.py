@@ -2,14 +2,16 @@
 
 import logging
 import socket
+import tempfile
 from contextlib import ExitStack
+from ipaddress import ip_address
+from pathlib import Path
 
 from turnrail.cli import process
-from turnrail.cli.listener import exposed, listen, not_ready, url_of
+from turnrail.cli.listener import listen, not_ready, url_of
 from turnrail.cli.options import DEFAULT_MODEL, ServeOptions
 from turnrail.cli.terminal import CommandError, say, styled, warn
 from turnrail.cli.workers import supervise
-from turnrail.replay.recording import RecordingError, make_folder
 
 log = logging.getLogger(__name__)
 
@@ -17,7 +19,8 @@ log = logging.getLogger(__name__)
 def run(options: ServeOptions) -> None:
     process.set_up(options)
     with listen(options.host, options.port) as listener:
-        _prepare_recording(options)
+        if options.record:
+            _make_record_folder(options.record)
         for caution in cautions(options, listener.getsockname()[0]):
             warn(caution)
         log.info("Listening on %s. Loading %s", url_of(listener), options.model.model or DEFAULT_MODEL)
@@ -40,7 +43,7 @@ def _serve_alone(options: ServeOptions, listener: socket.socket) -> None:
 
 def cautions(options: ServeOptions, address: str) -> list[str]:
     found = []
-    if exposed(address) and not options.settings.api_key:
+    if not ip_address(address).is_loopback and not options.settings.api_key:
         found.append(
             f"Anyone who can reach {address} can use this server; set --api-key or TURNRAIL_API_KEY."
         )
@@ -54,9 +57,11 @@ def cautions(options: ServeOptions, address: str) -> list[str]:
     return found
 
 
-def _prepare_recording(options: ServeOptions) -> None:
+def _make_record_folder(folder: Path) -> None:
+    """Find out at the start, and not at the first request, whether recordings can be written there."""
     try:
-        if options.record:
-            make_folder(options.record)
-    except RecordingError as error:
-        raise CommandError(f"{error}; choose another folder for --record.") from None
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        problem = f"Recordings cannot be written to {folder} ({error.strerror})"
+        raise CommandError(f"{problem}; choose another folder for --record.") from None

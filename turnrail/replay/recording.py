@@ -17,7 +17,7 @@ VERSION = 1
 
 
 class RecordingError(Exception):
-    """A recording cannot be read or written."""
+    """A recording cannot be read."""
 
 
 class Recording(BaseModel):
@@ -70,12 +70,3 @@ class Recording(BaseModel):
             return Path(draft).replace(path)
         finally:
             Path(draft).unlink(missing_ok=True)
-
-
-def make_folder(folder: Path) -> None:
-    """Find out now, and not at the first request, whether recordings can be written there."""
-    try:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
-    except OSError as error:
-        raise RecordingError(f"Recordings cannot be written to {folder} ({error.strerror})") from None

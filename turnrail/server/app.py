@@ -14,14 +14,10 @@ from turnrail.server.gateway import Gateway
 from turnrail.server.routes import chat, messages, responses, status
 from turnrail.server.settings import Settings
 
-__all__ = ["Settings", "create_app"]
-
-_ROUTE_MODULES = (chat, messages, responses, status)
-
 
 def create_app(service: Service, settings: Settings | None = None) -> Starlette:
     gateway = Gateway(service, settings or Settings())
-    routes: list[Route] = [route for module in _ROUTE_MODULES for route in module.routes(gateway)]
+    routes = [route for module in (chat, messages, responses, status) for route in module.routes(gateway)]
 
     async def no_route(request: Request) -> Json:
         asked = f"{request.method} {request.scope['path'][:256]}"

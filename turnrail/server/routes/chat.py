@@ -44,7 +44,7 @@ async def _render(gateway: Gateway, request: Request) -> Json:
     return await gateway.read(request, partial(_rendered, gateway.service, explain=explain in ("true", "1")))
 
 
-def _rendered(service: Service, body: Json, *, explain: bool = False) -> Json:
+def _rendered(service: Service, body: Json, *, explain: bool) -> Json:
     """What an outside engine needs to run the request. Blocks."""
     prepared = service.prepare(decode_chat(body), portable=True)
     rendered = {
