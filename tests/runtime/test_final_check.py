@@ -18,6 +18,7 @@ from tests.support.requests import (
 )
 from tests.support.scripted import ScriptedEngine
 from turnrail.chat import ArgumentsDelta, CallStart, Caps, EngineFault, InvalidOutput, TextDelta, Token, fold
+from turnrail.codecs.keyed import Keyed
 from turnrail.replay.tokens import replay_blocking
 from turnrail.runtime.engines.base import Step
 
@@ -39,8 +40,9 @@ def scripted(name, *scripts, shielded=True, **options):
 def from_arguments(name, call):
     """A call's text from where its arguments start."""
     text = WRITERS[name].call(*call)
-    keyed = folders.model(name).chat.syntax.format.calls.keyed
-    return text[text.index(keyed.head.split("{")[0] if keyed else '{"crew') :]
+    codec = folders.model(name).chat.syntax.format.calls.arguments
+    start = codec.head.partition("{key}")[0] if isinstance(codec, Keyed) else '{"crew'
+    return text[text.index(start) :]
 
 
 @every_syntax
