@@ -49,7 +49,8 @@ $(VENV)/.serve: pyproject.toml constraints.txt | $(BIN)/python
 	touch $@
 
 # The tests only read trl's chat templates, so its own dependencies are left out.
+# Compiling every module would take most of the install's time, and the tests import few of them.
 $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) --editable '.[dev]'
-	$(INSTALL) --no-deps trl
+	$(INSTALL) --no-compile --editable '.[dev]'
+	$(INSTALL) --no-compile --no-deps trl
 	touch $@ $(VENV)/.serve
