@@ -4,6 +4,7 @@ from functools import cache, partial
 
 import pytest
 from hypothesis import settings
+from xdist.scheduler import LoadFileScheduling
 
 os.environ.update(
     HF_HUB_DISABLE_TELEMETRY="1",
@@ -17,6 +18,31 @@ settings.load_profile("seeded")
 
 # Python looks for garbage after every 700 new objects. Imports and vocabularies make millions that all stay.
 gc.set_threshold(100_000)
+
+EVERY_VOCABULARY = (
+    "tests/formats/",
+    "tests/grammar/test_rejections.py",
+    "tests/model/",
+    "tests/parsers/",
+    "tests/prompt/",
+    "tests/replay/",
+    "tests/runtime/test_client_cases.py",
+    "tests/runtime/test_endings.py",
+    "tests/runtime/test_final_check.py",
+    "tests/runtime/test_late_keys.py",
+)
+"""The tests that go through all the formats. They take about half of the quick suite's time."""
+
+
+class ByVocabulary(LoadFileScheduling):
+    """One worker takes all of `EVERY_VOCABULARY`, so that the other need not load every vocabulary too."""
+
+    def _split_scope(self, nodeid):
+        return "every vocabulary" if nodeid.startswith(EVERY_VOCABULARY) else super()._split_scope(nodeid)
+
+
+def pytest_xdist_make_scheduler(config, log):
+    return ByVocabulary(config, log) if config.getoption("dist") == "loadfile" else None
 
 
 def pytest_collection_finish():
