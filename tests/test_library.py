@@ -54,6 +54,7 @@ def test_the_public_surface():
     assert not hasattr(turnrail, "decode_mapping")
 
 
+@pytest.mark.slow
 def test_the_library_loads_no_server_and_no_engine():
     script = """
 import sys, turnrail

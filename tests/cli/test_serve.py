@@ -25,6 +25,7 @@ def noise(name="smollm2"):
     return "--engine", "noise", "--model", folders.folder(name)
 
 
+@pytest.mark.slow
 def test_the_offered_request_gives_a_call_and_its_recording_replays(tmp_path):
     recordings = tmp_path / "recordings"
     with serving(*noise(), "--record", recordings, env={"TURNRAIL_API_KEY": "harbour"}) as server:

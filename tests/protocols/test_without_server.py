@@ -4,6 +4,8 @@ import json
 import subprocess
 import sys
 
+import pytest
+
 from tests.support import folders
 
 SCRIPT = """
@@ -43,6 +45,7 @@ print(json.dumps([[asyncio.run(answer(decoded)) for decoded in requests], list(s
 """
 
 
+@pytest.mark.slow
 def test_every_generating_route_is_answered_without_the_server():
     command = [sys.executable, "-c", SCRIPT, folders.folder("smollm2")]
     replies, modules = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)

@@ -186,6 +186,7 @@ def test_a_real_model_gives_a_typed_answer(smol):
         assert isinstance(reply.choices[0].message.parsed, Tide)
 
 
+@pytest.mark.slow
 def test_a_real_model_continues_a_sentence(smol):
     messages = [
         {"role": "user", "content": "What is the capital of France?"},
@@ -202,6 +203,7 @@ def test_a_real_model_continues_a_sentence(smol):
 
 
 @pytest.mark.filterwarnings("ignore:deprecated")
+@pytest.mark.slow
 def test_a_real_model_completes_raw_text(smol):
     prompt = "one, two, three, four,"
     ids = folders.model("smollm2").vocabulary.encode(prompt)
