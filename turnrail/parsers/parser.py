@@ -104,7 +104,8 @@ class ReplyParser:
     def _read_prompt(self, syntax: Syntax, prompt_ids: Sequence[int]) -> Mode:
         """Follow the prompt's last turn, keep the state that it leads to, and drop its events."""
         self._read(self._last_turn(syntax, prompt_ids))
-        self._events, self._scanner, self._padding = [], Scanner(), 0
+        self._events, self._padding = [], 0
+        self._scanner.unread, self._scanner.strays = "", 0
         self._reasoning.clear()
         if self._state == self._think:
             return "think"
