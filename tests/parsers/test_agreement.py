@@ -11,9 +11,10 @@ import xgrammar
 
 from tests.support.oracle import oracle_for
 from tests.support.requests import PING, answering, calls_of, chat, function, record
-from turnrail.chat import Caps, Refusal, fold
+from turnrail.chat import ArgumentsDelta, CallEnd, Caps, Refusal, fold
 from turnrail.codecs.json_object import JsonObject
 from turnrail.codecs.keyed import Keyed
+from turnrail.codecs.raw_values import LooseTail
 from turnrail.formats import catalog
 from turnrail.formats.glm import GLM
 from turnrail.formats.qwen import QWEN3
@@ -23,7 +24,7 @@ from turnrail.grammar.demand import Budgets, read_demand
 from turnrail.grammar.ebnf import literal, sequence
 from turnrail.grammar.matcher import Constraint, tokenizer_info
 from turnrail.grammar.target import GrammarTarget
-from turnrail.parsers.description import Calls, Channel, ReplyFormat
+from turnrail.parsers.description import KINDS, Calls, Channel, ReplyFormat
 from turnrail.parsers.parser import ReplyParser
 from turnrail.parsers.syntax import Syntax
 from turnrail.parsers.validation import BadDescription, validate
@@ -47,6 +48,7 @@ THINKING_LLAMA = replace(
 )
 
 TIDE = function("tide", record(days={"type": "integer"}))
+MARKS = tuple((kind, kind) for kind in KINDS)
 INTEGER = answering({"type": "integer"})
 # Whole markers as ordinary tokens, so that a random walk often tries to write them.
 LURES = [
@@ -60,7 +62,12 @@ LURES = [
     '", "parameters": ',
     "{}",
     "}",
+    "[tide(",
 ]
+
+
+def with_calls(format, **fields):
+    return replace(format, calls=replace(format.calls, **fields))
 
 
 def syntax_of(format):
@@ -201,11 +208,39 @@ def test_every_walk_that_ends_is_read_as_a_valid_reply(format, shielded, fields)
             assert type(json.loads(reply.text)) is int, said
 
 
+@both_grammars
+def test_a_newline_between_calls_does_not_swallow_the_start_of_a_longer_marker(shielded):
+    format = with_calls(QWEN3, tail="}", separator="\n", close="\n</tool_call>")
+    format = replace(format, controls=(*format.controls, "<|done|>"), end="\n<|done|>")
+    generation = Generation(format, shielded, "<think>\n\n</think>\n\n", tools=[PING])
+    call = '{"name": "ping", "arguments": {}}'
+    markup, parser = f"<tool_call>\n{call}\n{call}\n</tool_call>\n<|done|>", generation.parser()
+    assert generation.admits(markup)
+    assert calls_of(fold(parser.feed(generation.ids(markup)))) == [("ping", {})] * 2
+    assert not parser.strays
+
+
+def test_a_marker_that_shares_a_token_with_a_name_is_no_part_of_the_name():
+    calls = Calls(open="<tool_call>", first="[", heads=("{name}(",), arguments=JsonObject(), tail=")")
+    generation = Generation(replace(LLAMA, calls=calls), True, tools=[TIDE])
+    ids = [*b"<tool_call>", generation.vocabulary.tokens.index(b"[tide("), *generation.ids('{"days": 2})')]
+    assert all(map(generation.constraint.matcher().accept, ids))
+    assert calls_of(fold(generation.parser().feed(ids))) == [("tide", {"days": 2})]
+
+
+def test_a_prompt_that_ends_inside_a_call_does_not_stall_the_parser():
+    syntax = syntax_of(QWEN3)
+    encode = syntax.vocabulary.encode_markup
+    parser = ReplyParser(syntax, encode(QWEN3.turn + '<tool_call>\n{"name": "ping", "arguments": {'))
+    events = parser.feed(encode("}}\n</tool_call>"))
+    assert events == [ArgumentsDelta(0, "}"), CallEnd(0)]
+
+
 @dataclass(frozen=True)
 class OneInteger(Codec):
     """A whole codec: `(days=2)`."""
 
-    opener = "("
+    openers = ("(",)
 
     def rules(self, json, schema):
         pairs = [pair for form in schema.signatures for pair in form.declared.items()]
@@ -223,10 +258,6 @@ def test_a_new_syntax_of_arguments_is_one_class():
     generation = Generation(replace(LLAMA, calls=calls), True, tools=[TIDE], tool_choice="required")
     assert calls_of(generation.read("<tool_call>[tide (days=2)]")) == [("tide", {"days": 2})]
     assert not generation.admits("<tool_call>[tide (days=two)]")
-
-
-def with_calls(format, **fields):
-    return replace(format, calls=replace(format.calls, **fields))
 
 
 def with_keyed(**fields):
@@ -251,18 +282,34 @@ def with_keyed(**fields):
         ("calls.heads", with_calls(QWEN3, heads=("{name}_args ",))),
         ("calls.heads", with_calls(QWEN3, heads=("{name}{index} ",))),
         ("calls.heads", with_calls(QWEN3, heads=("{name}",))),
+        ("calls.heads", with_keyed(blank="\n")),
         ("calls.open", with_calls(QWEN3, open="\n")),
         ("calls.open", with_calls(QWEN3, open="[[[")),
         ("calls.open", with_calls(LLAMA, bare=("",))),
         ("calls.open", replace(THINKING_LLAMA, think=QWEN3.think)),
         ("calls.after_response", with_calls(LLAMA, after_response=True)),
+        ("calls.after_response", replace(QWEN3, between="---")),
+        ("calls.open", replace(ALL_TEXT, response=Channel("Answer:"))),
+        ("calls.bare", replace(QWEN3, response=Channel(close="<|im_start|>"))),
+        ("calls.bare", with_calls(QWEN3, heads=("<tool_call>{name}=",))),
+        ("calls.bare", with_calls(QWEN3, heads=("<call {name} {index}>",))),
+        ("calls.bare", with_calls(QWEN3, heads=("{name}(",))),
+        ("markers", with_calls(QWEN3, separator=" ", close=" ]")),
+        ("markers", replace(QWEN3, response=Channel("<think>"))),
+        ("markers", replace(QWEN3, think=Channel("<think>", "[<tool_call>]"))),
         ("calls.arguments.head", with_keyed(head="<arg_key>{key}")),
+        ("calls.arguments.head", with_calls(QWEN3, arguments=Keyed("{key}=", "</tool_call>"))),
+        ("calls.arguments.head", with_keyed(head="<arg_key>{key}:{type}", type_marks=MARKS)),
+        ("calls.arguments.head", with_calls(QWEN3, arguments=Keyed(" {key}=", "</think>", blank=" "))),
+        ("calls.arguments.head", with_calls(QWEN3, arguments=Keyed("({key}=", "</think>", whole=Channel()))),
         ("calls.arguments.head", with_keyed(head="<arg_key>{key} {type}=")),
         (
             "calls.arguments.type_marks",
             with_keyed(head="<arg_key>{key} {type}=", type_marks=(("null", "n"),)),
         ),
         ("calls.arguments.tail", with_keyed(tail="")),
+        ("calls.arguments.tail", with_keyed(tail="</value>")),
+        ("calls.arguments.loose_tail", with_keyed(loose_tail=LooseTail("</v>", named="</{key}>"))),
         ("calls.arguments.other_tails", with_keyed(other_tails=(";",))),
     ],
 )

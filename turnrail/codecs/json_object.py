@@ -11,7 +11,7 @@ from turnrail.parsers.arguments import OpenCall, Waiting
 
 @dataclass(frozen=True)
 class JsonObject(Codec):
-    opener = "{"
+    openers = ("{",)
 
     def rules(self, json: JsonRules, schema: Schema) -> list[str]:
         return [json.object(form, "arguments") for form in schema.signatures]

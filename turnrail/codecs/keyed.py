@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import permutations
 from json.encoder import encode_basestring
 
 from turnrail.codecs.json_object import copy_object
@@ -28,6 +29,7 @@ from turnrail.vocabulary import Vocabulary
 
 MAX_FREE_KEY = 64
 """The longest key that a model may make up. A longer bound makes each mask inside a key slower."""
+_TAG_ON_A_LINE = re.compile(r"\n<.+\n")
 
 
 @dataclass(frozen=True)
@@ -75,8 +77,10 @@ class Keyed(Codec):
         return key
 
     @property
-    def opener(self) -> str:
-        return self.head
+    def openers(self) -> tuple[str, ...]:
+        blank = [self.blank] if self.blank else []
+        whole = [self.whole.open] if self.whole else []
+        return self.key_start, *blank, *whole
 
     @property
     def layout(self) -> tuple[str, str]:
@@ -90,14 +94,22 @@ class Keyed(Codec):
         return [(*vocabulary.encode(self.escape(key)), *vocabulary.encode_markup(self.key_end))]
 
     def problem(self, syntax: Syntax) -> str | None:
-        if HOLES.findall(self.head) != (["key", "type"] if self.type_marks else ["key"]) or not self.key_end:
-            return "head: it needs {key} and some markup after it, then {type} if there are `type_marks`"
+        parts = HOLES.split(self.head)
+        if parts[1::2] != (["key", "type"] if self.type_marks else ["key"]) or "" in parts:
+            return "head: it needs {key}, then {type} if there are `type_marks`, with markup around each"
         if self.type_marks and dict(self.type_marks).keys() != set(KINDS):
             return f"type_marks: each of {', '.join(KINDS)} needs a mark"
         if not (self.tail.strip() and syntax.format.calls and syntax.format.calls.tail):
             return "tail: both an argument and the call need one"
+        if not (syntax.has_control(self.tail) or _TAG_ON_A_LINE.fullmatch(self.tail)):
+            return "tail: it must hold a control token or be a tag on its own line, or JSON could spell it"
+        if self.loose_tail and (syntax.has_control(self.head + self.tail) or self.key_end[-1] != "\n"):
+            return "loose_tail: the head and the tail must be ordinary text, and the head must end its line"
         if not all(map(syntax.has_control, self.other_tails)):
             return "other_tails: each must hold a control token"
+        starts = *self.openers, syntax.format.calls.tail
+        if any(one.startswith(other) for one, other in permutations(starts, 2)):
+            return "head: none of it, `blank`, `whole.open` and the call's tail may be the start of another"
         return None
 
     def rules(self, json: JsonRules, schema: Schema) -> list[str]:

@@ -53,8 +53,8 @@ class OpenCall:
 class ArgumentSyntax(ABC):
     @property
     @abstractmethod
-    def opener(self) -> str:
-        """What the arguments begin with."""
+    def openers(self) -> tuple[str, ...]:
+        """All that the arguments may begin with."""
 
     @abstractmethod
     def read(self, call: OpenCall) -> Waiting[bool]:

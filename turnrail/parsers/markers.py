@@ -55,21 +55,19 @@ def live_markers(syntax: Syntax, *, tools: bool) -> dict[Place, list[LiveMarker]
     """The first that matches wins. Without `tools`, a call that is ordinary text is no marker."""
     format, calls = syntax.format, syntax.format.calls
     think = format.think or Channel()
-    open_think, close_think = (
-        _padded(Meaning.OPEN_THINK, think.open),
-        _padded(Meaning.CLOSE_THINK, think.close),
-    )
+    open_think = _padded(Meaning.OPEN_THINK, think.open)
+    close_think = _padded(Meaning.CLOSE_THINK, think.close)
     open_response = _padded(Meaning.OPEN_RESPONSE, format.response.open)
     close_response = _padded(Meaning.PASS, format.response.close)
-    end, between = LiveMarker(Meaning.PASS, format.end), LiveMarker(Meaning.PASS, format.between)
+    end, between = _padded(Meaning.PASS, format.end), _padded(Meaning.PASS, format.between)
     channels = [open_think, close_think, open_response, close_response, end, between]
 
     openers, heads, joints, first_heads = [], [], [], []
     if calls and (tools or syntax.has_control(calls.open + calls.heads[0])):
         openers = [_padded(Meaning.OPEN_CALLS, calls.open)]
         heads = [LiveMarker(Meaning.START_CALL, head) for head in calls.heads]
-        joints = [LiveMarker(Meaning.PASS, calls.first), LiveMarker(Meaning.PASS, calls.separator or "")]
-        joints.append(LiveMarker(Meaning.CLOSE_CALLS, calls.close))
+        joints = [_padded(Meaning.PASS, calls.first), _padded(Meaning.PASS, calls.separator or "")]
+        joints.append(_padded(Meaning.CLOSE_CALLS, calls.close))
         if not calls.open:
             first_heads = [_head_without_opener(syntax, head) for head in calls.heads]
     # A model that skips a closer still means the next channel, if it says so with a control token.
@@ -80,7 +78,8 @@ def live_markers(syntax: Syntax, *, tools: bool) -> dict[Place, list[LiveMarker]
 
     table = {
         Place.BETWEEN_CHANNELS: [*channels, *openers, *first_heads],
-        Place.BETWEEN_CALLS: [*heads, *joints, *openers, *channels],
+        # Heads come last, since one that starts with a hole would take any marker for part of a name.
+        Place.BETWEEN_CALLS: [*joints, *openers, *channels, *heads],
         Place.THINK: [close_think, open_response, end, *slips],
         Place.RESPONSE: [close_response, end, *openers],
         # A JSON answer may quote a call's opener, and no call can follow it anyway.
@@ -98,7 +97,7 @@ def text_markers(syntax: Syntax, place: Place, *, tools: bool) -> list[LiveMarke
 
 def _padded(meaning: Meaning, marker: str) -> LiveMarker:
     before, text, after = padding(marker)
-    return LiveMarker(meaning, text, before, after)
+    return LiveMarker(meaning, text, before, after) if text else LiveMarker(meaning, marker)
 
 
 def _head_without_opener(syntax: Syntax, head: str) -> LiveMarker:
