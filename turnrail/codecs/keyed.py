@@ -16,7 +16,7 @@ from turnrail.codecs.json_object import copy_object
 from turnrail.codecs.raw_values import LooseTail, RawStrings, read_value
 from turnrail.grammar.codec import Codec
 from turnrail.grammar.ebnf import EMPTY, Fragment, either, literal, sequence
-from turnrail.grammar.scalars import StringLimits
+from turnrail.grammar.scalars.conditions import StringLimits
 from turnrail.grammar.schema.forms import Form, Members, Value, kinds, scalar_kind
 from turnrail.grammar.schema.json_rules import JsonRules
 from turnrail.grammar.schema.shapes import Constants, Text, lower_of

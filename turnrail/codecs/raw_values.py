@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 
 from turnrail.grammar import texts
 from turnrail.grammar.ebnf import EMPTY, digest, either, literal, sequence
-from turnrail.grammar.scalars import StringLimits
+from turnrail.grammar.scalars.conditions import StringLimits
 from turnrail.grammar.scalars.emit import regex_rule
 from turnrail.grammar.schema.json_rules import JsonRules
 from turnrail.grammar.schema.scalar_budget import ScalarBudget, Unaffordable

@@ -10,7 +10,9 @@ import orjson
 from cachetools import LRUCache, cached
 
 from turnrail.chat import Answer, Refusal, TextGrammar, Tool
-from turnrail.grammar.scalars import BadPattern, StringLimits, string_fragment
+from turnrail.grammar.scalars.conditions import StringLimits
+from turnrail.grammar.scalars.expression import BadPattern
+from turnrail.grammar.scalars.strings import string_fragment
 from turnrail.grammar.schema import limits
 from turnrail.grammar.schema.document import Document
 from turnrail.grammar.schema.forms import Members, Value, kinds

@@ -9,9 +9,9 @@ from turnrail.model.folder import Folder, ModelUnusable
 from turnrail.parsers.description import ReplyFormat
 from turnrail.parsers.syntax import MissingMarker, Syntax
 from turnrail.parsers.validation import BadDescription, validate
-from turnrail.prompt import Renderer
 from turnrail.prompt.conversation import Source, Unwritable
 from turnrail.prompt.encoder import Encoder
+from turnrail.prompt.renderer import Renderer
 from turnrail.vocabulary import Vocabulary
 
 DOES_NOT_FIT = (Unwritable, MissingMarker, BadDescription, ModelUnusable)

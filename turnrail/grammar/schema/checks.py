@@ -12,7 +12,8 @@ from typing import Any
 
 from jsonschema import Draft7Validator, Draft202012Validator, ValidationError
 
-from turnrail.grammar.scalars import Verdict, as_written, format_verdict, pattern_matches, pattern_verdict
+from turnrail.grammar.scalars.matching import Verdict, format_verdict, pattern_matches, pattern_verdict
+from turnrail.grammar.scalars.multiples import as_written
 from turnrail.grammar.schema.document import Keywords, Reference
 from turnrail.grammar.schema.judge import Errors, Judge
 from turnrail.grammar.schema.nodes import identity

@@ -11,7 +11,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import repeat
 
-from turnrail.grammar.scalars import NumberLimits, StringLimits
+from turnrail.grammar.scalars.conditions import StringLimits
+from turnrail.grammar.scalars.numbers import NumberLimits
 from turnrail.grammar.schema import limits
 from turnrail.grammar.schema.algebra import Algebra
 from turnrail.grammar.schema.nodes import NOTHING, Node, Term, both, term_of

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from turnrail.grammar.scalars import StringLimits
+from turnrail.grammar.scalars.conditions import StringLimits
 from turnrail.grammar.schema.nodes import Term
 from turnrail.grammar.schema.shapes import Constants, Number, Scalar, Text, lower_of
 from turnrail.parsers.description import Kind

@@ -7,7 +7,9 @@ from functools import lru_cache
 from itertools import accumulate
 
 from turnrail.grammar.ebnf import EMPTY, Fragment, Rules, either, literal, optional, sequence
-from turnrail.grammar.scalars import NumberLimits, StringLimits, number_fragment, string_fragment
+from turnrail.grammar.scalars.conditions import StringLimits
+from turnrail.grammar.scalars.numbers import NumberLimits, number_fragment
+from turnrail.grammar.scalars.strings import string_fragment
 from turnrail.grammar.schema import limits
 from turnrail.grammar.schema.forms import Form, Items, Members, Value, as_constants
 from turnrail.grammar.schema.key_order import KeyOrderChooser, Setting

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from jsonschema import ValidationError
 
-from turnrail.grammar.scalars import Verdict
+from turnrail.grammar.scalars.matching import Verdict
 from turnrail.grammar.schema.document import STOCK, Document, DynamicScope, Keywords, Reference
 from turnrail.grammar.schema.spec_drafts import Draft
 

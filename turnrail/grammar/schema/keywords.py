@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from turnrail.grammar.scalars import NumberLimits, StringLimits
+from turnrail.grammar.scalars.conditions import StringLimits
+from turnrail.grammar.scalars.numbers import NumberLimits
 from turnrail.grammar.schema.nodes import NOTHING, Node, term_of
 from turnrail.grammar.schema.shapes import Array, Constants, Contains, Number, Object, OtherKeys, Shape, Text
 

@@ -4,15 +4,10 @@ from collections import Counter
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from turnrail.grammar.scalars import (
-    NumberLimits,
-    StringLimits,
-    Verdict,
-    format_verdict,
-    grammar_matches,
-    is_multiple,
-    pattern_verdict,
-)
+from turnrail.grammar.scalars.conditions import StringLimits
+from turnrail.grammar.scalars.matching import Verdict, format_verdict, grammar_matches, pattern_verdict
+from turnrail.grammar.scalars.multiples import is_multiple
+from turnrail.grammar.scalars.numbers import NumberLimits
 from turnrail.grammar.schema.nodes import both, identity
 from turnrail.grammar.schema.shapes import Array, Constants, Number, Object, Shape, Text, Union, lower_of
 

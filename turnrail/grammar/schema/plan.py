@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from itertools import combinations
 
 from turnrail.chat import Caps
-from turnrail.grammar.scalars import StringLimits
+from turnrail.grammar.scalars.conditions import StringLimits
 from turnrail.grammar.schema import limits
 from turnrail.grammar.schema.algebra import Algebra
 from turnrail.grammar.schema.difference import Difference

@@ -7,7 +7,8 @@ value is null, which is how some serialisers write an unset field.
 from collections.abc import Callable
 from typing import Any
 
-from turnrail.grammar.scalars import BadPattern, pattern_matches
+from turnrail.grammar.scalars.expression import BadPattern
+from turnrail.grammar.scalars.matching import pattern_matches
 from turnrail.grammar.schema import limits
 from turnrail.grammar.schema.limits import BadSchema
 from turnrail.grammar.schema.modernise import EXCUSING, FOREIGN, modernise

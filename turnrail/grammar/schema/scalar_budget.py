@@ -5,8 +5,11 @@ from functools import partial
 
 from turnrail.cancellation import checkpoint
 from turnrail.grammar.ebnf import Fragment
-from turnrail.grammar.scalars import NumberLimits, StringLimits, effort, number_fragment, string_fragment
+from turnrail.grammar.scalars import effort
+from turnrail.grammar.scalars.conditions import StringLimits
 from turnrail.grammar.scalars.expression import BadPattern, TooSlow
+from turnrail.grammar.scalars.numbers import NumberLimits, number_fragment
+from turnrail.grammar.scalars.strings import string_fragment
 from turnrail.grammar.schema import limits
 
 # Writing the rules out is charged by their length. The rates were fitted to measured times.

@@ -3,7 +3,9 @@
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from turnrail.grammar.scalars import NumberLimits, StringLimits, pattern_matches
+from turnrail.grammar.scalars.conditions import StringLimits
+from turnrail.grammar.scalars.matching import pattern_matches
+from turnrail.grammar.scalars.numbers import NumberLimits
 from turnrail.grammar.schema.nodes import Node, Term, both, identity, term_of
 
 Scalar = str | int | float | bool | None

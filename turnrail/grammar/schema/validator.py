@@ -8,7 +8,8 @@ from typing import Any
 from referencing.exceptions import Unresolvable
 
 from turnrail.chat import TextGrammar
-from turnrail.grammar.scalars import BadPattern, grammar_matches
+from turnrail.grammar.scalars.expression import BadPattern
+from turnrail.grammar.scalars.matching import grammar_matches
 from turnrail.grammar.schema.checks import FUNCTIONS, Numeral
 from turnrail.grammar.schema.document import Document
 from turnrail.grammar.schema.judge import Check, Judge
