@@ -24,10 +24,10 @@ from turnrail.grammar.demand import Budgets, read_demand
 from turnrail.grammar.ebnf import literal, sequence
 from turnrail.grammar.matcher import Constraint, tokenizer_info
 from turnrail.grammar.target import GrammarTarget
-from turnrail.parsers.description import KINDS, Calls, Channel, ReplyFormat
+from turnrail.parsers.description import KINDS, BadDescription, Calls, Channel, ReplyFormat
 from turnrail.parsers.parser import ReplyParser
 from turnrail.parsers.syntax import Syntax
-from turnrail.parsers.validation import BadDescription, validate
+from turnrail.parsers.validation import validate
 from turnrail.vocabulary import Vocabulary
 
 LLAMA = ReplyFormat(

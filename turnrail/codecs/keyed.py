@@ -117,9 +117,8 @@ class Keyed(Codec):
         ways = [way for form in schema.signatures for way in writer.arguments(form)]
         if self.whole:
             block = json.named(json.object(form, "block") for form in schema.signatures)
-            ways.append(
-                sequence(json.target.marker(self.whole.open), block, json.target.marker(self.whole.close))
-            )
+            opener, closer = json.target.marker(self.whole.open), json.target.marker(self.whole.close)
+            ways.append(sequence(opener, block, closer))
         # Without marks the reader goes by the schema, which cannot always tell "1" from 1.
         json.exact &= bool(self.type_marks) or schema.signatures_agree_on_strings
         return ways

@@ -80,13 +80,11 @@ def _ends(codec: "Keyed", alphabet: Alphabet, call_tail: str, key: str, *, at_st
     if codec.loose_tail:
         tag = re.escape(codec.tail.strip("\n"))
         named = re.escape(codec.loose_tail.named.replace("{key}", key))
-        misspelt, on_last_line, missing = (
-            rf"\n?(?:{codec.loose_tail.pattern}|{named})\n\n?",
-            rf"\n?{tag}",
-            r"\n",
-        )
-        slips = [misspelt, on_last_line, missing, *([r"\A"] if at_start else [])]
-        ends.append(f"(?:{'|'.join(slips)})(?={codec.head_pattern}|{alphabet.pattern(call_tail)})")
+        misspelt = rf"\n?(?:{codec.loose_tail.pattern}|{named})\n\n?"
+        on_last_line = rf"\n?{tag}"
+        missing = r"\n|\A" if at_start else r"\n"
+        following = f"{codec.head_pattern}|{alphabet.pattern(call_tail)}"
+        ends.append(f"(?:{misspelt}|{on_last_line}|{missing})(?={following})")
     return Patterns((end, None) for end in [*ends, STOP])
 
 
@@ -107,9 +105,8 @@ class _Value:
             kinds = types.argument_kinds(key) if types else frozenset(KINDS)
         self._may_be_string = not kinds or "string" in kinds
         self._beginnings = [text for kind in kinds if kind != "string" for text in _BEGINNINGS[kind]]
-        self._verbatim = not self._may_be_string and not (
-            codec.python_scalars and kinds & {"boolean", "null"}
-        )
+        may_be_python = codec.python_scalars and kinds & {"boolean", "null"}
+        self._verbatim = not (self._may_be_string or may_be_python)
         self._quoted = False
         self._beginning = ""
         self._undecided: list[str] = []

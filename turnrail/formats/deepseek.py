@@ -135,6 +135,7 @@ class DeepSeekWriter:
             declarations = self._declare([tool.declaration for tool in conversation.tools])
             out += [*self._tools, declarations, _AFTER_TOOLS]
 
+        # Reasoning up to the last question or result is left out, unless there are tools.
         asked = (n for n, message in enumerate(messages) if message.role in ("user", "tool"))
         forgotten = -1 if conversation.tools else max(asked, default=-1)
         for position, (message, _) in enumerate(paired(messages)):
@@ -150,7 +151,7 @@ class DeepSeekWriter:
                 out.append(f"<tool_result>{text}</tool_result>" if message.role == "tool" else text)
             previous = message.role
 
-        last = conversation.messages[-1] if conversation.open else Message("assistant")
+        last = conversation.last_turn
         if thinking and not last.text:
             out += [self._assistant, self._think, last.reasoning or ""]
         else:
@@ -171,13 +172,8 @@ class DeepSeekWriter:
             arguments = arguments_of(call)
             for key, value in arguments.items():
                 is_text, text = ("true", value) if isinstance(value, str) else ("false", spaced_json(value))
-                out += [
-                    "<",
-                    dsml,
-                    f'parameter name="{key}" string="{is_text}">{text}</',
-                    dsml,
-                    "parameter>\n",
-                ]
+                out += ["<", dsml, f'parameter name="{key}" string="{is_text}">']
+                out += [text, "</", dsml, "parameter>\n"]
             out += ["</" if arguments else "\n</", dsml, "invoke>\n"]
         return [*out, "</", dsml, "tool_calls>"]
 

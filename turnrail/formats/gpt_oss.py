@@ -80,12 +80,12 @@ def _one_call_a_turn(messages: Sequence[Message]) -> Iterator[Message]:
             if message.role != "tool":
                 yield message
             continue
-        # Text beside a call counts as analysis, which is forgotten once an answer follows. The user saw it.
-        if position < forgotten and message.text:
+        # Text beside a call is analysis, which an answer erases. The user saw it, so it then stays as a turn.
+        analysis = ""
+        if position >= forgotten:
+            analysis = "\n\n".join(filter(None, [message.reasoning, message.text]))
+        elif message.text:
             yield Message("assistant", message.content)
-        analysis = (
-            "" if position < forgotten else "\n\n".join(filter(None, [message.reasoning, message.text]))
-        )
         for call in message.calls:
             yield Message("assistant", reasoning=analysis, calls=(call,))
             analysis = ""

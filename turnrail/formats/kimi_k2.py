@@ -10,7 +10,8 @@ declarations without code that sits beside its tokenizer.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from typing import Any, Literal
 
 from turnrail.chat import Call, Message
@@ -69,24 +70,21 @@ _ROLE_TOKENS = {
 }
 
 
-@dataclass(frozen=True)
-class KimiK2:
-    declare: Callable[[Any], str] = sorted_json
-    default_system: bool = False
-    think: Literal["never", "model", "cue"] = "never"
-    """Who opens the reasoning."""
-
-    def __call__(self, source: Source) -> "KimiK2Writer":
-        return KimiK2Writer(source, self)
-
-
 class KimiK2Writer:
-    def __init__(self, source: Source, variant: KimiK2) -> None:
-        self._variant = variant
+    def __init__(
+        self,
+        source: Source,
+        declare: Callable[[Any], str] = sorted_json,
+        default_system: bool = False,
+        think: Literal["never", "model", "cue"] = "never",
+    ) -> None:
+        """`think` says who opens the reasoning: nobody, the model, or the prompt's last token."""
+        self._default_system = default_system
+        self._think = think
         self._token = source.control
         self._roles = {role: source.control(spelling) for role, spelling in _ROLE_TOKENS.items()}
-        self._declare = JsonMemo(variant.declare)
-        options = ["preserve_thinking"] if variant.think != "never" else []
+        self._declare = JsonMemo(declare)
+        options = ["preserve_thinking"] if think != "never" else []
         self.traits = Traits(names=True, options=frozenset(options))
 
     def write(self, conversation: Conversation) -> list[Segment]:
@@ -99,7 +97,7 @@ class KimiK2Writer:
         if conversation.tools:
             declarations = self._declare([tool.declaration for tool in conversation.tools])
             out += [*self._header(Message("system", name="tool_declare")), declarations, end]
-        if self._variant.default_system and needs_system:
+        if self._default_system and needs_system:
             out += [*self._header(Message("system")), _DEFAULT_SYSTEM, end, "\n"]
 
         forgotten = -1 if conversation.options.get("preserve_thinking") else last_answer(messages)
@@ -124,21 +122,19 @@ class KimiK2Writer:
         return joined(out + self._last_turn(conversation))
 
     def _last_turn(self, conversation: Conversation) -> list[Segment]:
-        if conversation.open:
-            last = conversation.messages[-1]
-            if last.text:
-                return [*self._header(last), *self._reasoning(last.reasoning), last.text]
-            return [*self._header(last), self._token("<think>"), last.reasoning or ""]
-        header = self._header(Message("assistant"))
-        if conversation.thinking is False:
-            return header + self._reasoning(None)
-        return [*header, self._token("<think>")] if self._variant.think == "cue" else header
+        last = conversation.last_turn
+        out = self._header(last)
+        if last.text or conversation.thinking is False:
+            out += [*self._reasoning(last.reasoning), last.text]
+        elif last.reasoning or self._think == "cue":
+            out += [self._token("<think>"), last.reasoning or ""]
+        return out
 
     def _header(self, message: Message) -> list[Segment]:
         return [self._roles[message.role], message.name or message.role, self._token("<|im_middle|>")]
 
     def _reasoning(self, text: str | None) -> list[Segment]:
-        if self._variant.think == "never":
+        if self._think == "never":
             return []
         return [self._token("<think>"), text or "", self._token("</think>")]
 
@@ -151,17 +147,17 @@ FORMATS = (
     KnownFormat(
         "kimi_k2_5",
         Signs("kimi_k25"),
-        KimiK2(declare=typescript.namespace, think="cue"),
+        partial(KimiK2Writer, declare=typescript.namespace, think="cue"),
         KIMI_K2_5,
         Reasoning(),
     ),
     KnownFormat(
         "kimi_k2_thinking",
         Signs("kimi_k2", ("<think>",)),
-        KimiK2(default_system=True, think="model"),
+        partial(KimiK2Writer, default_system=True, think="model"),
         KIMI_K2_5,
         Reasoning(optional=False),
     ),
-    KnownFormat("kimi_k2", Signs("kimi_k2"), KimiK2(default_system=True), KIMI_K2),
-    KnownFormat("kimi_linear", Signs("kimi_linear"), KimiK2(), KIMI_K2, by_vocabulary=True),
+    KnownFormat("kimi_k2", Signs("kimi_k2"), partial(KimiK2Writer, default_system=True), KIMI_K2),
+    KnownFormat("kimi_linear", Signs("kimi_linear"), KimiK2Writer, KIMI_K2, by_vocabulary=True),
 )

@@ -99,16 +99,12 @@ class KimiK3Writer:
             out += self._note("tool-choice", _TOOL_CHOICE.format(kind, _DEMANDS[kind]))
         if conversation.answer:
             out += self._note("response-format", self._answer(conversation.answer))
-        out += self._last_turn(
-            conversation.messages[-1] if conversation.open else Message("assistant"), thinking
-        )
-        return out
+        return [*out, *self._last_turn(conversation.last_turn, thinking)]
 
     def _history(self, conversation: Conversation, thinking: bool) -> Iterator[Piece]:
         """A message has dozens of small segments, so each is a block."""
-        forgotten = (
-            -1 if conversation.options.get("preserve_thinking", True) else last_answer(conversation.closed)
-        )
+        preserve = conversation.options.get("preserve_thinking", True)
+        forgotten = -1 if preserve else last_answer(conversation.closed)
         results = 0
         for position, (message, answered) in enumerate(paired(conversation.closed)):
             if message.role == "tool":
@@ -118,9 +114,8 @@ class KimiK3Writer:
                 results = 0
                 reasoning = (message.reasoning or "") if position > forgotten else ""
                 calls = tuple([(call.name, call.arguments) for call in message.calls])
-                yield Block(
-                    self._assistant, (message.name, reasoning if thinking else None, _body(message), calls)
-                )
+                shown = reasoning if thinking else None
+                yield Block(self._assistant, (message.name, shown, _body(message), calls))
             else:
                 yield from self._declare(_LATE_TOOLS, message.tools)
                 if message.text or not message.tools:

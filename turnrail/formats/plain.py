@@ -46,12 +46,11 @@ class ChatJsonWriter:
     def write(self, conversation: Conversation) -> list[Segment]:
         if "system" not in self._turns and any(message.role == "system" for message in conversation.messages):
             raise Refusal("This model's chat.json has no system turn", "messages", code="unsupported_field")
-        messages = with_answer_note(conversation).messages
         out: list[Segment] = []
-        for message in messages[:-1] if conversation.open else messages:
+        for message in with_answer_note(conversation).closed:
             prefix, suffix = self._turns.get(message.role) or self._turns["user"]
             out += [*prefix, message.text, *suffix]
-        return joined([*out, *self._open, messages[-1].text if conversation.open else ""])
+        return joined([*out, *self._open, conversation.last_turn.text])
 
     def _turn(self, role: str, pair: Any) -> tuple[list[Segment], list[Segment]]:
         match pair:
@@ -76,12 +75,11 @@ class PlainTemplateWriter:
         self.traits = self._writer.traits
         question = Conversation((Message("user", ("probe0",)),), thinking=False)
         exchange = (*question.messages, Message("assistant", ("probe1",)))
+        followed_up = (*exchange, Message("user", ("probe2",)))
         try:
             cue = self._writer.markup(question)
             opened = self._writer.markup(replace(question, messages=exchange, open=True))
-            closed = self._writer.markup(
-                replace(question, messages=(*exchange, Message("user", ("probe2",))))
-            )
+            closed = self._writer.markup(replace(question, messages=followed_up))
         except TemplateFailed as failure:
             raise Unwritable(f"the chat template fails on a plain conversation: {failure}") from None
         if _OPEN_REASONING.search(cue):

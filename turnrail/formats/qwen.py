@@ -77,7 +77,7 @@ _WRITER_3_5 = Jinja(
 
 
 def _without_reasoning(reply: ReplyFormat) -> ReplyFormat:
-    return replace(reply, think=None, controls=tuple(c for c in reply.controls if "think>" not in c))
+    return replace(reply, think=None, controls=("<|im_start|>", "<tool_call>", "</tool_call>"))
 
 
 FORMATS = (

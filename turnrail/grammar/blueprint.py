@@ -54,17 +54,13 @@ class Blueprint:
         return outline(self.root, self.demand, self.target.syntax.format.calls, self.loose)
 
 
-@cached(
-    LRUCache(_CACHE_CHARACTERS, getsizeof=lambda blueprint: len(blueprint.ebnf) + _ENTRY_OVERHEAD),
-    key=lambda target, start, demand, budgets, continued=False: (
-        target,
-        start,
-        demand.key,
-        budgets,
-        continued,
-    ),
-    lock=Lock(),
-)
+def _key(
+    target: GrammarTarget, start: Start, demand: Demand, budgets: Budgets, continued: bool = False
+) -> tuple[object, ...]:
+    return target, start, demand.key, budgets, continued
+
+
+@cached(LRUCache(_CACHE_CHARACTERS, lambda blueprint: len(blueprint.ebnf) + _ENTRY_OVERHEAD), _key, Lock())
 def build(
     target: GrammarTarget, start: Start, demand: Demand, budgets: Budgets, continued: bool = False
 ) -> Blueprint:

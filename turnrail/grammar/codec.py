@@ -13,8 +13,3 @@ class Codec(ArgumentSyntax):
     @abstractmethod
     def rules(self, json: JsonRules, schema: Schema) -> list[str]:
         """The ways to write the arguments, as EBNF. If one admits too much, clear `json.exact`."""
-
-    @property
-    def layout(self) -> tuple[str, str] | None:
-        """For outlines: the markers around each argument, if there are any."""
-        return None

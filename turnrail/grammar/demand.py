@@ -82,9 +82,8 @@ def in_time(tools: Iterable[_Item]) -> Iterator[_Item]:
     for tool in tools:
         checkpoint()
         if time.thread_time() > deadline:
-            raise Refusal(
-                f"tools: together, the schemas take more than {TOOLS_SECONDS:g} seconds to read", "tools"
-            )
+            message = f"tools: together, the schemas take more than {TOOLS_SECONDS:g} seconds to read"
+            raise Refusal(message, "tools")
         yield tool
 
 

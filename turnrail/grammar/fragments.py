@@ -35,18 +35,14 @@ def answer_fragment(schema: Schema, target: GrammarTarget) -> Fragment:
 @cached(LRUCache(_CACHE_BYTES, _fragment_bytes), _fragment_key, threading.Lock())
 def arguments_fragment(schema: Schema, target: GrammarTarget) -> Fragment:
     """What stands between a call's head and its tail."""
-    try:
-        return _arguments(schema, target)
-    except TooSlow as error:
-        raise Refusal(f"tools: {error}", "tools") from None
-
-
-def _arguments(schema: Schema, target: GrammarTarget) -> Fragment:
     calls = target.syntax.format.calls
     assert calls and isinstance(calls.arguments, Codec), "only a format with calls has arguments"
     writer = JsonRules(target, f"call_{schema.digest}", also_sorted=calls.sorted_keys, in_call=True)
     writer.exact = schema.plan.certain
-    ways = calls.arguments.rules(writer, schema)
+    try:
+        ways = calls.arguments.rules(writer, schema)
+    except TooSlow as error:
+        raise Refusal(f"tools: {error}", "tools") from None
     if not ways:
         problem = "a required key or value holds a delimiter of this model's format, so it cannot be written"
         raise Refusal(f"tools: no call can satisfy {schema.summary()}: {problem}", "tools")

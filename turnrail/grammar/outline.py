@@ -1,6 +1,5 @@
 """A grammar on one screen: the turn's shape, then what its calls and its answer hold."""
 
-from turnrail.grammar.codec import Codec
 from turnrail.grammar.demand import Demand
 from turnrail.grammar.tree import Choice, Leaf, Marker, Named, Node, Repeat, Sequence
 from turnrail.parsers.description import Calls
@@ -18,17 +17,15 @@ def outline(root: Node, demand: Demand, calls: Calls | None, loose: frozenset[st
     named: dict[str, Node] = {}
     lines = _definition("turn", Sequence((root, Leaf("STOP", ""))), named)
     shown = 0
-    while pending := list(named.items())[shown:]:
+    while pending := list(named.items())[shown:]:  # Each definition may name further ones.
         shown += len(pending)
         lines += [line for name, node in pending for line in _definition(name, node, named)]
     if calls and demand.tools:
         heads = " | ".join(map(_quoted, calls.heads[:2])) + (" | ..." if len(calls.heads) > 2 else "")
         head = heads if len(calls.heads) == 1 else f"({heads})"
         lines += ["call:", f"  {head} arguments {_quoted(calls.tail) if calls.tail else ''}".rstrip()]
-        layout = calls.arguments.layout if isinstance(calls.arguments, Codec) else None
-        lines.append(
-            f"arguments, each as {' value '.join(map(_quoted, layout))}:" if layout else "arguments:"
-        )
+        layout = " value ".join(map(_quoted, calls.arguments.layout))
+        lines.append(f"arguments, each as {layout}:" if layout else "arguments:")
         tools = list(demand.tools.items())
         lines += [noted(name, f"  {name} {schema.summary()}") for name, schema in tools[:_TOOLS_SHOWN]]
         if len(tools) > _TOOLS_SHOWN:
@@ -50,16 +47,14 @@ def _block(node: Node, named: dict[str, Node], width: int) -> list[str]:
         case Sequence(items):
             return [line for item in items for line in _block(item, named, width)]
         case Choice(items):
-            paths = [_block(item, named, width - 4) for item in items]
-            return [
-                "one of",
-                *(f"  {' ' if n else '-'} {line}" for path in paths for n, line in enumerate(path)),
-            ]
+            lines = ["one of"]
+            for item in items:
+                first, *rest = _block(item, named, width - 4)
+                lines += _indented([f"- {first}", *_indented(rest)])
+            return lines
         case Repeat(item, most):
-            return [
-                "maybe" if most == 1 else f"up to {most} times",
-                *_indented(_block(item, named, width - 2)),
-            ]
+            heading = "maybe" if most == 1 else f"up to {most} times"
+            return [heading, *_indented(_block(item, named, width - 2))]
     return [line]
 
 

@@ -186,11 +186,9 @@ class Prose:
             prefixes |= longer
         departures = []
         for prefix in sorted(prefixes):
-            taken = Chars.of(
-                name[len(prefix) :][:1] or " " for name in self._names if name.startswith(prefix)
-            )
-            if _NAME - taken:
-                departures.append(sequence(literal(prefix), ebnf_class(_NAME - taken)))
+            longer = {name for name in self._names if name.startswith(prefix) and name != prefix}
+            if unused := _NAME - Chars.of(name[len(prefix)] for name in longer):
+                departures.append(sequence(literal(prefix), ebnf_class(unused)))
         ways = [literal(prefix) for prefix in sorted(prefixes) if prefix and prefix not in self._names]
         return self._rules.add("name", " | ".join([*ways, f"{either(departures)} {ebnf_class(_NAME)}*"]))
 
@@ -215,10 +213,9 @@ def _ending_tokens(vocabulary: Vocabulary, endings: tuple[str, ...]) -> tuple[in
 @lru_cache(maxsize=32)
 def _starting_tokens(vocabulary: Vocabulary, leads: tuple[str, ...]) -> tuple[int, ...]:
     """The tokens in which a line may begin to spell one of `leads`."""
-    wanted = [lead.encode() for lead in leads]
     return tuple(
         token
-        for lead in wanted
+        for lead in map(str.encode, leads)
         for token, data in enumerate(vocabulary.tokens)
         if lead[0] in data and _agree(data.rpartition(b"\n")[2], lead)
     )

@@ -58,9 +58,8 @@ class GrammarTarget:
 
     def _marker(self, marker: str) -> str:
         pieces = self.syntax.pieces(marker)
-        return sequence(
-            *(literal(piece) if isinstance(piece, str) else f"Token({piece})" for piece in pieces)
-        )
+        written = (literal(piece) if isinstance(piece, str) else f"Token({piece})" for piece in pieces)
+        return sequence(*written)
 
     def any_token(self, but: tuple[int, ...] = ()) -> str:
         """One token that is no control token, and none of `but`."""

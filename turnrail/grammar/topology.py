@@ -20,6 +20,9 @@ from turnrail.parsers.markers import Place, text_markers
 
 _MAY_BEGIN_JSON = re.compile(r'(\[[\[\s]*)?[{"\d\]tfn-]|\[[\[\s]*$')
 _CALL_INDEX = "[0-9] [0-9]? [0-9]? [0-9]?"
+_NO_CALL_AFTER_TEXT = (
+    "This format cannot call a tool after text, so a call cannot be required of a continued turn"
+)
 
 
 def argument_rules(target: GrammarTarget, demand: Demand) -> dict[str, Fragment]:
@@ -56,7 +59,9 @@ class Topology:
         if isinstance(start, Retry):
             return self._at_value(start)
         if start == "response" and (self._continued or self._format.response.open):
-            return self._in_response(may_end=self._continued) or self._refuse_call_after_text()
+            if response := self._in_response(may_end=self._continued):
+                return response
+            raise Refusal(_NO_CALL_AFTER_TEXT, "tool_choice", code="unsupported_field")
         if think is None or start == "response" or (start == "none" and self._budgets.think is None):
             return self._at_channel()
         return self._in_think(think, opened=start == "think")
@@ -79,9 +84,8 @@ class Topology:
         if think.may_stay_open and response.close and budget != 0 and self.answer is None:
             written = self._text("reasoning", prose, budget, visible=True)
             tools = self._tools if self._calls else NOTHING
-            slips.append(
-                then(opener, written, response.close, tools if self._demand.required else maybe(tools))
-            )
+            rest = tools if self._demand.required else maybe(tools)
+            slips.append(then(opener, written, response.close, rest))
             reasoning = one_of([written, self._within("blank", prose.blank(), budget)])
         thought = then(reasoning, closer) if opened else maybe(opener, reasoning, closer)
         return one_of([then(thought, self._at_channel()), *slips])
@@ -125,9 +129,8 @@ class Topology:
             ways.append(self._bare_calls(calls, prose, first=False))
             paths.append(self._bare_calls(calls, prose, first=True))
         if self._demand.required:
-            return one_of(
-                [then(self._text("text", prose, self._budgets.preamble), close, one_of(ways)), *paths]
-            )
+            preamble = self._text("text", prose, self._budgets.preamble)
+            return one_of([then(preamble, close, one_of(ways)), *paths])
         declined = [then(padding(calls.open)[1], calls.first, calls.close)] if calls.may_be_empty else []
         said = then(text, close, maybe(one_of(ways + declined)))
         if may_end:
@@ -212,9 +215,3 @@ class Topology:
     def _use(self, fragment: Fragment) -> str:
         self.rules.merge(fragment.rules)
         return fragment.expression
-
-    def _refuse_call_after_text(self) -> Node:
-        message = (
-            "This format cannot call a tool after text, so a call cannot be required of a continued turn"
-        )
-        raise Refusal(message, "tool_choice", code="unsupported_field")

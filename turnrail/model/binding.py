@@ -6,15 +6,15 @@ from dataclasses import dataclass, field
 from turnrail.files import read_object
 from turnrail.formats import catalog, plain
 from turnrail.model.folder import Folder, ModelUnusable
-from turnrail.parsers.description import ReplyFormat
-from turnrail.parsers.syntax import MissingMarker, Syntax
-from turnrail.parsers.validation import BadDescription, validate
+from turnrail.parsers.description import BadDescription, ReplyFormat
+from turnrail.parsers.syntax import Syntax
+from turnrail.parsers.validation import validate
 from turnrail.prompt.conversation import Source, Unwritable
 from turnrail.prompt.encoder import Encoder
 from turnrail.prompt.renderer import Renderer
 from turnrail.vocabulary import Vocabulary
 
-DOES_NOT_FIT = (Unwritable, MissingMarker, BadDescription, ModelUnusable)
+DOES_NOT_FIT = (Unwritable, BadDescription, ModelUnusable)
 """What `Binder` raises when a format does not fit the model. The message says why."""
 
 
@@ -38,11 +38,10 @@ class Binder:
         model_type, template = self._folder.model_type, self._folder.template
         # Someone put a chat.json there on purpose, so a broken one is reported even if it would not be used.
         chat_json = self.bind(plain.CHAT_JSON) if (self._folder.path / "chat.json").exists() else None
-        candidates = [
-            name for name, known in catalog.WITH_TOOLS.items() if known.signs.fit(model_type, template)
-        ]
+        formats = catalog.WITH_TOOLS.values()
+        candidates = [known.name for known in formats if known.signs.fit(model_type, template)]
         if chat_json:
-            candidates += [name for name, known in catalog.WITH_TOOLS.items() if known.by_vocabulary]
+            candidates += [known.name for known in formats if known.by_vocabulary]
         near_miss = None
         for name in candidates:
             try:
@@ -57,9 +56,8 @@ class Binder:
                 or f"it has no chat template and model type '{model_type}' has no built-in one; "
                 "add a chat.json to its folder, or name a format with --format"
             )
-        return self.bind(
-            next(name for name, signs in plain.TEMPLATES.items() if signs.fit(model_type, template))
-        )
+        name = next(name for name, signs in plain.TEMPLATES.items() if signs.fit(model_type, template))
+        return self.bind(name)
 
     def bind(self, name: str) -> BoundFormat:
         if known := catalog.WITH_TOOLS.get(name):

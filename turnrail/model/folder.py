@@ -41,9 +41,8 @@ class Folder:
     def read(cls, path: Path) -> "Folder":
         if not (path / "config.json").is_file():
             raise ModelUnusable(f"{path} has no config.json; give the folder that holds the model's files.")
-        tokenizer_config = _settings(path / "special_tokens_map.json") | _settings(
-            path / "tokenizer_config.json"
-        )
+        tokenizer_config = _settings(path / "special_tokens_map.json")
+        tokenizer_config |= _settings(path / "tokenizer_config.json")
         return cls(
             path,
             _settings(path / "config.json"),
@@ -116,9 +115,8 @@ def _settings(path: Path) -> dict[str, Any]:
 def _template(path: Path, tokenizer_config: Mapping[str, Any]) -> str:
     if (path / "chat_template.jinja").exists():
         return read_text(path / "chat_template.jinja", ModelUnusable)
-    template = tokenizer_config.get("chat_template") or _settings(path / "chat_template.json").get(
-        "chat_template"
-    )
+    template = tokenizer_config.get("chat_template")
+    template = template or _settings(path / "chat_template.json").get("chat_template")
     if isinstance(template, list):
         named = {entry.get("name"): entry.get("template") for entry in template if isinstance(entry, dict)}
         template = named.get("default")

@@ -81,9 +81,8 @@ def _end_ids(folder: Folder, vocabulary: Vocabulary) -> tuple[int, ...]:
 
 def _sampling(folder: Folder, card: Mapping[str, float]) -> Sampling:
     stated = {key: folder.generation_config.get(key) for key in _SAMPLING_KEYS}
-    values: dict[str, Any] = dict(card) | {
-        key: value for key, value in stated.items() if isinstance(value, int | float)
-    }
+    values: dict[str, Any] = dict(card)
+    values |= {key: value for key, value in stated.items() if isinstance(value, int | float)}
     if folder.generation_config.get("do_sample") is False:
         values["temperature"] = 0.0
     values["top_k"] = max(int(values.get("top_k", 0)), 0)

@@ -5,7 +5,7 @@ import re
 import secrets
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -43,14 +43,14 @@ _PLAIN_TEXT = re.compile(
 _BYTE_TOKEN = re.compile(r"<0x([0-9A-F]{2})>")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
+# A byte-level vocabulary writes these bytes as their Latin-1 letters, and the others from U+0100 on.
 _PRINTABLE = [*range(33, 127), *range(161, 173), *range(174, 256)]
 _BYTE_OF_LETTER = {256 + n: byte for n, byte in enumerate(sorted(set(range(256)) - set(_PRINTABLE)))}
 
 
 def read_vocabulary(folder: Folder) -> Vocabulary:
-    is_kimi = folder.model_type.startswith("kimi") or "TikToken" in str(
-        folder.tokenizer_config.get("tokenizer_class")
-    )
+    tokenizer_class = str(folder.tokenizer_config.get("tokenizer_class"))
+    is_kimi = folder.model_type.startswith("kimi") or "TikToken" in tokenizer_class
     if is_kimi and (folder.path / "tiktoken.model").exists():
         name, read = "tiktoken.model", _read_kimi
     elif (folder.path / "tokenizer.json").exists():
@@ -102,10 +102,7 @@ class _KimiEncoder:
     def encode(self, text: str) -> list[int]:
         if len(text) <= _KIMI_RUN:
             return self._encoding.encode_ordinary(text)
-        ids = []
-        for piece in _kimi_pieces(text):
-            ids += self._encoding.encode_ordinary(piece)
-        return ids
+        return list(chain.from_iterable(map(self._encoding.encode_ordinary, _kimi_pieces(text))))
 
     def encode_batch(self, texts: list[str]) -> list[bytes]:
         joined = self._seam.join([_encodable(text) for text in texts if len(text) <= _KIMI_RUN])

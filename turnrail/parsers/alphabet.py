@@ -33,13 +33,13 @@ def without_controls(text: str) -> str:
 
 class Alphabet:
     def __init__(self, syntax: Syntax) -> None:
-        self._syntax = syntax
+        self.syntax = syntax
         self.letters = dict.fromkeys(syntax.vocabulary.control_ids, _UNUSED)
         self.letters |= {token: chr(0xD800 + number) for number, token in enumerate(syntax.controls.values())}
         self.letters |= dict.fromkeys(syntax.stop_ids, STOP)
 
     def spell(self, marker: str) -> str:
-        pieces = self._syntax.pieces(marker)
+        pieces = self.syntax.pieces(marker)
         return "".join(piece if isinstance(piece, str) else self.letters[piece] for piece in pieces)
 
     def pattern(self, marker: str, hole: str | None = None) -> str:
@@ -53,16 +53,16 @@ class Alphabet:
         # A head that ends in a hole runs to the next control token.
         return pattern if parts[-1] else f"{pattern}(?=[{_RANGE}])"
 
-    def decoder(self) -> "Decoder":
-        return Decoder(self._syntax, self.letters)
+    def decode(self, tokens: Iterable[int]) -> str:
+        return "".join(map(Decoder(self).decode, tokens))
 
 
 class Decoder:
     """Holds back the bytes of an unfinished character."""
 
-    def __init__(self, syntax: Syntax, letters: dict[int, str]) -> None:
-        self._tokens = syntax.vocabulary.tokens
-        self._letters = letters
+    def __init__(self, alphabet: Alphabet) -> None:
+        self._tokens = alphabet.syntax.vocabulary.tokens
+        self._letters = alphabet.letters
         self._pending = b""
 
     def decode(self, token: int) -> str:
@@ -74,9 +74,6 @@ class Decoder:
         text, used = codecs.utf_8_decode(data, "replace", False)
         self._pending = data[used:]
         return text
-
-    def decode_all(self, tokens: Iterable[int]) -> str:
-        return "".join(map(self.decode, tokens))
 
     def byte_length(self, tail: str, last_token: int) -> int:
         """How many of the last token's bytes gave `tail`, the end of its text, or are still held back."""

@@ -65,6 +65,11 @@ class ArgumentSyntax(ABC):
         return None
 
     @property
+    def layout(self) -> tuple[str, ...]:
+        """For outlines: the markers before and after each argument, if there are any."""
+        return ()
+
+    @property
     def closers(self) -> tuple[str, ...]:
         """The markers that bring the arguments nearer their end, the outermost first."""
         return ()

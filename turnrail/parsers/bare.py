@@ -9,6 +9,7 @@ from turnrail.parsers.description import SENTENCE_ENDS, Calls, padding
 
 _PARAGRAPH = re.compile(f"(?<=[{re.escape(SENTENCE_ENDS)}\n]\n)(?=[^\n])")
 _START = "\n\n"
+"""What is taken to come before a response, so that its first line starts a paragraph."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,8 +4,8 @@ Every reply is `think? response? calls?`. A marker is literal text in which the 
 format's `controls` stands for that token. A *head* is the marker that begins a call or an argument, and
 a *tail* ends one. Heads have *holes* that the model fills: `{name}`, `{index}`, `{key}` and `{type}`.
 
-Newlines at either end of a channel's opener or closer are padding: the model may leave them out, and they are
-no part of the text beside them.
+Newlines at either end of a marker outside a call are padding. The parser does not need them, and they are no
+part of the text beside them.
 
 A *slip* is markup that a model writes wrongly. Most need no description: the mask refuses their first token,
 and nothing of them is left. One that begins as ordinary text cannot be refused before part of it is written,
@@ -35,6 +35,10 @@ NAME_CHARACTERS = string.ascii_letters + string.digits + "_.-"
 SENTENCE_ENDS = ".!?:。！？："
 """A *bare* call, which lacks its opener, counts after a blank line, or on the line after one of these.
 Anywhere else, as on the first line of a code block, it is a quotation."""
+
+
+class BadDescription(ValueError):
+    """A description is unsound, or does not fit the vocabulary."""
 
 
 @dataclass(frozen=True)
@@ -92,7 +96,7 @@ class ReplyFormat:
 
 
 def padding(marker: str) -> tuple[int, str, int]:
-    """The newlines before a channel's marker, the marker proper, and the newlines after it."""
+    """The newlines before a marker, the marker proper, and the newlines after it."""
     core = marker.strip("\n")
     before = len(marker) - len(marker.lstrip("\n"))
     return before, core, len(marker) - len(core) - before

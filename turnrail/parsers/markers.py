@@ -90,9 +90,8 @@ def live_markers(syntax: Syntax, *, tools: bool) -> dict[Place, list[LiveMarker]
 
 def text_markers(syntax: Syntax, place: Place, *, tools: bool) -> list[LiveMarker]:
     """The markers live at `place` that ordinary text could spell."""
-    return [
-        marker for marker in live_markers(syntax, tools=tools)[place] if not syntax.has_control(marker.text)
-    ]
+    live = live_markers(syntax, tools=tools)[place]
+    return [marker for marker in live if not syntax.has_control(marker.text)]
 
 
 def _padded(meaning: Meaning, marker: str) -> LiveMarker:

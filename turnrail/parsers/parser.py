@@ -8,7 +8,7 @@ from typing import Literal
 import regex
 
 from turnrail.chat import ArgumentsDelta, CallEnd, CallStart, Event, Mode, ReasoningDelta, TextDelta
-from turnrail.parsers.alphabet import STOP, Alphabet, has_control
+from turnrail.parsers.alphabet import STOP, Alphabet, Decoder, has_control
 from turnrail.parsers.arguments import ArgumentTypes, OpenCall, Waiting
 from turnrail.parsers.bare import BareCalls
 from turnrail.parsers.markers import LiveMarker, Meaning, Place, live_markers
@@ -63,12 +63,12 @@ class ReplyParser:
 
         # The prompt may end in the caller's own text, where the spelling of a call is no call.
         self._look_for(_patterns_of(syntax, tools=False))
-        self.mode = self._read_prompt(syntax, prompt_ids)
+        self.mode = self._read_prompt(prompt_ids)
         self._look_for(_patterns_of(syntax, tools=bool(self._tools)))
         calls = self._format.calls
         if calls and calls.bare and self._tools and not json_answer:
             self._bare = BareCalls(calls, self._tools)
-        self._decoder = self._alphabet.decoder()
+        self._decoder = Decoder(self._alphabet)
 
     def feed(self, token_ids: Iterable[int]) -> list[Event]:
         for token in token_ids:
@@ -101,28 +101,27 @@ class ReplyParser:
         self._in_think = patterns[Place.THINK]
         self._in_response = patterns[Place.ANSWER if self._json_answer else Place.RESPONSE]
 
-    def _read_prompt(self, syntax: Syntax, prompt_ids: Sequence[int]) -> Mode:
+    def _read_prompt(self, prompt_ids: Sequence[int]) -> Mode:
         """Follow the prompt's last turn, keep the state that it leads to, and drop its events."""
-        self._read(self._last_turn(syntax, prompt_ids))
-        self._events, self._padding = [], 0
-        self._scanner.unread, self._scanner.strays = "", 0
-        self._reasoning.clear()
+        self._read(self._last_turn(prompt_ids))
+        self._events, self._reasoning, self._padding = [], [], 0
+        self._scanner.unread, self._scanner.strays = "", 0  # The reader of an open call holds this scanner.
         if self._state == self._think:
             return "think"
         undecided = self._format.response.open or (self._format.think and not self._has_thought)
         return "none" if self._state == self._between and undecided else "response"
 
-    def _last_turn(self, syntax: Syntax, prompt_ids: Sequence[int]) -> str:
+    def _last_turn(self, prompt_ids: Sequence[int]) -> str:
         if not self._format.turn:
             return ""
-        alphabet = self._alphabet
-        opener, first = alphabet.spell(self._format.turn), syntax.pieces(self._format.turn)[0]
+        decode, opener = self._alphabet.decode, self._alphabet.spell(self._format.turn)
+        first = self._alphabet.syntax.pieces(self._format.turn)[0]
         for start in reversed(range(len(prompt_ids))):
             # Every token gives at least a character, so this slice covers the opener.
-            if prompt_ids[start] == first and (
-                alphabet.decoder().decode_all(prompt_ids[start : start + len(opener)]).startswith(opener)
+            if prompt_ids[start] == first and decode(prompt_ids[start : start + len(opener)]).startswith(
+                opener
             ):
-                return alphabet.decoder().decode_all(prompt_ids[start:]).removeprefix(opener)
+                return decode(prompt_ids[start:]).removeprefix(opener)
         return ""
 
     def _read(self, text: str) -> None:
@@ -225,9 +224,8 @@ class ReplyParser:
         self._events.append(CallStart(self._calls, f"call_{secrets.token_hex(12)}", name))
         self._calls += 1
         self._past_value_start = self._scanner.unread
-        call = OpenCall(
-            self._scanner, self._alphabet, calls.tail, self._tools.get(name), self._emit_arguments
-        )
+        types = self._tools.get(name)
+        call = OpenCall(self._scanner, self._alphabet, calls.tail, types, self._emit_arguments)
         self._call_reader = calls.arguments.read(call)
         self._state, self._in_calls = self._call, True
 

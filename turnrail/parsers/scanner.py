@@ -19,9 +19,8 @@ class Patterns(Generic[T]):
     def __init__(self, patterns: Iterable[tuple[str, T]]) -> None:
         groups = {f"m{number}": entry for number, entry in enumerate(patterns)}
         self._meanings = {group: meaning for group, (_, meaning) in groups.items()}
-        self._pattern = regex.compile(
-            "|".join(f"(?P<{group}>{source})" for group, (source, _) in groups.items())
-        )
+        choices = (f"(?P<{group}>{source})" for group, (source, _) in groups.items())
+        self._pattern = regex.compile("|".join(choices))
 
     def match(self, text: str) -> regex.Match[str] | None:
         return self._pattern.match(text, partial=True)

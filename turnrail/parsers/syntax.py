@@ -4,27 +4,20 @@ import json
 from collections.abc import Iterable
 from functools import cached_property
 
-from turnrail.parsers.description import Channel, ReplyFormat, padding
+from turnrail.parsers.description import BadDescription, Channel, ReplyFormat, padding
 from turnrail.vocabulary import Vocabulary, spelling_pattern
-
-
-class MissingMarker(ValueError):
-    def __init__(self, spelling: str) -> None:
-        super().__init__(f"the vocabulary has no control token {spelling}")
-        self.spelling = spelling
 
 
 class Syntax:
     def __init__(self, format: ReplyFormat, vocabulary: Vocabulary, end_ids: Iterable[int] = ()) -> None:
         for spelling in format.controls + format.stops:
             if spelling not in vocabulary.controls:
-                raise MissingMarker(spelling)
+                raise BadDescription(f"the vocabulary has no control token {spelling}")
         self.format = format
         self.vocabulary = vocabulary
         self.controls = {spelling: vocabulary.controls[spelling] for spelling in format.controls}
-        self.stop_ids = tuple(
-            dict.fromkeys([*(vocabulary.controls[stop] for stop in format.stops), *end_ids])
-        )
+        stops = [vocabulary.controls[stop] for stop in format.stops]
+        self.stop_ids = tuple(dict.fromkeys([*stops, *end_ids]))
         self._spellings = spelling_pattern(format.controls)
 
     def pieces(self, marker: str) -> list[str | int]:

@@ -3,18 +3,15 @@
 from collections.abc import Iterator
 from itertools import permutations
 
-from turnrail.parsers.description import HOLES, NAME_CHARACTERS, Calls
+from turnrail.parsers.description import HOLES, NAME_CHARACTERS, BadDescription, Calls
 from turnrail.parsers.markers import Meaning, Place, live_markers, text_markers
 from turnrail.parsers.syntax import Syntax
 
 _OPENERS = (Meaning.OPEN_THINK, Meaning.OPEN_RESPONSE, Meaning.OPEN_CALLS)
 
 
-class BadDescription(ValueError):
-    """The message starts with the field at fault."""
-
-
 def validate(syntax: Syntax) -> None:
+    """Raises `BadDescription`, whose message names the field at fault, or two markers that clash."""
     for problem in _problems(syntax):
         raise BadDescription(problem)
 
@@ -52,9 +49,8 @@ def _overlaps(syntax: Syntax) -> Iterator[str]:
         words = [marker.text for marker in text_markers(syntax, place, tools=True)]
         for word in words:
             # Text that ends in one backtick, then a closer of three, would be closed a character early.
-            if "\n" in word or any(
-                other.startswith(word[cut:]) for cut in range(1, len(word)) for other in words
-            ):
+            endings = tuple(word[cut:] for cut in range(1, len(word)))
+            if "\n" in word or any(other.startswith(endings) for other in words):
                 yield f"{field}: {word!r} is ordinary text, so it must be one line that overlaps no marker"
 
 

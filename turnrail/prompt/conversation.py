@@ -47,6 +47,11 @@ class Conversation:
     def closed(self) -> tuple[Message, ...]:
         return self.messages[:-1] if self.open else self.messages
 
+    @property
+    def last_turn(self) -> Message:
+        """What the assistant's turn holds before the model writes."""
+        return self.messages[-1] if self.open else Message("assistant")
+
 
 @dataclass(frozen=True)
 class Traits:
