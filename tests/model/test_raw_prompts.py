@@ -1,5 +1,6 @@
 """Text that no template wrote, and tokens that the model lacks, against transformers and xgrammar."""
 
+import asyncio
 import json
 
 import pytest
@@ -12,7 +13,6 @@ from turnrail.chat import TextRequest
 from turnrail.model.loading import ModelUnusable, load_model
 from turnrail.runtime.engines.noise import NoiseEngine
 from turnrail.runtime.service import Service
-from turnrail.runtime.text_run import TextRun
 
 BOS, EOS, IMAGE = 256, 257, 258
 WIDTH = IMAGE
@@ -64,7 +64,8 @@ def http(model):
 
 
 def raw_ids(model, prompt):
-    return TextRun(TextRequest(prompt), model, NoiseEngine(model.vocabulary), "m", 100).job.prompt_ids
+    service = Service(model, NoiseEngine(model.vocabulary), context_length=100)
+    return asyncio.run(service.admit(TextRequest(prompt))).job.prompt_ids
 
 
 def render(http, text):
