@@ -30,6 +30,7 @@ EVERY_VOCABULARY = (
     "tests/runtime/test_endings.py",
     "tests/runtime/test_final_check.py",
     "tests/runtime/test_late_keys.py",
+    "tests/server/clients/test_coding_agents.py",
 )
 """The tests that go through all the formats. They take about half of the quick suite's time."""
 
