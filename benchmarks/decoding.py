@@ -67,7 +67,7 @@ TOOLS = (
     ),
     tool("read_file", "Read a text file", {"path": TEXT}, {"max_lines": WHOLE}),
 )
-# Each is asked once, of an engine that starts with no habits, so no draft comes from an earlier answer to it.
+# Each is asked once, of a freshly started engine, so no draft comes from an earlier answer to it.
 REQUESTS = (
     "What is the weather in Lisbon, in celsius?",
     "Find flights from Oslo to New York on 2027-03-14 for 2 passengers.",

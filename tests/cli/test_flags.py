@@ -11,7 +11,8 @@ from tests.support.command import turnrail
 from turnrail.chat import Caps
 from turnrail.cli import flags, main, serve
 from turnrail.cli.services import open_service
-from turnrail.runtime.engines.embedded import WEIGHTS, EmbeddedEngine
+from turnrail.runtime.engines import WEIGHTS
+from turnrail.runtime.engines.embedded import EmbeddedEngine
 from turnrail.runtime.engines.remote import Timeouts
 from turnrail.server.settings import Settings
 

@@ -14,8 +14,8 @@ from tests.support.serving import scripted_service
 from tests.support.thinning import thinned
 from tests.support.walking import walk
 from turnrail.chat import fold
+from turnrail.grammar.walker import byte_tokens
 from turnrail.replay.tokens import replay_blocking
-from turnrail.runtime.engines.walker import byte_tokens
 from turnrail.runtime.service import Service
 
 ROUNDS = 25

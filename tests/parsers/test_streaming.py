@@ -6,7 +6,7 @@ from tests.support import folders
 from tests.support.replies import WRITERS
 from tests.support.requests import SYNTAXES, TIDE, VERDICT, calls_of, chat, function, record, service_for
 from turnrail.chat import ArgumentsDelta, CallEnd, CallStart, ReasoningDelta, TextDelta, fold
-from turnrail.runtime.engines.walker import byte_tokens
+from turnrail.grammar.walker import byte_tokens
 
 every_syntax = pytest.mark.parametrize("name", SYNTAXES)
 

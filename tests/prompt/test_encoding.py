@@ -11,7 +11,7 @@ from tests.support.prompts import WITH_TOOLS, assistant, call, render, result, t
 from turnrail.model.folder import Folder
 from turnrail.model.loading import describe_model
 from turnrail.prompt import Oversized
-from turnrail.prompt.encoder import Encoder
+from turnrail.prompt.encoder import PromptEncoder
 from turnrail.prompt.memo import JsonMemo, Memo
 from turnrail.vocabulary import Vocabulary, unpack
 
@@ -33,7 +33,7 @@ def counting(name, cache_bytes=1 << 24):
     real, seen = folders.model(name).vocabulary, []
     vocabulary = Vocabulary(real.tokens, real.controls, lambda text: seen.append(text) or real.encode(text))
     model = describe_model(name, Folder.read(folders.folder(name)), vocabulary)
-    renderer = replace(model.chat.renderer, encoder=Encoder(vocabulary, cache_bytes))
+    renderer = replace(model.chat.renderer, encoder=PromptEncoder(vocabulary, cache_bytes))
     return replace(model, chat=replace(model.chat, renderer=renderer)), seen
 
 
@@ -126,7 +126,7 @@ def test_a_batch_gives_the_ids_of_each_text_alone(name):
 def test_a_prompt_does_not_wait_for_threads_that_are_busy():
     vocabulary, text, release = folders.model("smollm2").vocabulary, "The tide is out. " * 999, Event()
     stuck = Vocabulary(vocabulary.tokens, {}, lambda part: (part == text or release.wait()) and [7])
-    encoder = Encoder(stuck)
+    encoder = PromptEncoder(stuck)
     try:
         for n in range(8):
             encoder.start([text + str(n)], 1 << 20)

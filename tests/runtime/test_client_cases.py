@@ -14,7 +14,7 @@ from tests.support.replies import WRITERS
 from tests.support.requests import SYNTAXES
 from tests.support.scripted import Attempt
 from tests.support.serving import client, events, noise_service, scripted_service
-from turnrail.runtime.engines.walker import byte_tokens
+from turnrail.grammar.walker import byte_tokens
 
 CASES = {
     case["name"]: case["body"]

@@ -14,7 +14,7 @@ import psutil
 from tests.server.crowd import crowd
 from tests.server.puppet import samples, wait_until
 from tests.support import serving
-from turnrail.runtime.workers import settle
+from turnrail.runtime.workers import wait_for_calls
 from turnrail.server.app import Settings
 
 
@@ -80,7 +80,7 @@ def _serve(make_service, pipe):
 
 def _come_to_rest(service, url):
     wait_until(lambda: service.engine.active == 0 and not _connections(url))
-    assert settle(120)
+    assert wait_for_calls(120)
     # The server's loop frees a connection a moment after closing it, and has done so once it answers again.
     httpx.get(f"{url}/health", timeout=120).raise_for_status()
     wait_until(lambda: not _connections(url))

@@ -24,14 +24,14 @@ from tests.support.slowness import Gate
 from turnrail.cancellation import Cancelled, cancelled_by, checkpoint
 from turnrail.cli.draining import DrainingServer
 from turnrail.grammar.matcher import Matcher
+from turnrail.grammar.walker import Walker
 from turnrail.lazy import cached_property
 from turnrail.prompt.renderer import Renderer
 from turnrail.runtime import trial
 from turnrail.runtime.compiler import Compiler
-from turnrail.runtime.engines.walker import Walker
 from turnrail.runtime.reply import CheckedReply
 from turnrail.runtime.service import Service
-from turnrail.runtime.workers import Workers, settle
+from turnrail.runtime.workers import Workers, wait_for_calls
 from turnrail.server.app import Settings, create_app
 
 CHAT = "/v1/chat/completions"
@@ -59,7 +59,7 @@ def url():
     """A server for each test, or replies that one test abandons could run into the next test's gate."""
     with serving.live(serving.noise_service("smollm2")) as address:
         yield address
-    assert settle(60)
+    assert wait_for_calls(60)
 
 
 def send(url, path, body):
@@ -75,7 +75,7 @@ def opened_afterwards(gate):
         yield gate
     finally:
         gate.opened.set()
-        assert settle(60)
+        assert wait_for_calls(60)
 
 
 def test_small_requests_pass_any_number_of_large_ones(url, monkeypatch):

@@ -5,9 +5,9 @@ from collections import deque
 from collections.abc import AsyncGenerator, Iterator, Sequence
 from dataclasses import dataclass
 
+from turnrail.grammar.walker import Walker, byte_tokens
 from turnrail.runtime.engines.base import Job, Step
 from turnrail.runtime.engines.noise import NoiseEngine
-from turnrail.runtime.engines.walker import Walker, byte_tokens
 from turnrail.vocabulary import Vocabulary
 
 

@@ -8,9 +8,9 @@ from dataclasses import replace
 from functools import cache
 
 from tests.support.folders import model as whole_model
+from turnrail.grammar.walker import byte_tokens
 from turnrail.model.folder import Folder
 from turnrail.model.loading import describe_model
-from turnrail.runtime.engines.walker import byte_tokens
 from turnrail.vocabulary import Vocabulary
 
 COMMON_TOKENS = 4000

@@ -9,10 +9,10 @@ from typing import Any
 import jsonschema
 
 from turnrail.chat import ChatError, ChatRequest, Completion, InvalidOutput, fold
+from turnrail.grammar.walker import Walker, byte_tokens
 from turnrail.parsers.description import HOLES
 from turnrail.parsers.syntax import Syntax
 from turnrail.runtime.engines.noise import NoiseEngine
-from turnrail.runtime.engines.walker import Walker, byte_tokens
 from turnrail.runtime.prepare import Prepared
 from turnrail.runtime.repeats import RepeatedKeys
 from turnrail.runtime.service import Service
@@ -33,7 +33,8 @@ class WalkingEngine(NoiseEngine):
 
     def write(self, walker: Walker, rng: random.Random) -> None:
         if self.profile == "bytes":
-            walker.push_any(self._bytes if rng.random() < 0.7 else ())
+            if not (rng.random() < 0.7 and any(walker.push(rng.choice(self._bytes)) for _ in range(16))):
+                walker.push_any()
         elif self.profile == "markers" and rng.random() < 0.8:
             self._try_marker(walker, rng)
         else:

@@ -71,7 +71,7 @@ def started(options: ServeOptions, listener: socket.socket) -> Iterator[Frontend
 
 def _exit_if_work_remains() -> None:
     """A mask or a compile cannot be interrupted, and Python would wait for its thread before exiting."""
-    if not workers.settle(_EXIT_WAIT_SECONDS):
+    if not workers.wait_for_calls(_EXIT_WAIT_SECONDS):
         log.warning("Exiting without waiting for work that no client needs any more")
         logging.shutdown()
         os._exit(0)

@@ -10,7 +10,7 @@ from turnrail.parsers.description import BadDescription, ReplyFormat
 from turnrail.parsers.syntax import Syntax
 from turnrail.parsers.validation import validate
 from turnrail.prompt.conversation import Source, Unwritable
-from turnrail.prompt.encoder import Encoder
+from turnrail.prompt.encoder import PromptEncoder
 from turnrail.prompt.renderer import Renderer
 from turnrail.vocabulary import Vocabulary
 
@@ -63,7 +63,7 @@ class Binder:
         if known := catalog.WITH_TOOLS.get(name):
             syntax = Syntax(known.reply, self._vocabulary, self._end_ids)
             validate(syntax)
-            renderer = Renderer(known.writer(self._source), Encoder(self._vocabulary), known.reasoning)
+            renderer = Renderer(known.writer(self._source), PromptEncoder(self._vocabulary), known.reasoning)
             return BoundFormat(name, syntax, renderer, known.card_sampling)
         writer = (
             plain.ChatJsonWriter(self._source, read_object(self._folder.path / "chat.json", ModelUnusable))
@@ -73,4 +73,4 @@ class Binder:
         syntax = Syntax(ReplyFormat(stops=writer.stops), self._vocabulary, self._end_ids)
         if not syntax.stop_ids:
             raise Unwritable("neither its chat template nor its configuration has a token that ends a reply")
-        return BoundFormat(name, syntax, Renderer(writer, Encoder(self._vocabulary)))
+        return BoundFormat(name, syntax, Renderer(writer, PromptEncoder(self._vocabulary)))

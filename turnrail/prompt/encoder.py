@@ -13,10 +13,8 @@ from threading import Event
 from typing import NamedTuple
 
 from turnrail.prompt.memo import Memo
-from turnrail.prompt.pieces import Oversized, encode_texts
+from turnrail.prompt.tokenizing import Oversized, encode_texts
 from turnrail.vocabulary import Segment, Vocabulary, pack, unpack
-
-__all__ = ["Block", "Encoder", "Oversized", "Piece"]
 
 _LEAST_THREADED_CHARACTERS = 8192
 _MOST_THREADED_CHARACTERS = 1 << 20
@@ -39,7 +37,7 @@ _Known = dict[Piece, bytes]
 """The packed ids of each piece of one prompt."""
 
 
-class Encoder:
+class PromptEncoder:
     def __init__(self, vocabulary: Vocabulary, cache_bytes: int = 256 << 20) -> None:
         self._vocabulary = vocabulary
         self._memo: Memo[Hashable, bytes] = Memo(cache_bytes)

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from turnrail.chat import ChatRequest, Image, Message, Refusal
 from turnrail.prompt.conversation import Conversation, Writer
-from turnrail.prompt.encoder import Encoder
-from turnrail.prompt.pieces import Oversized
+from turnrail.prompt.encoder import PromptEncoder
 from turnrail.prompt.reasoning import Reasoning
+from turnrail.prompt.tokenizing import Oversized
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,7 +32,7 @@ class Renderer:
     """Safe to call from several threads at once."""
 
     writer: Writer
-    encoder: Encoder
+    encoder: PromptEncoder
     reasoning: Reasoning | None = None
 
     def render(self, request: ChatRequest, *, continue_by_default: bool, token_limit: int) -> Prompt:

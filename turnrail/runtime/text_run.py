@@ -6,7 +6,7 @@ from contextlib import aclosing
 from dataclasses import replace
 
 from turnrail.chat import Event, Finished, Refusal, Started, TextDelta, TextRequest, Token, Usage
-from turnrail.prompt.pieces import encode_markup
+from turnrail.prompt.tokenizing import encode_markup
 from turnrail.runtime.engines.base import Engine, Job
 from turnrail.runtime.prepare import COUNTED_EXCESS, Preparer, reseeded
 from turnrail.runtime.stops import StopStrings

@@ -28,7 +28,7 @@ def _lower_priority() -> None:
         os.nice(10)
 
 
-class Errand(Generic[T]):
+class ThreadCall(Generic[T]):
     """One call on another thread."""
 
     def __init__(self, threads: ThreadPoolExecutor, call: Callable[[], T]) -> None:
@@ -65,9 +65,9 @@ class Workers:
         self._place_count = places
         self._places: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Semaphore] = WeakKeyDictionary()
 
-    def start(self, call: Callable[[], T]) -> Errand[T]:
+    def start(self, call: Callable[[], T]) -> ThreadCall[T]:
         """Start a call at once, without a place. This is for a caller that has no event loop."""
-        return Errand(self._threads, call)
+        return ThreadCall(self._threads, call)
 
     async def run(self, call: Callable[P, T], *arguments: P.args, **keywords: P.kwargs) -> T:
         """Cancelling this cancels the call."""
@@ -83,12 +83,12 @@ class Workers:
                 has_place = False
                 places.release()
 
-        errand = self.start(partial(call, *arguments, **keywords))
+        thread_call = self.start(partial(call, *arguments, **keywords))
         timer = loop.call_later(_PLACE_SECONDS, give_up_place)
         try:
-            return await asyncio.wrap_future(errand.future)
+            return await asyncio.wrap_future(thread_call.future)
         finally:
-            errand.cancel()
+            thread_call.cancel()
             timer.cancel()
             give_up_place()
 
@@ -121,6 +121,6 @@ BACKGROUND = Workers("background", places=1, threads=1024, low_priority=True)
 """For the masks of a generation that has just needed a slow one. Its threads run at a low priority."""
 
 
-def settle(seconds: float) -> bool:
+def wait_for_calls(seconds: float) -> bool:
     """Wait for every call to end, and say whether they did."""
     return not wait(_unfinished.copy(), seconds).not_done

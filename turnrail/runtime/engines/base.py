@@ -7,7 +7,7 @@ from typing import Literal, Protocol
 
 from turnrail.chat import Logprobs, Refusal, Sampling
 from turnrail.grammar.matcher import Constraint, anything
-from turnrail.runtime.engines.walker import Exits, Walker
+from turnrail.grammar.walker import Exits, Walker
 from turnrail.vocabulary import Vocabulary
 
 

@@ -7,8 +7,8 @@ from collections.abc import AsyncGenerator, Iterator
 from functools import lru_cache
 
 from turnrail.chat import Logprobs
+from turnrail.grammar.walker import Walker
 from turnrail.runtime.engines.base import Job, Step
-from turnrail.runtime.engines.walker import Walker
 from turnrail.runtime.workers import GENERATING
 from turnrail.vocabulary import Vocabulary
 

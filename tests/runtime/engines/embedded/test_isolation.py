@@ -62,7 +62,7 @@ async def test_replies_are_the_same_when_every_mask_is_late(architecture, logpro
     jobs = [job(prompt(20, seed), 60, FORM, logprobs=logprobs) for seed in range(3)]
     async with running(tiny_for_text(architecture)) as engine:
         alone = [await run(engine, each) for each in jobs]
-        monkeypatch.setattr(masking, "_ends_soon", lambda errand: False)
+        monkeypatch.setattr(masking, "_ends_soon", lambda thread_call: False)
         monkeypatch.setattr(engine._scheduler, "_others_wait", lambda outbox: True)
         late = await run_all(engine, jobs)
     for first, second in zip(alone, late, strict=True):

@@ -20,6 +20,7 @@ from tests.runtime.engines.remote.rig import (
 )
 from tests.support.standin import StandIn
 from turnrail.chat import Refusal, TextRequest
+from turnrail.runtime.prepare import Preparer
 from turnrail.runtime.text_run import TextRun
 
 pytestmark = pytest.mark.anyio
@@ -82,7 +83,7 @@ async def test_a_salt_is_refused_where_a_router_drops_it(kind):
 async def test_a_text_completion_stops_at_an_end_token_that_only_the_engine_knows(kind):
     async with rig(kind) as (standin, engine):
         standin.reply = writes([*model().vocabulary.encode(" out"), 1])
-        turn = TextRun(TextRequest("The tide is", 8), model(), engine, "m", 2048)
+        turn = TextRun(TextRequest("The tide is", 8), Preparer(model(), context_length=2048), engine)
         _, *deltas, finished = [event async for event in turn.events()]
     assert ([delta.text for delta in deltas], finished.reason) == ([" out"], "stop")
 

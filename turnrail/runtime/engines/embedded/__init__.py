@@ -1,6 +1,5 @@
 """The engine that runs a model in this process."""
 
-from turnrail.runtime.engines import WEIGHTS
 from turnrail.runtime.engines.embedded.engine import EmbeddedEngine
 
-__all__ = ["WEIGHTS", "EmbeddedEngine"]
+__all__ = ["EmbeddedEngine"]

@@ -8,7 +8,7 @@ job sits out the following passes until the call has ended.
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from turnrail.runtime.workers import BACKGROUND, GENERATING, Errand
+from turnrail.runtime.workers import BACKGROUND, GENERATING, ThreadCall
 
 T = TypeVar("T")
 
@@ -25,7 +25,7 @@ class Masking:
         self._others_wait = others_wait
         self._wake = wake
         self._low_priority_calls = 0
-        self._late: tuple[Errand[Any], Callable[[], None]] | None = None
+        self._late: tuple[ThreadCall[Any], Callable[[], None]] | None = None
 
     @property
     def late(self) -> bool:
@@ -33,12 +33,12 @@ class Masking:
 
     def run(self, call: Callable[[], T], use: Callable[[T], None]) -> None:
         """Give the call's result to `use`: now or, if it is late, in a later `collect`."""
-        errand = (BACKGROUND if self._low_priority_calls else GENERATING).start(call)
+        thread_call = (BACKGROUND if self._low_priority_calls else GENERATING).start(call)
         self._low_priority_calls = max(self._low_priority_calls - 1, 0)
-        future = errand.future
-        while not _ends_soon(errand):
+        future = thread_call.future
+        while not _ends_soon(thread_call):
             if self._others_wait():
-                self._late = errand, lambda: use(future.result())
+                self._late = thread_call, lambda: use(future.result())
                 future.add_done_callback(lambda _: self._wake())
                 self._low_priority_calls = LOW_PRIORITY_CALLS
                 return
@@ -57,9 +57,9 @@ class Masking:
             self._late[0].cancel()
 
 
-def _ends_soon(errand: Errand[T]) -> bool:
+def _ends_soon(thread_call: ThreadCall[T]) -> bool:
     try:
-        errand.future.exception(WAIT_SECONDS)
+        thread_call.future.exception(WAIT_SECONDS)
     except TimeoutError:
         return False
     return True

@@ -11,9 +11,9 @@ from tests.support import folders
 from tests.support.prompts import user
 from tests.support.requests import chat
 from turnrail.cancellation import Cancelled, cancelled_by
-from turnrail.prompt import pieces
-from turnrail.prompt.encoder import Encoder
-from turnrail.prompt.pieces import Oversized, encode_markup, encode_texts
+from turnrail.prompt import tokenizing
+from turnrail.prompt.encoder import PromptEncoder
+from turnrail.prompt.tokenizing import Oversized, encode_markup, encode_texts
 from turnrail.vocabulary import Vocabulary, unpack
 
 ROOM = 1 << 23
@@ -54,7 +54,7 @@ PARTS = [
 
 
 def texts():
-    rng, size = random.Random(0), 3 * pieces.WINDOW
+    rng, size = random.Random(0), 3 * tokenizing.WINDOW
     yield from (part * (size // len(part)) for part in (" ", "\n", "x", "1", "ab", "=", "潮", "🌊", " \n"))
     yield from (f"a\n{' ' * size}{end}" for end in ("\nb", "b", ""))
     yield rng.randbytes(size // 2).hex(" ", 3)
@@ -87,12 +87,12 @@ def watched(name):
     ],
 )
 def test_pieces_give_the_ids_of_the_whole(name, monkeypatch):
-    monkeypatch.setattr(pieces, "WINDOW", 4096)
+    monkeypatch.setattr(tokenizing, "WINDOW", 4096)
     vocabulary, sizes = watched(name)
     for text in texts():
         (packed,) = encode_texts(vocabulary, [text], ROOM)
         assert unpack(packed).tolist() == folders.model(name).vocabulary.encode(text), repr(text[:40])
-    assert max(sizes) <= 2 * pieces.WINDOW + 1
+    assert max(sizes) <= 2 * tokenizing.WINDOW + 1
 
 
 def test_kimi_is_cut_where_its_maker_cuts():
@@ -113,13 +113,13 @@ def test_kimi_is_cut_where_its_maker_cuts():
 def test_text_is_read_about_once_and_never_much_at_a_time(batch):
     vocabulary, sizes = watched("smollm2")
     encode_texts(vocabulary, batch, ROOM)
-    assert max(sizes) <= (pieces.WINDOW if len(batch) == 1 else 1 << 18)
+    assert max(sizes) <= (tokenizing.WINDOW if len(batch) == 1 else 1 << 18)
     assert sum(sizes) < 1.1 * sum(map(len, batch))
 
 
 def test_text_with_no_clean_cut_is_still_read_in_pieces(monkeypatch):
-    monkeypatch.setattr(pieces, "WINDOW", 2048)
-    monkeypatch.setattr(pieces, "_WIDEST_WINDOW", 4096)
+    monkeypatch.setattr(tokenizing, "WINDOW", 2048)
+    monkeypatch.setattr(tokenizing, "_WIDEST_WINDOW", 4096)
     vocabulary, sizes = watched("qwen3")
     marks = "\u0301\u0316" * 10_000  # Normalizing sorts the whole run.
     (packed,) = encode_texts(vocabulary, [marks], ROOM)
@@ -141,13 +141,13 @@ def test_tokenizing_stops_once_it_is_cancelled():
     (vocabulary, sizes), signal = watched("smollm2"), threading.Event()
     signal.set()
     with cancelled_by(signal), pytest.raises(Cancelled):
-        Encoder(vocabulary).start(["tide " * 200_000], ROOM)()
-    assert sum(sizes) < 3 * pieces.WINDOW
+        PromptEncoder(vocabulary).start(["tide " * 200_000], ROOM)()
+    assert sum(sizes) < 3 * tokenizing.WINDOW
 
 
 def test_remembered_text_serves_only_its_own_salt():
     vocabulary, sizes = watched("smollm2")
-    renderer = replace(folders.model("smollm2").chat.renderer, encoder=Encoder(vocabulary))
+    renderer = replace(folders.model("smollm2").chat.renderer, encoder=PromptEncoder(vocabulary))
 
     def tokenized(salt):
         sizes.clear()

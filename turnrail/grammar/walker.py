@@ -108,10 +108,8 @@ class Walker:
         text = self.matcher.forced_text()
         return bool(text) and self.push_all(self._vocabulary.encode(text)[:_LONGEST_MOVE], forced=True)
 
-    def push_any(self, among: Sequence[int] = ()) -> None:
-        """A random token, from `among` if the mask allows one of those."""
-        if among and any(self.push(self._rng.choice(among)) for _ in range(16)):
-            return
+    def push_any(self) -> None:
+        """Push a random token that the mask allows."""
         words = self._fill()
         filled = np.flatnonzero(words)
         while True:
