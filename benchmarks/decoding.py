@@ -26,7 +26,7 @@ import transformers
 from turnrail.chat import Caps, ChatRequest, Message, Sampling, Tool, ToolChoice, fold
 from turnrail.model.loading import load_model
 from turnrail.runtime.engines.base import Job
-from turnrail.runtime.engines.embedded import EmbeddedEngine
+from turnrail.runtime.engines.embedded.engine import EmbeddedEngine
 from turnrail.runtime.service import Service
 
 CALL_TARGETS = {"135M": 2, "1.7B": 2.5}

@@ -21,7 +21,7 @@ import uvloop
 from tests.support import folders
 from tests.support.serving import live
 from tests.support.standin import GENERATE, StandIn
-from turnrail.runtime.engines.remote import RemoteEngine
+from turnrail.runtime.engines.remote.engine import RemoteEngine
 from turnrail.runtime.service import Service
 
 STREAMS = 256

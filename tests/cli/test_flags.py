@@ -12,8 +12,8 @@ from turnrail.chat import Caps
 from turnrail.cli import flags, main, serve
 from turnrail.cli.services import open_service
 from turnrail.runtime.engines import WEIGHTS
-from turnrail.runtime.engines.embedded import EmbeddedEngine
-from turnrail.runtime.engines.remote import Timeouts
+from turnrail.runtime.engines.embedded.engine import EmbeddedEngine
+from turnrail.runtime.engines.remote.client import Timeouts
 from turnrail.server.settings import Settings
 
 OPTIONS = {

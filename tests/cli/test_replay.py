@@ -16,7 +16,7 @@ from turnrail.model.loading import load_model
 from turnrail.replay.recording import Recording
 from turnrail.runtime.engines.noise import NoiseEngine
 from turnrail.runtime.service import Service
-from turnrail.server.app import Settings
+from turnrail.server.settings import Settings
 
 VERSION_1 = DATA / "recordings" / "version-1.json"
 ASK = {"messages": [{"role": "user", "content": "Ahoy"}]}

@@ -10,9 +10,9 @@ from tests.support import folders
 from tests.support.prompts import WITH_TOOLS, assistant, call, render, result, tool, user
 from turnrail.model.folder import Folder
 from turnrail.model.loading import describe_model
-from turnrail.prompt import Oversized
 from turnrail.prompt.encoder import PromptEncoder
 from turnrail.prompt.memo import JsonMemo, Memo
+from turnrail.prompt.tokenizing import Oversized
 from turnrail.vocabulary import Vocabulary, unpack
 
 TOOLS = [tool("tide"), tool("ferry")]

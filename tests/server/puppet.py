@@ -11,7 +11,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from tests.support import folders, serving
 from turnrail.runtime.engines.base import Step
 from turnrail.runtime.service import Service
-from turnrail.server.app import Settings
+from turnrail.server.settings import Settings
 
 
 class Puppet:

@@ -15,7 +15,7 @@ from tests.server.crowd import crowd
 from tests.server.puppet import samples, wait_until
 from tests.support import serving
 from turnrail.runtime.workers import wait_for_calls
-from turnrail.server.app import Settings
+from turnrail.server.settings import Settings
 
 
 @dataclass(frozen=True)

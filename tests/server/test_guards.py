@@ -7,7 +7,8 @@ from starlette.testclient import TestClient
 from tests.protocols.chat.bodies import CHAT, HELLO
 from tests.support import serving
 from turnrail.protocols.chat.models import ChatBody
-from turnrail.server.app import Settings, create_app
+from turnrail.server.app import create_app
+from turnrail.server.settings import Settings
 
 BODY = {"messages": HELLO, "max_tokens": 4}
 

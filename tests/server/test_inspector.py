@@ -15,7 +15,7 @@ from tests.support.requests import TIDE, function, record
 from tests.support.scripted import Attempt
 from tests.support.serving import live, noise_service, scripted_service
 from turnrail.runtime.service import Service
-from turnrail.server.app import Settings
+from turnrail.server.settings import Settings
 
 pytestmark = pytest.mark.slow
 expect.set_options(timeout=60_000)

@@ -32,7 +32,8 @@ from turnrail.runtime.compiler import Compiler
 from turnrail.runtime.reply import CheckedReply
 from turnrail.runtime.service import Service
 from turnrail.runtime.workers import Workers, wait_for_calls
-from turnrail.server.app import Settings, create_app
+from turnrail.server.app import create_app
+from turnrail.server.settings import Settings
 
 CHAT = "/v1/chat/completions"
 

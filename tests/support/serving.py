@@ -14,8 +14,9 @@ from tests.support.scripted import ScriptedEngine
 from turnrail.model.loading import load_model
 from turnrail.runtime.engines.noise import NoiseEngine
 from turnrail.runtime.service import Service
-from turnrail.server.app import Settings, create_app
+from turnrail.server.app import create_app
 from turnrail.server.connection import uvicorn_config
+from turnrail.server.settings import Settings
 
 
 def noise_service(format_name="kimi_k3", **options):
@@ -30,7 +31,7 @@ def scripted_service(format_name, *scripts, **options):
 
 def embedded_service(**options):
     """SmolLM2-135M with its weights, and a cache small enough for a soak to fill while it warms up."""
-    from turnrail.runtime.engines.embedded import EmbeddedEngine
+    from turnrail.runtime.engines.embedded.engine import EmbeddedEngine
 
     model = load_model(folders.SMOL_135M)
     return Service(model, EmbeddedEngine(model, cache_bytes=1 << 28), **options)

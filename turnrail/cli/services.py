@@ -48,7 +48,7 @@ def _engine(options: EngineOptions, model: Model) -> Engine:
         case "noise":
             return NoiseEngine(model.vocabulary)
         case "embedded":
-            from turnrail.runtime.engines.embedded import EmbeddedEngine
+            from turnrail.runtime.engines.embedded.engine import EmbeddedEngine
 
             return EmbeddedEngine(
                 model,
@@ -60,7 +60,8 @@ def _engine(options: EngineOptions, model: Model) -> Engine:
                 drafts=not options.no_drafts,
             )
         case kind:
-            from turnrail.runtime.engines.remote import RemoteEngine, Timeouts
+            from turnrail.runtime.engines.remote.client import Timeouts
+            from turnrail.runtime.engines.remote.engine import RemoteEngine
 
             timeouts = Timeouts(
                 first_token=options.first_token_seconds, next_token=options.next_token_seconds

@@ -26,7 +26,7 @@ from turnrail.lazy import cached_property
 from turnrail.model.loading import BoundFormat, Model
 from turnrail.parsers.parser import ReplyParser
 from turnrail.parsers.syntax import Syntax
-from turnrail.prompt import Oversized
+from turnrail.prompt.tokenizing import Oversized
 from turnrail.runtime.compiler import Compiler
 
 COUNTED_EXCESS = 1 << 17

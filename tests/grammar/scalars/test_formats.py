@@ -12,9 +12,11 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from tests.grammar.scalars.support import Grammar
-from turnrail.grammar.scalars import StringLimits, format_verdict, string_fragment
+from turnrail.grammar.scalars.conditions import StringLimits
 from turnrail.grammar.scalars.format_checks import parsed_by
 from turnrail.grammar.scalars.formats import FORMATS
+from turnrail.grammar.scalars.matching import format_verdict
+from turnrail.grammar.scalars.strings import string_fragment
 
 TYPES = {
     "date": datetime.date,

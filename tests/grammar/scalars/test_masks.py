@@ -8,8 +8,9 @@ import pytest
 
 from tests.support import folders
 from turnrail.grammar.ebnf import literal
-from turnrail.grammar.scalars import StringLimits, string_fragment
+from turnrail.grammar.scalars.conditions import StringLimits
 from turnrail.grammar.scalars.counting import LONGEST_TOKEN
+from turnrail.grammar.scalars.strings import string_fragment
 from turnrail.runtime.compiler import Compiler
 from turnrail.vocabulary import Vocabulary
 

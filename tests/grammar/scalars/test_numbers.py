@@ -9,7 +9,7 @@ import pytest
 
 from tests.grammar.scalars.support import Grammar
 from tests.support.oracle import oracle_for
-from turnrail.grammar.scalars import NumberLimits, number_fragment
+from turnrail.grammar.scalars.numbers import NumberLimits, number_fragment
 
 DIGITS = 24
 BOUNDS = [

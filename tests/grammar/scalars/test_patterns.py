@@ -2,7 +2,8 @@ import re
 
 import pytest
 
-from turnrail.grammar.scalars import BadPattern, pattern_matches, pattern_verdict
+from turnrail.grammar.scalars.expression import BadPattern
+from turnrail.grammar.scalars.matching import pattern_matches, pattern_verdict
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,9 @@ import re
 import pytest
 
 from tests.grammar.scalars.support import Grammar
-from turnrail.grammar.scalars import StringLimits, pattern_matches, string_fragment
+from turnrail.grammar.scalars.conditions import StringLimits
+from turnrail.grammar.scalars.matching import pattern_matches
+from turnrail.grammar.scalars.strings import string_fragment
 
 K3 = ("<osagent_mode>", "<|", "[BOS]", "[EOT]", "[PAD]", "[UNK]", "[end_header_id]", "[start_header_id]")
 GLM = ("/nothink", "</arg_value>", "</think>", "<think>", "<|", "[MASK]", "[gMASK]")

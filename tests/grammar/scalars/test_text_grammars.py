@@ -6,7 +6,10 @@ import pytest
 
 from tests.grammar.scalars.support import Grammar
 from turnrail.chat import TextGrammar
-from turnrail.grammar.scalars import BadPattern, StringLimits, grammar_matches, string_fragment
+from turnrail.grammar.scalars.conditions import StringLimits
+from turnrail.grammar.scalars.expression import BadPattern
+from turnrail.grammar.scalars.matching import grammar_matches
+from turnrail.grammar.scalars.strings import string_fragment
 
 PATCH = """
 start: "*** Begin Patch" LF hunk+ "*** End Patch" LF?

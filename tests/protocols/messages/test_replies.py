@@ -19,7 +19,7 @@ from tests.support.scripted import ScriptedEngine
 from tests.support.serving import client
 from turnrail.protocols.messages.encode import MessageEncoder
 from turnrail.runtime.service import Service
-from turnrail.server.app import Settings
+from turnrail.server.settings import Settings
 
 ASK = {"model": "any", "max_tokens": 300, "messages": [{"role": "user", "content": "Tide at Oban?"}]}
 TOOLS = [{"name": "tide", "input_schema": TIDE}, {"name": "clock", "input_schema": {"type": "object"}}]

@@ -24,7 +24,7 @@ from turnrail.chat import Logprobs
 from turnrail.protocols.free_text import FreeText
 from turnrail.protocols.responses.encode import ResponseEncoder
 from turnrail.runtime.service import Service
-from turnrail.server.app import Settings
+from turnrail.server.settings import Settings
 
 ASK = {"model": "any", "max_output_tokens": 300, "input": "Tide at Oban?"}
 TIDE_TOOL = {"type": "function", "name": "tide", "parameters": TIDE}

@@ -9,7 +9,7 @@ from tests.support.agents import TIDE, k3_turn, read_response
 from tests.support.serving import client
 from turnrail.protocols.responses.store import ResponseStore
 from turnrail.runtime.service import Service
-from turnrail.server.app import Settings
+from turnrail.server.settings import Settings
 
 USER = {"role": "user", "content": "Tide at Oban?"}
 TOOLS = [{"type": "function", "name": "tide", "parameters": TIDE}]

@@ -12,8 +12,8 @@ from tests.support import folders
 from tests.support.serving import live
 from turnrail.chat import Caps
 from turnrail.model.loading import load_model
-from turnrail.runtime.engines.embedded import EmbeddedEngine
-from turnrail.runtime.engines.remote import RemoteEngine
+from turnrail.runtime.engines.embedded.engine import EmbeddedEngine
+from turnrail.runtime.engines.remote.engine import RemoteEngine
 from turnrail.runtime.service import Service
 
 # These engines write a few tokens a second, and the model would use up any preamble that it is allowed.

@@ -16,7 +16,7 @@ import pytest
 from tests.runtime.engines.contract.processes import KEY
 from tests.support import folders
 from turnrail.runtime.engines.base import EngineUnusable
-from turnrail.runtime.engines.remote import RemoteEngine
+from turnrail.runtime.engines.remote.engine import RemoteEngine
 
 pytestmark = [
     pytest.mark.engines,

@@ -18,7 +18,7 @@ from turnrail.chat import Sampling
 from turnrail.grammar.matcher import Constraint, tokenizer_info
 from turnrail.model.loading import load_model
 from turnrail.runtime.engines.base import Job
-from turnrail.runtime.engines.embedded import EmbeddedEngine
+from turnrail.runtime.engines.embedded.engine import EmbeddedEngine
 from turnrail.vocabulary import Vocabulary
 
 STOP = 2

@@ -11,7 +11,8 @@ from tests.runtime.engines.embedded.rig import STOP, job, reference_logprobs, ru
 from tests.support.folders import k3_on_smol
 from turnrail.chat import Answer, Caps, ChatRequest, Message, Thinking, Tool, ToolChoice, fold
 from turnrail.model.loading import load_model
-from turnrail.runtime.engines.embedded import EmbeddedEngine, engine, loading
+from turnrail.runtime.engines.embedded import engine, loading
+from turnrail.runtime.engines.embedded.engine import EmbeddedEngine
 from turnrail.runtime.service import Service
 
 pytestmark = pytest.mark.anyio

@@ -9,7 +9,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from tests.runtime.engines.embedded.rig import smol, tiny_for_text
 from tests.support import serving
 from turnrail.model.loading import load_model
-from turnrail.runtime.engines.embedded import EmbeddedEngine
+from turnrail.runtime.engines.embedded.engine import EmbeddedEngine
 from turnrail.runtime.service import Service
 
 

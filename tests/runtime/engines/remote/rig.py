@@ -14,7 +14,8 @@ from tests.support.standin import StandIn
 from turnrail.chat import ChatError, Sampling
 from turnrail.grammar.matcher import Constraint, tokenizer_info
 from turnrail.runtime.engines.base import Job
-from turnrail.runtime.engines.remote import RemoteEngine, Timeouts
+from turnrail.runtime.engines.remote.client import Timeouts
+from turnrail.runtime.engines.remote.engine import RemoteEngine
 
 STOP = 2
 PROMPT = (1, 4093, 198)

@@ -23,7 +23,7 @@ from tests.runtime.engines.remote.rig import (
 from tests.support import folders
 from tests.support.standin import ABOUT, DETOKENIZE, GENERATE, HEALTH, StandIn
 from turnrail.runtime.engines.base import EngineUnusable
-from turnrail.runtime.engines.remote import RemoteEngine
+from turnrail.runtime.engines.remote.engine import RemoteEngine
 
 pytestmark = pytest.mark.anyio
 
