@@ -63,13 +63,15 @@ def keep_every_tokenizer_info():
         yield
 
 
-@pytest.fixture(scope="module")
-def thin_vocabularies():
-    """For a module in which ids do not matter: `folders.model` gives models whose masks cost far less."""
+@pytest.fixture(scope="module", params=["thin", pytest.param("whole", marks=pytest.mark.slow)])
+def vocabularies(request):
+    """For a module in which ids do not matter. In the quick suite, `folders.model` gives thin vocabularies,
+    whose masks cost far less. The slow suite repeats the module on whole ones."""
     from tests.support.thinning import thinned
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("tests.support.folders.model", partial(thinned, markup=True))
+        if request.param == "thin":
+            patch.setattr("tests.support.folders.model", partial(thinned, markup=True))
         yield
 
 

@@ -1,11 +1,9 @@
 """Replies rendered by the makers' own templates must be admitted, and parse to what was rendered."""
 
-from functools import cache
-
 import pytest
 
 from tests.support.public import DATA, PUBLIC, needs_public, read_lines
-from tests.support.requests import calls_of, chat, named, service_for
+from tests.support.requests import calls_of, chat, named, shared_service
 from turnrail.chat import fold
 from turnrail.replay.tokens import replay_blocking
 
@@ -17,11 +15,9 @@ REPLIES = [
 SEQUENCES = read_lines(PUBLIC / "vllm-replay" / "generations.jsonl")
 FORMAT_OF_VOCABULARY = {"glm": "glm5_2"}
 
-service_for = cache(service_for)
-
 
 def request_for(name, tools, thinking, **fields):
-    if service_for(name).model.chat.syntax.format.think:
+    if shared_service(name).model.chat.syntax.format.think:
         fields["chat_template_kwargs"] = {"thinking": thinking}
     return chat(tools=tools or None, **fields)
 
@@ -41,7 +37,7 @@ def without_ids(expect):
 @pytest.mark.parametrize("portable", [False, True], ids=["local", "portable"])
 @pytest.mark.parametrize(("name", "reply"), REPLIES)
 def test_reference_reply(name, reply, portable):
-    service = service_for(name)
+    service = shared_service(name)
     request = request_for(name, reply["tools"], reply["options"]["thinking"])
     ids = reply.get("ids") or service.model.vocabulary.encode_markup(reply["reply"])
     if not reply["stop"]:
@@ -64,7 +60,7 @@ def test_vllm_sequence(sequence):
     choice = named("get_weather") if sequence["case"] == "named" else sequence["case"]
     request = request_for(name, sequence["tools"], True, tool_choice=choice)
 
-    replayed = replay_blocking(service_for(name), request, sequence["generation_token_ids"])
+    replayed = replay_blocking(shared_service(name), request, sequence["generation_token_ids"])
 
     assert replayed.problem is None
     assert replayed.terminated

@@ -1,7 +1,5 @@
 """What the grammar must refuse, for every format and for both kinds of vocabulary."""
 
-from functools import cache
-
 import pytest
 
 from tests.support.replies import WRITERS
@@ -14,15 +12,14 @@ from tests.support.requests import (
     chat,
     function,
     named,
-    service_for,
+    shared_service,
 )
 from turnrail.replay.tokens import replay_blocking
 
 OBAN = ("tide", {"port": "Oban"})
 
-service_for = cache(service_for)
 pytestmark = [
-    pytest.mark.usefixtures("thin_vocabularies"),
+    pytest.mark.usefixtures("vocabularies"),
     pytest.mark.parametrize("portable", [False, True], ids=["local", "portable"]),
 ]
 every_syntax = pytest.mark.parametrize("name", SYNTAXES)
@@ -30,7 +27,7 @@ thinkers = pytest.mark.parametrize("name", [name for name in SYNTAXES if WRITERS
 
 
 def replayed(name, portable, reply, **fields):
-    service = service_for(name)
+    service = shared_service(name)
     ids = service.model.vocabulary.encode_markup(reply) if isinstance(reply, str) else reply
     ids = [*ids, service.model.chat.syntax.stop_ids[0]]
     return replay_blocking(service, chat(**fields), ids, portable=portable)
@@ -79,7 +76,7 @@ def test_a_tool_that_the_choice_leaves_out(name, portable):
 
 @pytest.mark.parametrize("name", [name for name in SYNTAXES if name != "smollm2"])
 def test_a_marker_spelled_in_ordinary_tokens_is_no_structure(name, portable):
-    vocabulary, writer = service_for(name).model.vocabulary, WRITERS[name]
+    vocabulary, writer = shared_service(name).model.vocabulary, WRITERS[name]
     ids = vocabulary.encode_markup(writer.think() + writer.calls(OBAN))
     controls = [position for position, token in enumerate(ids) if token in vocabulary.control_ids]
     for position in controls:
@@ -95,7 +92,7 @@ def test_a_marker_spelled_in_ordinary_tokens_is_no_structure(name, portable):
 
 @every_syntax
 def test_a_control_token_inside_a_value(name, portable):
-    writer, syntax = WRITERS[name], service_for(name).model.chat.syntax
+    writer, syntax = WRITERS[name], shared_service(name).model.chat.syntax
     others = [text for text, token in syntax.vocabulary.controls.items() if token not in syntax.stop_ids]
     for control in {*syntax.controls, others[0], others[-1]}:
         call = writer.think() + writer.calls(("tide", {"port": f"a{control}b"}))
@@ -144,6 +141,6 @@ def test_reasoning_that_was_switched_off(portable):
 
 
 def test_ids_after_the_stop_or_outside_the_vocabulary(portable):
-    stop = service_for("smollm2").model.chat.syntax.stop_ids[0]
+    stop = shared_service("smollm2").model.chat.syntax.stop_ids[0]
     assert "follows the stop token" in replayed("smollm2", portable, [1000, stop]).problem
     assert "is not in the vocabulary" in replayed("smollm2", portable, [10**9]).problem

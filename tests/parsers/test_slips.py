@@ -3,12 +3,11 @@
 import asyncio
 import json
 import random
-from functools import cache
 
 import pytest
 
 from tests.support.replies import WRITERS
-from tests.support.requests import SYNTAXES, TIDE, VERDICT, calls_of, chat, function, run, service_for
+from tests.support.requests import SYNTAXES, TIDE, VERDICT, calls_of, chat, function, run, shared_service
 from tests.support.scripted import Attempt, ScriptedEngine
 from tests.support.serving import scripted_service
 from tests.support.thinning import thinned
@@ -23,8 +22,7 @@ OBAN = ("tide", {"port": "Oban"})
 K3 = WRITERS["kimi_k3"]
 CONTINUED = [{"role": "user", "content": "Ahoy"}, {"role": "assistant", "content": "Ahoy there."}]
 
-service_for = cache(service_for)
-pytestmark = pytest.mark.usefixtures("thin_vocabularies")
+pytestmark = pytest.mark.usefixtures("vocabularies")
 either_grammar = pytest.mark.parametrize("portable", [False, True], ids=["local", "portable"])
 every_syntax = pytest.mark.parametrize("name", SYNTAXES)
 
@@ -39,7 +37,7 @@ def content(completion):
 
 
 def replayed(name, portable, reply, **fields):
-    service = service_for(name)
+    service = shared_service(name)
     ids = service.model.vocabulary.encode_markup(reply) if isinstance(reply, str) else reply
     ids = [*ids, service.model.chat.syntax.stop_ids[0]]
     return replay_blocking(service, chat(**fields), ids, portable=portable)
@@ -146,7 +144,7 @@ def test_a_value_that_mentions_a_tag_survives(title, portable):
 
 
 def test_a_mention_streams_as_soon_as_it_is_known_for_one():
-    service = service_for("qwen3_5")
+    service = shared_service("qwen3_5")
     reply = "\n</think>\n\n<tool_call>\n<function=note>\n<parameter=title>\nuse </parameter> to"
     events = (
         service.prepare(chat(tools=[note()])).parser().feed(service.model.vocabulary.encode_markup(reply))
@@ -218,7 +216,7 @@ def test_text_that_only_looks_like_a_call_survives(text, name, portable):
 
 
 def test_the_portable_grammar_still_lets_text_quote_a_marker():
-    vocabulary, text = service_for("qwen3_5").model.vocabulary, "Write\n<tool_call> or <|im_start|>."
+    vocabulary, text = shared_service("qwen3_5").model.vocabulary, "Write\n<tool_call> or <|im_start|>."
     ids = [*vocabulary.encode_markup(WRITERS["qwen3_5"].think()), *vocabulary.encode(text)]
     assert read("qwen3_5", True, ids, tools=[TIDE])[1] == text
 

@@ -23,7 +23,7 @@ CASES = {
 }
 ROUTE = "/v1/chat/completions"
 
-pytestmark = pytest.mark.usefixtures("thin_vocabularies")
+pytestmark = pytest.mark.usefixtures("vocabularies")
 every_syntax = pytest.mark.parametrize("name", SYNTAXES)
 thinkers = pytest.mark.parametrize("name", [name for name in SYNTAXES if WRITERS[name].thinks])
 

@@ -23,6 +23,7 @@ PAGE = record(
 )
 LONG_PAGE = {"text": "A bowline holds. " * 100}
 
+pytestmark = pytest.mark.usefixtures("vocabularies")
 every_syntax = pytest.mark.parametrize("name", SYNTAXES)
 
 
@@ -80,10 +81,10 @@ def test_without_a_stated_limit_a_turn_gets_the_room_left():
 
 
 def test_a_budget_that_just_fits_is_served():
-    service = scripted_service("kimi_k3", context_length=200)
-    room = 200 - len(service.prepare(chat()).prompt_ids)
+    service = scripted_service("kimi_k3", context_length=400)
+    room = 400 - len(service.prepare(chat()).prompt_ids)
     assert service.prepare(chat(max_tokens=room)).max_tokens == room
-    with pytest.raises(PromptTooLong, match=r"= 201 exceeds context_length \(200\)"):
+    with pytest.raises(PromptTooLong, match=r"= 401 exceeds context_length \(400\)"):
         service.prepare(chat(max_tokens=room + 1))
 
 

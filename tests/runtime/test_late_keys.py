@@ -2,7 +2,6 @@
 
 import json
 import random
-from functools import cache
 from itertools import pairwise
 
 import jsonschema
@@ -10,13 +9,21 @@ import pytest
 
 from tests.support import folders
 from tests.support.replies import WRITERS
-from tests.support.requests import SYNTAXES, answering, calls_of, chat, function, run, service_for
+from tests.support.requests import (
+    SYNTAXES,
+    answering,
+    calls_of,
+    chat,
+    function,
+    run,
+    service_for,
+    shared_service,
+)
 from tests.support.scripted import ScriptedEngine
 from turnrail.replay.tokens import replay_blocking
 from turnrail.runtime.repeats import RepeatedKeys
 
-pytestmark = pytest.mark.usefixtures("thin_vocabularies")
-shared_service = cache(service_for)
+pytestmark = pytest.mark.usefixtures("vocabularies")
 
 LEAVES = [
     ({"type": "string"}, 'a "quoted", {braced} text'),

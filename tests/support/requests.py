@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from functools import cache
 
 from tests.support import folders
 from turnrail.chat import fold
@@ -57,6 +58,16 @@ def chat(**fields):
 def service_for(name, engine=None, **options):
     model = folders.model(name)
     return Service(model, engine or NoiseEngine(model.vocabulary), **options)
+
+
+def shared_service(name):
+    """One service for each model, so that tests share its compiled grammars."""
+    return _service_of(folders.model(name))
+
+
+@cache
+def _service_of(model):
+    return Service(model, NoiseEngine(model.vocabulary))
 
 
 def run_events(service, request, into=None):

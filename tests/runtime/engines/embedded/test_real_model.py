@@ -15,7 +15,7 @@ from turnrail.runtime.engines.embedded import engine, loading
 from turnrail.runtime.engines.embedded.engine import EmbeddedEngine
 from turnrail.runtime.service import Service
 
-pytestmark = pytest.mark.anyio
+pytestmark = [pytest.mark.anyio, pytest.mark.slow]
 
 SCHEMA = {
     "type": "object",
