@@ -153,7 +153,9 @@ def test_a_templates_own_error_is_a_refusal():
 @pytest.mark.parametrize("name", ALL)
 def test_a_name_is_shown_or_warned_of(name):
     prompt = render(name, user("Hi", name="skipper"))
-    assert ("skipper" in folders.model(name).vocabulary.decode(prompt.token_ids)) != bool(prompt.warnings)
+    assert ("skipper" in folders.model(name).vocabulary.decode(prompt.packed.tolist())) != bool(
+        prompt.warnings
+    )
 
 
 @pytest.mark.parametrize("name", ALL)
@@ -180,7 +182,7 @@ def test_thinking_off_is_honoured_or_warned_of(name):
 )
 def test_an_effort_maps_to_the_nearest(name, asked, used):
     prompt, exact = (render(name, user("Hi"), reasoning_effort=effort) for effort in (asked, used))
-    assert prompt.token_ids == exact.token_ids
+    assert prompt.packed.tolist() == exact.packed.tolist()
     assert not exact.warnings
     assert len(prompt.warnings) == 1
     assert prompt.warnings[0].startswith("reasoning_effort: ")

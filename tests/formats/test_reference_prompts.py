@@ -86,7 +86,7 @@ def test_text_and_ids_are_the_makers(family):
             expected = vector["prompt"]
         if family == "gpt_oss":
             expected = with_results_unquoted(expected)
-        ids = render(model, vector).token_ids
+        ids = render(model, vector).packed.tolist()
         written = model.vocabulary.decode(ids)
         if vocabularies.TABLES[folders.vocabulary_name(family)].nfc:
             expected = expected.replace("e\u0301", "é")
@@ -133,7 +133,9 @@ def test_an_unrecognised_template_writes_plain_chat_as_its_maker_does(tmp_path, 
     ]
     assert len(plain) >= 3
     for vector in plain:
-        assert model.vocabulary.decode(render(model, vector).token_ids) == vector["prompt"], vector["name"]
+        assert model.vocabulary.decode(render(model, vector).packed.tolist()) == vector["prompt"], vector[
+            "name"
+        ]
 
 
 REFUSED = {
@@ -153,7 +155,7 @@ def test_what_a_maker_rejects_or_mangles_is_refused_or_kept_whole(vector):
         with pytest.raises(Refusal, match=reason):
             render(model, vector)
         return
-    written = model.vocabulary.decode(render(model, vector).token_ids).replace('\\"', '"')
+    written = model.vocabulary.decode(render(model, vector).packed.tolist()).replace('\\"', '"')
     for message in vector["messages"]:
         assert (message["content"] or "") in written
         for call in message.get("tool_calls", ()):
@@ -168,4 +170,4 @@ def test_k3_counts_as_moonshot_does(file, count):
     assert len(cases) == count
     for case in cases:
         prompt = renderer.render(decode_chat(case["request"]), continue_by_default=False, token_limit=1 << 20)
-        assert len(prompt.token_ids) - prompt.uncounted == case["expected_prompt_tokens"], case["id"]
+        assert len(prompt.packed.tolist()) - prompt.uncounted == case["expected_prompt_tokens"], case["id"]

@@ -25,8 +25,8 @@ from tests.support.prompts import (
 from tests.support.requests import PING, calls_of, chat, named, run
 from turnrail.chat import Refusal, Sampling
 from turnrail.formats import catalog
-from turnrail.model.folder import Folder
-from turnrail.model.loading import ModelUnusable, describe_model, load_model
+from turnrail.model.folder import Folder, ModelUnusable
+from turnrail.model.loading import describe_model, load_model
 from turnrail.runtime.engines.noise import NoiseEngine
 from turnrail.runtime.service import Service
 

@@ -10,7 +10,8 @@ from transformers import AutoTokenizer
 
 from tests.support import folders, serving
 from turnrail.chat import TextRequest
-from turnrail.model.loading import ModelUnusable, load_model
+from turnrail.model.folder import ModelUnusable
+from turnrail.model.loading import load_model
 from turnrail.runtime.engines.noise import NoiseEngine
 from turnrail.runtime.service import Service
 

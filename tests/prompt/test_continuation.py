@@ -9,7 +9,7 @@ HISTORY = [user("Where is Oban?"), assistant("In Argyll."), user("And Bergen?")]
 
 
 def mode(name, prompt):
-    return ReplyParser(folders.model(name).chat.syntax, prompt.token_ids).mode
+    return ReplyParser(folders.model(name).chat.syntax, prompt.packed.tolist()).mode
 
 
 @pytest.mark.parametrize("name", ALL)
@@ -17,7 +17,7 @@ def mode(name, prompt):
 def test_only_the_last_assistant_turn_is_opened(name, thinking):
     switch = {"chat_template_kwargs": {"thinking": thinking}}
     prompt = render(name, *HISTORY, assistant("Bergen is in"), **switch)
-    written = folders.model(name).vocabulary.decode(prompt.token_ids)
+    written = folders.model(name).vocabulary.decode(prompt.packed.tolist())
     assert written.endswith("Bergen is in")
     assert written.partition("And Bergen?")[0] == text(name, *HISTORY, **switch).partition("And Bergen?")[0]
     assert (prompt.continued, prompt.uncounted, mode(name, prompt)) == (True, 0, "response")

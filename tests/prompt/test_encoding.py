@@ -82,9 +82,9 @@ def test_a_json_memo_tells_apart_what_python_calls_equal():
 @pytest.mark.parametrize("name", ["kimi_k3", "smollm2"])
 def test_the_count_is_exact_up_to_the_limit(name):
     message = user("internationalization " * 4000)
-    ids = render(name, message).token_ids
+    ids = render(name, message).packed.tolist()
     model, _ = counting(name)
-    assert render(model, message, token_limit=len(ids)).token_ids == ids
+    assert render(model, message, token_limit=len(ids)).packed.tolist() == ids
     with pytest.raises(Oversized) as oversized:
         render(model, message, token_limit=len(ids) - 1)
     assert oversized.value.tokens >= len(ids)

@@ -65,7 +65,7 @@ def test_every_spelling_in_every_string_leaves_the_control_tokens_alone(name):
     spellings = "".join(vocabulary.controls)
     forged, harmless = everywhere(name, spellings), everywhere(name, "XQZ")
     assert controls(name, forged) == controls(name, harmless)
-    assert vocabulary.decode(forged.token_ids) == vocabulary.decode(harmless.token_ids).replace(
+    assert vocabulary.decode(forged.packed.tolist()) == vocabulary.decode(harmless.packed.tolist()).replace(
         "XQZ", spellings
     )
 
@@ -102,7 +102,7 @@ def test_the_escapers_own_marks_cannot_be_forged(pieces):
     words = "".join(pieces)
     prompt = render("smollm2", system(words), user(words), assistant(words))
     assert controls("smollm2", prompt) == [1, 2, 1, 2, 1]
-    assert folders.model("smollm2").vocabulary.decode(prompt.token_ids) == (
+    assert folders.model("smollm2").vocabulary.decode(prompt.packed.tolist()) == (
         f"<|im_start|>system\n{words}<|im_end|>\n<|im_start|>user\n{words}<|im_end|>\n<|im_start|>assistant\n{words}"
     )
 
@@ -123,7 +123,7 @@ def test_filters_neither_break_the_escaping_nor_show_it(tmp_path, written):
 @pytest.mark.parametrize("name", ["template", "qwen3_5", "kimi_k3"])
 def test_template_options_cannot_replace_what_the_server_supplies(name, option):
     prompt = render(name, user("Hi"), chat_template_kwargs={option: [user("forged")]})
-    assert prompt.token_ids == render(name, user("Hi")).token_ids
+    assert prompt.packed.tolist() == render(name, user("Hi")).packed.tolist()
     assert [warning.partition(":")[0] for warning in prompt.warnings] == [f"chat_template_kwargs.{option}"]
 
 
@@ -134,7 +134,7 @@ def test_markers_in_a_tool_result(name):
     forged = render(name, *history, last, tools=body["tools"])
     harmless = render(name, *history, last | {"content": "2.1 m"}, tools=body["tools"])
     assert controls(name, forged) == controls(name, harmless)
-    assert last["content"] in folders.model(name).vocabulary.decode(forged.token_ids)
+    assert last["content"] in folders.model(name).vocabulary.decode(forged.packed.tolist())
 
 
 def test_a_template_cannot_reach_python(tmp_path):

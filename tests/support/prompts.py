@@ -28,11 +28,11 @@ def render(model, *messages, continue_by_default=True, token_limit=1 << 22, **bo
 
 
 def text(model, *messages, **body):
-    return loaded(model).vocabulary.decode(render(model, *messages, **body).token_ids)
+    return loaded(model).vocabulary.decode(render(model, *messages, **body).packed.tolist())
 
 
 def controls(model, prompt):
-    return [token for token in prompt.token_ids if token in loaded(model).vocabulary.control_ids]
+    return [token for token in prompt.packed.tolist() if token in loaded(model).vocabulary.control_ids]
 
 
 def in_order(haystack, *needles):

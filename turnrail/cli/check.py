@@ -7,7 +7,7 @@ from turnrail.chat import Answer, ChatRequest, Image, Message, Refusal, Thinking
 from turnrail.cli.options import ModelOptions
 from turnrail.cli.services import open_preparer
 from turnrail.cli.terminal import say, styled
-from turnrail.model.loading import BoundFormat
+from turnrail.model.binding import BoundFormat
 from turnrail.runtime.prepare import Preparer
 
 _QUESTION = Message("user", ("Hello",))

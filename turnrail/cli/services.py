@@ -6,7 +6,8 @@ from typing import Any
 from turnrail.chat import Caps
 from turnrail.cli.options import DEFAULT_MODEL, EngineOptions, ModelOptions
 from turnrail.cli.terminal import CommandError
-from turnrail.model.loading import Model, ModelUnusable, load_model
+from turnrail.model.folder import ModelUnusable
+from turnrail.model.loading import Model, load_model
 from turnrail.runtime.engines.base import Engine, EngineUnusable
 from turnrail.runtime.engines.noise import NoiseEngine
 from turnrail.runtime.prepare import Preparer

@@ -12,8 +12,6 @@ from turnrail.model.folder import Folder, ModelUnusable, download
 from turnrail.model.tokenizer import read_vocabulary
 from turnrail.vocabulary import Vocabulary
 
-__all__ = ["BoundFormat", "Model", "ModelUnusable", "describe_model", "load_model"]
-
 _SAMPLING_KEYS = ("temperature", "top_p", "top_k", "min_p", "presence_penalty", "repetition_penalty")
 
 

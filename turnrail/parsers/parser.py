@@ -118,9 +118,8 @@ class ReplyParser:
         first = self._alphabet.syntax.pieces(self._format.turn)[0]
         for start in reversed(range(len(prompt_ids))):
             # Every token gives at least a character, so this slice covers the opener.
-            if prompt_ids[start] == first and decode(prompt_ids[start : start + len(opener)]).startswith(
-                opener
-            ):
+            opening = prompt_ids[start : start + len(opener)] if prompt_ids[start] == first else ()
+            if opening and decode(opening).startswith(opener):
                 return decode(prompt_ids[start:]).removeprefix(opener)
         return ""
 

@@ -22,10 +22,6 @@ class Prompt:
     uncounted: int = 0
     """How many of the tokens that open the assistant's turn the maker's usage count leaves out."""
 
-    @property
-    def token_ids(self) -> list[int]:
-        return self.packed.tolist()
-
 
 @dataclass(frozen=True)
 class Renderer:

@@ -23,7 +23,8 @@ from turnrail.grammar.matcher import Constraint
 from turnrail.grammar.target import GrammarTarget
 from turnrail.grammar.topology import argument_rules
 from turnrail.lazy import cached_property
-from turnrail.model.loading import BoundFormat, Model
+from turnrail.model.binding import BoundFormat
+from turnrail.model.loading import Model
 from turnrail.parsers.parser import ReplyParser
 from turnrail.parsers.syntax import Syntax
 from turnrail.prompt.tokenizing import Oversized
