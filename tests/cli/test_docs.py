@@ -2,6 +2,7 @@
 
 import doctest
 import json
+import os
 import re
 import shlex
 import shutil
@@ -108,9 +109,12 @@ def test_the_snapshot_recipe_notices_a_change(tmp_path):
     (tmp_path / "recordings").mkdir()
     recording = Path(shutil.copy(ROOT / "examples" / "rejected.json", tmp_path / "recordings"))
 
+    # With the variables of a parallel run, the inner pytest would act as a worker and print no report.
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
+
     def run(*options):
         command = [sys.executable, "-m", "pytest", *options]
-        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
+        return subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True).stdout
 
     assert "1 snapshot generated" in run("--snapshot-update")
     assert "1 snapshot passed" in run()
