@@ -41,7 +41,8 @@ class BareCalls:
             at = paragraph.start() - len(_START)
             if found := self._head(text[at:]):
                 start = max(len(text[:at].rstrip("\n")), at - self._padding)
-                return BareHead(start, at + found[0], found[1])
+                length, name = found
+                return BareHead(start, at + length, name)
         return None
 
     def _head(self, text: str) -> tuple[int, str | None] | None:
@@ -52,11 +53,9 @@ class BareCalls:
                 continue
             for name in self._names:
                 head = lead + name + rest
-                if text.startswith(head) and (rest or _goes_on_as_markup(text[len(head) :])):
+                # A head that ends with the name is whole only once a control token follows it.
+                following = text[len(head) : len(head) + 1]
+                if text.startswith(head) and (rest or (has_control(following) and following != STOP)):
                     return len(head), name
                 undecided |= head.startswith(text)
         return (len(text), None) if undecided else None
-
-
-def _goes_on_as_markup(text: str) -> bool:
-    return has_control(text[:1]) and text[0] != STOP
