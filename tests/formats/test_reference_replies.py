@@ -34,7 +34,9 @@ def without_ids(expect):
     return expect | {"tool_calls": calls}
 
 
-@pytest.mark.parametrize("portable", [False, True], ids=["local", "portable"])
+@pytest.mark.parametrize(
+    "portable", [False, pytest.param(True, marks=pytest.mark.slow)], ids=["local", "portable"]
+)
 @pytest.mark.parametrize(("name", "reply"), REPLIES)
 def test_reference_reply(name, reply, portable):
     service = shared_service(name)

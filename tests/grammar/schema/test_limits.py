@@ -133,7 +133,13 @@ def test_past_the_budget_the_grammar_is_looser_and_the_check_still_decides(monke
     assert grammar.schema.violation('{"next": 1}').keyword == "type"
 
 
-@pytest.mark.parametrize("text", ["{}", "a long shared prefix, as in a list of paths or model names {}"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "{}",
+        pytest.param("a long shared prefix, as in a list of paths or model names {}", marks=pytest.mark.slow),
+    ],
+)
 def test_a_long_enum_is_split_into_rules_that_xgrammar_can_merge(text):
     values = [text.format(number) for number in range(3000)]
     grammar = answer({"enum": values})

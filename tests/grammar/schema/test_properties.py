@@ -80,7 +80,9 @@ def parsed_arguments(grammar, tokens):
     return "".join(event.text for event in events if isinstance(event, ArgumentsDelta))
 
 
-@pytest.mark.parametrize("shielded", [True, False], ids=["shielded", "portable"])
+@pytest.mark.parametrize(
+    "shielded", [True, pytest.param(False, marks=pytest.mark.slow)], ids=["shielded", "portable"]
+)
 @pytest.mark.parametrize("name", FORMATS)
 def test_exact_arguments_are_valid_once_parsed(name, shielded):
     checked = []

@@ -85,6 +85,7 @@ def test_streamed_equals_buffered(noise, stated):
         assert substance(gather(noise, seed=seed, **stated)) == substance(ask(noise, seed=seed, **stated))
 
 
+@pytest.mark.slow
 def test_every_recorded_client_body_is_answered(noise):
     lines = read_lines(DATA / "clients" / "requests.jsonl")
     bodies = [line["body"] for line in lines if line["route"] == CHAT]
