@@ -1,5 +1,6 @@
 import gc
 import os
+import re
 from functools import cache, partial
 
 import pytest
@@ -32,14 +33,17 @@ EVERY_VOCABULARY = (
     "tests/runtime/test_late_keys.py",
     "tests/server/clients/test_coding_agents.py",
 )
-"""The tests that go through all the formats. They take about half of the quick suite's time."""
+"""The tests that go through all the formats. They take over half of the quick suite's time."""
 
 
 class ByVocabulary(LoadFileScheduling):
-    """One worker takes all of `EVERY_VOCABULARY`, so that the other need not load every vocabulary too."""
+    """One worker takes most of `EVERY_VOCABULARY`, so that the other need not load every vocabulary too."""
 
     def _split_scope(self, nodeid):
-        return "every vocabulary" if nodeid.startswith(EVERY_VOCABULARY) else super()._split_scope(nodeid)
+        if not nodeid.startswith(EVERY_VOCABULARY):
+            return super()._split_scope(nodeid)
+        # Qwen3.5's tests are the costliest. Without them, the rest is less than one worker's share.
+        return "Qwen3.5" if re.search("qwen3_[568]", nodeid) else "the other vocabularies"
 
 
 def pytest_xdist_make_scheduler(config, log):
