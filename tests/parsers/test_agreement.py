@@ -44,7 +44,7 @@ LLAMA = ReplyFormat(
 TEXT_THINK = replace(QWEN3, controls=("<|im_start|>", "<tool_call>", "</tool_call>"))
 ALL_TEXT = replace(QWEN3, controls=("<|im_start|>",))
 THINKING_LLAMA = replace(
-    LLAMA, controls=ALL_TEXT.controls, turn=QWEN3.turn, think=Channel("<think>", "</think>\n")
+    LLAMA, controls=ALL_TEXT.controls, cues=QWEN3.cues, think=Channel("<think>", "</think>\n")
 )
 
 TIDE = function("tide", record(days={"type": "integer"}))
@@ -95,7 +95,7 @@ class Generation:
         target = target_of(format, shielded)
         self.syntax, self.vocabulary = target.syntax, target.syntax.vocabulary
         self.demand = read_demand(chat(**fields), target.caps)
-        self.prompt = self.vocabulary.encode_markup(format.turn + cue)
+        self.prompt = self.vocabulary.encode_markup("".join(format.cues[:1]) + cue)
         blueprint = build(target, self.parser().mode, self.demand, Budgets(think=64, preamble=16))
         info = tokenizer_info(self.vocabulary, self.syntax.stop_ids, shielded=shielded)
         compiled = xgrammar.GrammarCompiler(info, max_threads=1).compile_structural_tag(blueprint.tag_text)
@@ -231,7 +231,7 @@ def test_a_marker_that_shares_a_token_with_a_name_is_no_part_of_the_name():
 def test_a_prompt_that_ends_inside_a_call_does_not_stall_the_parser():
     syntax = syntax_of(QWEN3)
     encode = syntax.vocabulary.encode_markup
-    parser = ReplyParser(syntax, encode(QWEN3.turn + '<tool_call>\n{"name": "ping", "arguments": {'))
+    parser = ReplyParser(syntax, encode(QWEN3.cues[0] + '<tool_call>\n{"name": "ping", "arguments": {'))
     events = parser.feed(encode("}}\n</tool_call>"))
     assert events == [ArgumentsDelta(0, "}"), CallEnd(0)]
 
@@ -268,8 +268,8 @@ def with_keyed(**fields):
     ("field", "format"),
     [
         ("controls", replace(QWEN3, controls=(*QWEN3.controls, "<|im_end|>"))),
-        ("turn", replace(QWEN3, turn="")),
-        ("turn", replace(QWEN3, turn="assistant<|im_start|>")),
+        ("cues", replace(QWEN3, cues=())),
+        ("cues", replace(QWEN3, cues=("assistant<|im_start|>",))),
         ("think", replace(QWEN3, think=Channel("", "</think>"))),
         ("think", replace(QWEN3, think=Channel("<think>", "```"))),
         ("think", replace(QWEN3, think=Channel("<think>", "Done.\nAnswer:"))),

@@ -1,6 +1,9 @@
 """Arguments as one JSON object: `{"port": "Oban", "days": 2}`."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from json import dumps
+from typing import Any
 
 from turnrail.grammar.codec import Codec
 from turnrail.grammar.schema.json_rules import JsonRules
@@ -15,6 +18,9 @@ class JsonObject(Codec):
 
     def rules(self, json: JsonRules, schema: Schema) -> list[str]:
         return [json.object(form, "arguments") for form in schema.signatures]
+
+    def write(self, arguments: Mapping[str, Any]) -> str:
+        return dumps(dict(arguments), ensure_ascii=False)
 
     def read(self, call: OpenCall) -> Waiting[bool]:
         yield from copy_object(call)

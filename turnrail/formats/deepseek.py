@@ -36,7 +36,7 @@ from turnrail.vocabulary import Segment
 DEEPSEEK_V4 = ReplyFormat(
     controls=("<｜Assistant｜>", "<think>", "</think>", "｜DSML｜"),
     stops=("<｜end▁of▁sentence｜>",),
-    turn="<｜Assistant｜>",
+    cues=("<｜Assistant｜>",),
     think=Channel("<think>", "</think>", may_stay_open=True),
     calls=Calls(
         open="\n\n<｜DSML｜tool_calls>",

@@ -25,7 +25,7 @@ GLM = ReplyFormat(
         "</arg_value>",
     ),
     stops=("<|user|>", "<|observation|>", "<|endoftext|>"),
-    turn="<|assistant|>",
+    cues=("<|assistant|>",),
     think=Channel("<think>", "</think>", may_stay_open=True),
     calls=Calls(
         open="<tool_call>",

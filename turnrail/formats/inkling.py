@@ -21,7 +21,7 @@ INKLING = ReplyFormat(
         "<|end_message|>",
     ),
     stops=("<|content_model_end_sampling|>",),
-    turn="<|message_model|>",
+    cues=("<|message_model|>",),
     between="<|message_model|>",
     think=Channel("<|content_thinking|>", "<|end_message|>"),
     response=Channel("<|content_text|>", "<|end_message|>"),

@@ -44,7 +44,7 @@ KIMI_K2 = ReplyFormat(
         "<|tool_call_end|>",
     ),
     stops=("<|im_end|>",),
-    turn="<|im_middle|>",
+    cues=("<|im_middle|>",),
     calls=Calls(
         open="<|tool_calls_section_begin|>",
         heads=("<|tool_call_begin|>functions.{name}:{index}<|tool_call_argument_begin|>",),

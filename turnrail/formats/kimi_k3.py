@@ -36,7 +36,7 @@ from turnrail.vocabulary import Segment
 KIMI_K3 = ReplyFormat(
     controls=("<|open|>", "<|close|>", "<|sep|>"),
     stops=("<|end_of_msg|>",),
-    turn='<|open|>message role="assistant"',
+    cues=('<|open|>message role="assistant"',),
     think=Channel("<|open|>think<|sep|>", "<|close|>think<|sep|>", may_stay_open=True),
     response=Channel("<|open|>response<|sep|>", "<|close|>response<|sep|>"),
     calls=Calls(

@@ -28,7 +28,7 @@ from turnrail.prompt.template import Jinja
 QWEN3 = ReplyFormat(
     controls=("<|im_start|>", "<think>", "</think>", "<tool_call>", "</tool_call>"),
     stops=("<|im_end|>",),
-    turn="<|im_start|>assistant\n",
+    cues=("<|im_start|>assistant\n",),
     think=Channel("<think>\n", "\n</think>\n\n", may_stay_open=True),
     calls=Calls(
         open="\n<tool_call>",

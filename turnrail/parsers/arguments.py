@@ -1,7 +1,7 @@
 """What the parser asks of a codec. `grammar/codec.py` adds what the grammar asks."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Protocol, TypeVar
@@ -59,6 +59,10 @@ class ArgumentSyntax(ABC):
     @abstractmethod
     def read(self, call: OpenCall) -> Waiting[bool]:
         """Read and emit the arguments, and pass the call's tail. False if the call breaks off."""
+
+    def write(self, arguments: Mapping[str, Any]) -> str:
+        """The arguments as the model writes them, for a template that drops earlier calls."""
+        raise NotImplementedError
 
     def problem(self, syntax: Syntax) -> str | None:
         """What is wrong with this codec's fields, as `field: why`."""

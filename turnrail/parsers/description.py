@@ -2,7 +2,8 @@
 
 Every reply is `think? response? calls?`. A marker is literal text in which the spelling of one of the
 format's `controls` stands for that token. A *head* is the marker that begins a call or an argument, and
-a *tail* ends one. Heads have *holes* that the model fills: `{name}`, `{index}`, `{key}` and `{type}`.
+a *tail* ends one. Heads have *holes* that the model fills: `{name}`, `{id}`, `{index}`, `{key}`
+and `{type}`.
 
 Newlines at either end of a marker outside a call are padding. The parser does not need them, and they are no
 part of the text beside them.
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
 Kind = Literal["string", "number", "boolean", "null", "object", "array"]
 KINDS: tuple[Kind, ...] = ("string", "number", "boolean", "null", "object", "array")
 
-HOLES = re.compile(r"\{(name|index|key|type)\}")
+HOLES = re.compile(r"\{(name|id|index|key|type)\}")
 """`HOLES.split(head)` gives the literal text at even positions, and the names of the holes at odd ones."""
 
 MAX_HOLE = 1024
@@ -70,6 +71,16 @@ class Calls:
     """Whether calls may follow a response in the same turn."""
     bare: tuple[str, ...] = ()
     """What may stand for `open first` where a model leaves the opener out. See `SENTENCE_ENDS`."""
+    trailer: str = ""
+    """What may stand between JSON arguments and `tail`. It may hold `{id}` and `{index}`."""
+    may_stay_open: bool = False
+    """Whether the turn may stop without `close`."""
+    preamble: Channel | None = None
+    """The markers of text that comes ahead of calls, where they are not the response's."""
+    only_first: bool = False
+    """Whether an opener of ordinary text counts only at the start of the reply, and is prose elsewhere."""
+    optional_open: bool = False
+    """Whether `open` is a control token that the model may leave out at the start of the reply."""
 
     @property
     def bare_heads(self) -> list[tuple[str, str]]:
@@ -84,15 +95,17 @@ class ReplyFormat:
     """Control tokens that end the turn. The model's own end tokens join them."""
     controls: tuple[str, ...] = ()
     """The control tokens that the markers use."""
-    turn: str = ""
-    """What the prompt's last assistant turn starts after. Needed where the mode can vary."""
+    cues: tuple[str, ...] = ()
+    """The assistant's turn starts after the last of these in the prompt. Needed where the mode can vary."""
+    lead: str = ""
+    """Whitespace that the model may write first, in whole or in part, and that is no part of the reply."""
     think: Channel | None = None
     response: Channel = Channel()
     calls: Calls | None = None
     between: str = ""
     """What stands between two channels."""
     end: str = ""
-    """What may close the message, ahead of the stop token."""
+    """What may close the message, ahead of the stop token. It may be whitespace alone."""
 
 
 def padding(marker: str) -> tuple[int, str, int]:

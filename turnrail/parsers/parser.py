@@ -11,6 +11,7 @@ from turnrail.chat import ArgumentsDelta, CallEnd, CallStart, Event, Mode, Reaso
 from turnrail.parsers.alphabet import STOP, Alphabet, Decoder, has_control
 from turnrail.parsers.arguments import ArgumentTypes, OpenCall, Waiting
 from turnrail.parsers.bare import BareCalls
+from turnrail.parsers.cues import last_turn
 from turnrail.parsers.markers import LiveMarker, Meaning, Place, live_markers
 from turnrail.parsers.scanner import Patterns, Scanner
 from turnrail.parsers.syntax import Syntax
@@ -103,25 +104,13 @@ class ReplyParser:
 
     def _read_prompt(self, prompt_ids: Sequence[int]) -> Mode:
         """Follow the prompt's last turn, keep the state that it leads to, and drop its events."""
-        self._read(self._last_turn(prompt_ids))
+        self._read(last_turn(self._alphabet, prompt_ids))
         self._events, self._reasoning, self._padding = [], [], 0
         self._scanner.unread, self._scanner.strays = "", 0  # The reader of an open call holds this scanner.
         if self._state == self._think:
             return "think"
         undecided = self._format.response.open or (self._format.think and not self._has_thought)
         return "none" if self._state == self._between and undecided else "response"
-
-    def _last_turn(self, prompt_ids: Sequence[int]) -> str:
-        if not self._format.turn:
-            return ""
-        decode, opener = self._alphabet.decode, self._alphabet.spell(self._format.turn)
-        first = self._alphabet.syntax.pieces(self._format.turn)[0]
-        for start in reversed(range(len(prompt_ids))):
-            # Every token gives at least a character, so this slice covers the opener.
-            opening = prompt_ids[start : start + len(opener)] if prompt_ids[start] == first else ()
-            if opening and decode(opening).startswith(opener):
-                return decode(prompt_ids[start:]).removeprefix(opener)
-        return ""
 
     def _read(self, text: str) -> None:
         scanner = self._scanner

@@ -20,8 +20,11 @@ def _problems(syntax: Syntax) -> Iterator[str]:
     format = syntax.format
     if both := set(format.controls) & set(format.stops):
         yield f"controls: {both.pop()} is a stop token, so no marker can hold it"
-    if (format.think or format.response.open or format.turn) and not syntax.starts_with_control(format.turn):
-        yield "turn: it must start with a control token, so that the prompt's last turn can be found"
+    if (format.think or format.response.open) and not format.cues:
+        yield "cues: the mode can vary, so the prompt's last turn must be found"
+    for cue in format.cues:
+        if not any(map(cue.startswith, syntax.vocabulary.controls)):
+            yield f"cues: {cue!r} must start with a control token, or a message could spell it"
     if format.think and not (format.think.open.strip() and format.think.close.strip()):
         yield "think: reasoning needs both an opener and a closer"
     if format.response.open.isspace():

@@ -75,7 +75,7 @@ def parsed_arguments(grammar, tokens):
     calls, encode = syntax.format.calls, grammar.vocabulary.encode_markup
     head = calls.heads[0].replace("{name}", "tide").replace("{index}", "1")
     opening = encode(padding(calls.open)[1] + calls.first + head)
-    parser = ReplyParser(syntax, encode(syntax.format.turn), tools={"tide": grammar.schema})
+    parser = ReplyParser(syntax, encode(syntax.format.cues[0]), tools={"tide": grammar.schema})
     events = parser.feed([*opening, *tokens, *encode(calls.tail + calls.close), syntax.stop_ids[0]])
     return "".join(event.text for event in events if isinstance(event, ArgumentsDelta))
 

@@ -73,7 +73,7 @@ async def test_every_format_passes_the_probe(name):
         (probe,) = standin.probes
     syntax = served.chat.syntax
     unforced = [spelling for spelling, token in syntax.controls.items() if f"Token({token})" not in probe.tag]
-    assert all(spelling in syntax.format.turn for spelling in unforced)
+    assert all(spelling in syntax.format.cues[0] for spelling in unforced)
 
 
 async def test_sglang_ends_a_glm_reply_at_the_marker_that_opens_a_turn():

@@ -166,7 +166,7 @@ def _reply_markers(syntax: Syntax) -> list[int]:
     That leaves out one which only opens a turn in the prompt. An engine may take it for the end of the reply,
     as SGLang does with GLM-5.3's `<|assistant|>`.
     """
-    markers = list(_texts(astuple(replace(syntax.format, controls=(), stops=(), turn=""))))
+    markers = list(_texts(astuple(replace(syntax.format, controls=(), stops=(), cues=()))))
     return [token for spelling, token in syntax.controls.items() if any(spelling in text for text in markers)]
 
 
