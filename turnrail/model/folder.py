@@ -1,7 +1,7 @@
 """The files that describe a model, from a folder or from the hub. Weights are not read here."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +9,8 @@ from tqdm.auto import tqdm
 
 from turnrail.files import read_object, read_text
 
+DESCRIPTION_FILE = "chat_format.json"
+_TEMPLATE_FILES = {"default": "chat_template.jinja", "tool_use": "additional_chat_templates/tool_use.jinja"}
 DESCRIBING_FILES = [
     "config.json",
     "generation_config.json",
@@ -16,9 +18,10 @@ DESCRIBING_FILES = [
     "tokenizer_config.json",
     "special_tokens_map.json",
     "tiktoken.model",
-    "chat_template.jinja",
+    *_TEMPLATE_FILES.values(),
     "chat_template.json",
     "chat.json",
+    DESCRIPTION_FILE,
 ]
 _CONTEXT_KEYS = ("max_position_embeddings", "model_max_length", "max_sequence_length", "n_positions")
 _UNSTATED_CONTEXT = 4096
@@ -36,6 +39,10 @@ class Folder:
     tokenizer_config: Mapping[str, Any]
     template: str
     """The Jinja chat template, or nothing."""
+    tool_template: str = ""
+    """The template for requests with tools, where the maker ships a separate one."""
+    template_given: bool = False
+    """Whether the user gave `template` in place of the folder's own."""
 
     @classmethod
     def read(cls, path: Path) -> "Folder":
@@ -43,13 +50,19 @@ class Folder:
             raise ModelUnusable(f"{path} has no config.json; give the folder that holds the model's files.")
         tokenizer_config = _settings(path / "special_tokens_map.json")
         tokenizer_config |= _settings(path / "tokenizer_config.json")
+        templates = _templates(path, tokenizer_config)
         return cls(
             path,
             _settings(path / "config.json"),
             _settings(path / "generation_config.json"),
             tokenizer_config,
-            _template(path, tokenizer_config),
+            templates.get("default") or templates.get("tool_use", ""),
+            templates.get("tool_use", ""),
         )
+
+    def with_template(self, template: str) -> "Folder":
+        """The same folder with one template for every request."""
+        return replace(self, template=template, tool_template="", template_given=True)
 
     @property
     def model_type(self) -> str:
@@ -112,12 +125,17 @@ def _settings(path: Path) -> dict[str, Any]:
     return read_object(path, ModelUnusable) if path.exists() else {}
 
 
-def _template(path: Path, tokenizer_config: Mapping[str, Any]) -> str:
-    if (path / "chat_template.jinja").exists():
-        return read_text(path / "chat_template.jinja", ModelUnusable)
-    template = tokenizer_config.get("chat_template")
-    template = template or _settings(path / "chat_template.json").get("chat_template")
-    if isinstance(template, list):
-        named = {entry.get("name"): entry.get("template") for entry in template if isinstance(entry, dict)}
-        template = named.get("default")
-    return template if isinstance(template, str) else ""
+def _templates(path: Path, tokenizer_config: Mapping[str, Any]) -> dict[str, str]:
+    """The templates by name. As in transformers, a `chat_template.jinja` hides all that the settings list."""
+    files = {name: path / file for name, file in _TEMPLATE_FILES.items()}
+    saved = {name: read_text(file, ModelUnusable) for name, file in files.items() if file.exists()}
+    if "default" in saved:
+        return saved
+    stated = tokenizer_config.get("chat_template")
+    stated = stated or _settings(path / "chat_template.json").get("chat_template")
+    if isinstance(stated, list):
+        stated = {
+            str(entry.get("name")): entry.get("template") for entry in stated if isinstance(entry, dict)
+        }
+    named = stated if isinstance(stated, dict) else {"default": stated}
+    return {name: text for name, text in named.items() if isinstance(text, str)} | saved
