@@ -11,7 +11,7 @@ from tests.support.public import DATA, read_lines
 from tests.support.requests import TIDE, answering
 from tests.support.serving import client
 from turnrail.chat import Caps
-from turnrail.cli.frontend import record
+from turnrail.cli.recordings import record
 from turnrail.model.loading import load_model
 from turnrail.replay.recording import Recording
 from turnrail.runtime.engines.noise import NoiseEngine

@@ -5,24 +5,21 @@ import gc
 import logging
 import os
 import socket
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 
 from uvicorn.loops.auto import auto_loop_factory
 
-from turnrail.chat import ChatRequest
 from turnrail.cli.draining import DrainingServer
 from turnrail.cli.greeting import greeting
 from turnrail.cli.listener import url_of
 from turnrail.cli.options import ServeOptions
 from turnrail.cli.process import on_stop
+from turnrail.cli.recordings import record
 from turnrail.cli.services import open_service
 from turnrail.cli.terminal import CommandError
-from turnrail.protocols.chat.to_body import chat_body
-from turnrail.replay.recording import Recording
 from turnrail.runtime import workers
 from turnrail.runtime.engines.base import EngineUnusable
 from turnrail.runtime.service import Service
@@ -82,22 +79,3 @@ def _server(service: Service, options: ServeOptions) -> DrainingServer:
     if options.record:
         settings = replace(settings, record=partial(record, options.record, service))
     return DrainingServer(create_app(service, settings), settings, options.drain_seconds)
-
-
-def record(folder: Path, service: Service, name: str, request: ChatRequest, token_ids: Sequence[int]) -> None:
-    model = service.model
-    assert model.chat, "only a model with a chat format admits a chat request"
-    recording = Recording(
-        request=chat_body(request),
-        token_ids=list(token_ids),
-        model=model.hub_name or str(model.folder.absolute()),
-        format=model.chat.name,
-        context_length=service.context_length,
-        caps=asdict(service.caps),
-        continue_assistant=service.continue_assistant,
-        portable=not service.engine.shielded,
-        engine=service.engine.name,
-        terminated=bool(token_ids) and token_ids[-1] in model.chat.syntax.stop_ids,
-        text=model.vocabulary.decode(token_ids),
-    )
-    recording.save(folder, name)

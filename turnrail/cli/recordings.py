@@ -1,13 +1,16 @@
-"""A recording given on the command line, and the settings that it brings."""
+"""A server's settings into a recording, and a recording's settings into a command's options."""
 
-from dataclasses import fields
+from collections.abc import Sequence
+from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
 
-from turnrail.chat import Caps
+from turnrail.chat import Caps, ChatRequest
 from turnrail.cli.options import ModelOptions
 from turnrail.cli.terminal import CommandError
+from turnrail.protocols.chat.to_body import chat_body
 from turnrail.replay.recording import Recording, RecordingError
+from turnrail.runtime.service import Service
 
 
 def as_recording(path: Path, stored: dict[str, Any]) -> Recording:
@@ -27,3 +30,22 @@ def with_recorded_settings(stated: ModelOptions, recording: Recording) -> ModelO
         continue_assistant=stated.continue_assistant and recording.continue_assistant,
         caps={name: value for name, value in recording.caps.items() if name in known} | dict(stated.caps),
     )
+
+
+def record(folder: Path, service: Service, name: str, request: ChatRequest, token_ids: Sequence[int]) -> None:
+    model = service.model
+    assert model.chat, "only a model with a chat format admits a chat request"
+    recording = Recording(
+        request=chat_body(request),
+        token_ids=list(token_ids),
+        model=model.hub_name or str(model.folder.absolute()),
+        format=model.chat.name,
+        context_length=service.context_length,
+        caps=asdict(service.caps),
+        continue_assistant=service.continue_assistant,
+        portable=not service.engine.shielded,
+        engine=service.engine.name,
+        terminated=bool(token_ids) and token_ids[-1] in model.chat.syntax.stop_ids,
+        text=model.vocabulary.decode(token_ids),
+    )
+    recording.save(folder, name)
