@@ -18,12 +18,12 @@ from tests.runtime.engines.embedded.rig import (
     until,
 )
 from tests.support.slowness import Gate
-from turnrail.runtime.engines.embedded import loading, stock
+from turnrail.runtime.engines.embedded import loading
 from turnrail.runtime.engines.embedded.fused import FusedNetwork
 
 pytestmark = pytest.mark.anyio
 
-BOTH_PATHS = ["qwen3", "qwen3_5"]
+EACH_PATH = ["qwen3", "mistral_windowed", "qwen3_5"]
 
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
@@ -36,7 +36,7 @@ async def test_batched_and_chunked_greedy_equals_generate(architecture):
     assert {result.finish for result in results} == {"length"}
 
 
-@pytest.mark.parametrize("architecture", BOTH_PATHS)
+@pytest.mark.parametrize("architecture", EACH_PATH)
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32])
 async def test_default_weights_lose_nothing_of_the_checkpoint(architecture, dtype):
     model, ids = tiny(architecture, dtype), prompt(20)
@@ -46,7 +46,7 @@ async def test_default_weights_lose_nothing_of_the_checkpoint(architecture, dtyp
     assert [entry.logprob for entry in result.logprobs] == pytest.approx(expected.tolist(), abs=1e-4)
 
 
-@pytest.mark.parametrize("architecture", BOTH_PATHS)
+@pytest.mark.parametrize("architecture", EACH_PATH)
 @pytest.mark.parametrize("weights", ["bfloat16", "float16"])
 async def test_16_bit_arithmetic_stays_close(architecture, weights):
     model, ids = tiny(architecture), prompt(20)
@@ -56,17 +56,10 @@ async def test_16_bit_arithmetic_stays_close(architecture, weights):
     assert [entry.logprob for entry in result.logprobs] == pytest.approx(expected.tolist(), abs=0.5)
 
 
-@pytest.mark.parametrize("architecture", BOTH_PATHS)
+@pytest.mark.parametrize("architecture", EACH_PATH)
 async def test_a_cpu_without_packing_falls_back(architecture, monkeypatch):
     monkeypatch.setattr(loading, "can_pack", lambda: False)
     model, ids = tiny(architecture), prompt(20)
-    async with running(model) as engine:
-        assert (await run(engine, job(ids))).tokens == reference_tokens(model, ids, 12)
-
-
-async def test_a_model_that_cannot_use_packed_layers_gets_its_own_back(monkeypatch):
-    monkeypatch.setattr(stock.PackedLinear, "forward", lambda self, hidden: self.weight)
-    model, ids = tiny("qwen3_5"), prompt(20)
     async with running(model) as engine:
         assert (await run(engine, job(ids))).tokens == reference_tokens(model, ids, 12)
 

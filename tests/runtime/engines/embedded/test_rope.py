@@ -15,7 +15,9 @@ from tests.runtime.engines.embedded.rig import (
     tiny_for_text,
 )
 from turnrail.chat import PromptTooLong
-from turnrail.runtime.engines.embedded import stock
+from turnrail.runtime.engines.embedded import loading
+from turnrail.runtime.engines.embedded.batched import BatchedNetwork
+from turnrail.runtime.engines.embedded.rope import LengthAwareRope
 
 pytestmark = pytest.mark.anyio
 
@@ -44,11 +46,11 @@ async def test_a_prefix_is_reused_only_on_its_own_side_of_the_original_length():
         for tokens, cached in [
             (ids[:200], 0),
             (ids[:300], 0),
-            (ids, 284),
-            (ids[:100] + prompt(200, seed=1), 0),
+            (ids, 300),
+            (ids[:100] + prompt(200, seed=1), 100),
             (ids[:100] + prompt(200, seed=2), 100),
-            (ids[:150], 0),
-            (ids[:250], 184),
+            (ids[:150], 149),
+            (ids[:240], 200),
         ]:
             result = await run(engine, job(tokens))
             assert (result.cached, result.tokens) == (cached, reference_tokens(model, tokens, 12))
@@ -65,12 +67,13 @@ async def test_forced_tokens_that_cross_the_original_length():
 
 
 async def test_reading_a_sequence_again_holds_up_no_other_job(monkeypatch):
-    read, sizes = stock.StockNetwork._forward, []
-    monkeypatch.setattr(
-        stock.StockNetwork,
-        "_forward",
-        lambda self, state, ids, rows: sizes.append(len(ids)) or read(self, state, ids, rows),
-    )
+    read, sizes = BatchedNetwork.run, []
+
+    def counting(self, feeds):
+        sizes.extend(len(feed.token_ids) for feed in feeds)
+        return read(self, feeds)
+
+    monkeypatch.setattr(BatchedNetwork, "run", counting)
     async with running(tiny("phi3")) as engine:
         await run(engine, job(prompt(ORIGINAL_LENGTH - 2)))
     assert sum(sizes) > 2 * ORIGINAL_LENGTH
@@ -86,12 +89,10 @@ async def test_dynamic_rope_serves_until_its_frequencies_would_change():
 
 
 async def test_longrope_in_layers_of_a_models_own_serves_until_it_would_switch(monkeypatch):
-    construct = stock.StockNetwork.__init__
-
-    def with_unknown_layers(self, model, *arguments, **options):
+    def with_unknown_layers(model):
         del model.model.rotary_emb.original_max_seq_len
-        construct(self, model, *arguments, **options)
+        return LengthAwareRope(model)
 
-    monkeypatch.setattr(stock.StockNetwork, "__init__", with_unknown_layers)
+    monkeypatch.setattr(loading, "LengthAwareRope", with_unknown_layers)
     async with running(tiny("phi3")) as engine:
         assert engine.context_length == ORIGINAL_LENGTH

@@ -4,10 +4,8 @@ The tokens of all sequences form one matrix, without padding, so each weight is 
 attention runs a sequence at a time, over keys and values that lie side by side and need no gathering.
 """
 
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -16,16 +14,13 @@ from torch import Tensor, nn
 from torch.linalg import vector_norm
 from torch.nn.functional import rms_norm, scaled_dot_product_attention, silu
 
-from turnrail.runtime.engines.embedded.linear import PACKED_TILE, Product, product
+from turnrail.runtime.engines.embedded.key_values import KeyValueNetwork, KeyValues, Rows, by_feed
+from turnrail.runtime.engines.embedded.linear import Product, convert_all, product
 from turnrail.runtime.engines.embedded.network import Feed, Logits
-
-KeyValues = list[Tensor]
-"""For each layer: (2, heads, capacity, head size), keys then values."""
 
 _MODEL_TYPES = frozenset({"llama", "mistral", "qwen2", "qwen3", "qwen3_moe"})
 # The others change their frequencies with the length of the sequence.
 _STATIC_ROPES = frozenset({"default", "linear", "llama3", "yarn"})
-_PACKING_THREADS = 4
 
 
 def can_fuse(config: Any) -> bool:
@@ -60,76 +55,44 @@ class _Span:
     mask: Tensor | None
 
 
-class FusedNetwork:
-    rewinds = True
+class FusedNetwork(KeyValueNetwork):
     switches = ()
     longest = None
 
-    def __init__(
-        self,
-        model: Any,
-        dtype: torch.dtype,
-        device: torch.device,
-        *,
-        pack: bool,
-        progress: Callable[[], object],
-    ) -> None:
+    def __init__(self, model: Any, dtype: torch.dtype, device: torch.device, *, pack: bool) -> None:
         """Takes the model apart as it goes, so that few layers exist twice."""
+        super().__init__(dtype, device, pack=pack)
         config, body = model.config, model.model
-        self._dtype, self._device, self._pack = dtype, device, pack
+        self._pack = pack
         self._heads: int = config.num_attention_heads
         self._key_heads: int = config.num_key_value_heads
         self._head_size: int = body.layers[0].self_attn.head_dim
         self._epsilon: float = config.rms_norm_eps
-        self.tile, self.chunk = (8, 128) if device.type == "cpu" else (16, 1024)
-        if pack:
-            self.tile, self.chunk = PACKED_TILE, 48
 
         self._head = self._product(model.lm_head)
         # Without a copy, this one tensor would keep the whole checkpoint mapped.
         self._embedding: Tensor = body.embed_tokens.weight.detach().to(device, copy=True)
         self._rotary = body.rotary_emb.to(device)
         self._final_norm = self._norm(body.norm)
-        self._layers: list[_Layer] = []
-        # Packing a matrix takes one core, and most of the time to start.
-        with ThreadPoolExecutor(min(_PACKING_THREADS, torch.get_num_threads())) as pool:
-            for layer in pool.map(self._convert, [body.layers.pop(0) for _ in range(len(body.layers))]):
-                self._layers.append(layer)
-                progress()
-
-    def bytes_for(self, capacity: int) -> int:
-        return len(self._layers) * 2 * self._key_heads * capacity * self._head_size * self._dtype.itemsize
-
-    def allocate(self, capacity: int) -> KeyValues:
-        return [self._empty_layer(capacity) for _ in self._layers]
-
-    def resize(self, memory: KeyValues, length: int, capacity: int) -> None:
-        for index, layer in enumerate(memory):
-            memory[index] = self._empty_layer(capacity)
-            memory[index][:, :, :length] = layer[:, :, :length]
-
-    def copy(self, memory: KeyValues, length: int, capacity: int) -> KeyValues:
-        copied = list(memory)
-        self.resize(copied, length, capacity)
-        return copied
+        layers = dict(enumerate(body.layers))
+        del body.layers
+        self._layers = convert_all(lambda index: self._convert(layers.pop(index)), list(layers))
+        # Each layer keeps its keys, and then its values.
+        self._shapes = [(2, self._key_heads, self._head_size)] * len(self._layers)
 
     def run(self, feeds: Sequence[Feed[KeyValues]]) -> list[Logits]:
-        ends = list(accumulate(len(feed.token_ids) for feed in feeds))
-        spans = [self._span(feed) for feed in feeds]
-        wanted = [row for feed, end in zip(feeds, ends, strict=True) for row in range(end - feed.rows, end)]
-        ids = self._indices([token for feed in feeds for token in feed.token_ids])
-        hidden = self._embedding.index_select(0, ids).to(self._dtype)
-        rotation = self._rotation(hidden, spans)
+        rows, spans = Rows.of(feeds, self._device), [self._span(feed) for feed in feeds]
+        hidden = self._embedding.index_select(0, rows.token_ids).to(self._dtype)
+        rotation = self._rotation(hidden, rows.positions)
 
         for index, layer in enumerate(self._layers):
             projected = layer.query_key_value(layer.attention_norm(hidden))
             hidden += layer.output(self._attend(index, projected, rotation, spans))
             hidden += layer.mlp(layer.mlp_norm(hidden))
 
-        if not wanted:
+        if not len(rows.wanted):
             return [np.empty((0, 0), np.float32) for _ in feeds]
-        logits = self._head(self._final_norm(hidden[self._indices(wanted)]))
-        return [part.numpy() for part in torch.split(logits.float().cpu(), [feed.rows for feed in feeds])]
+        return by_feed(self._head(self._final_norm(hidden[rows.wanted])), feeds)
 
     def _attend(
         self, index: int, projected: Tensor, rotation: tuple[Tensor, Tensor], spans: list[_Span]
@@ -169,18 +132,10 @@ class FusedNetwork:
             mask = future.triu_(feed.start + 1).repeat_interleave(self._heads // self._key_heads, 0)
         return _Span(feed.memory, count, feed.start, mask)
 
-    def _rotation(self, hidden: Tensor, spans: list[_Span]) -> tuple[Tensor, Tensor]:
-        positions = self._indices([span.start + step for span in spans for step in range(span.count)])
+    def _rotation(self, hidden: Tensor, positions: Tensor) -> tuple[Tensor, Tensor]:
         cosine, sine = (table[0, :, None] for table in self._rotary(hidden, positions[None]))
         sine[..., : self._head_size // 2].neg_()
         return cosine, sine
-
-    def _indices(self, values: list[int]) -> Tensor:
-        return torch.tensor(values, dtype=torch.long, device=self._device)
-
-    def _empty_layer(self, capacity: int) -> Tensor:
-        shape = (2, self._key_heads, capacity, self._head_size)
-        return torch.empty(shape, dtype=self._dtype, device=self._device)
 
     def _convert(self, layer: Any) -> _Layer:
         attention, head_norm = layer.self_attn, None

@@ -2,19 +2,21 @@
 
 import json
 import logging
+from contextlib import nullcontext
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
 import psutil
 import torch
-from tqdm.auto import tqdm
 
 from turnrail.model.loading import Model
 from turnrail.runtime.engines.base import EngineUnusable
 from turnrail.runtime.engines.embedded.checkpoint import Checkpoint, fetch_code, fetch_weights, first_line
 from turnrail.runtime.engines.embedded.fused import FusedNetwork, can_fuse
-from turnrail.runtime.engines.embedded.linear import can_pack
+from turnrail.runtime.engines.embedded.linear import can_pack, matrices_left_in, pack_layers
 from turnrail.runtime.engines.embedded.network import Network
+from turnrail.runtime.engines.embedded.rope import LengthAwareRope
 from turnrail.runtime.engines.embedded.stock import StockNetwork
 
 logger = logging.getLogger(__name__)
@@ -75,22 +77,23 @@ def _load(model: Model, device: torch.device, weights: str, trust_remote_code: b
     dtype = _dtype(weights, device, checkpoint)
     # A model's own code may compute anything, whatever its `model_type` says.
     fuse = not own_code and can_fuse(config)
-    pack = weights == "auto" and device.type == "cpu" and checkpoint.dtype.itemsize == 2 and can_pack()
-    if not fuse:
-        # A stock model keeps its 4-byte weights until the packed 2-byte ones have been tried.
-        pack = pack and checkpoint.parameters * (4 + 2) < free_bytes(device)
-    if getattr(config, "quantization_config", None) is None:
-        all_packed = pack and fuse and not getattr(config, "num_experts", 0)
-        _require_memory(model, device, checkpoint.parameters * (2 if all_packed else dtype.itemsize))
+    quantized = getattr(config, "quantization_config", None) is not None
+    pack = weights == "auto" and device.type == "cpu" and checkpoint.dtype.itemsize == 2
+    pack = pack and not quantized and can_pack()
+    if not quantized:
+        packed = _packable_parameters(config, own_code) if pack else 0
+        unpacked = max(0, checkpoint.parameters - packed)
+        _require_memory(model, device, packed * 2 + unpacked * dtype.itemsize)
 
-    result: Any = AutoModelForCausalLM.from_pretrained(
-        model.folder,
-        config=config,
-        dtype=checkpoint.dtype if fuse else dtype,
-        use_safetensors=True,
-        trust_remote_code=own_code,
-        output_loading_info=True,
-    )
+    with matrices_left_in(checkpoint.dtype) if pack and not fuse else nullcontext():
+        result: Any = AutoModelForCausalLM.from_pretrained(
+            model.folder,
+            config=config,
+            dtype=checkpoint.dtype if fuse else dtype,
+            use_safetensors=True,
+            trust_remote_code=own_code,
+            output_loading_info=True,
+        )
     loaded, report = result
     if report["missing_keys"]:
         raise EngineUnusable(
@@ -99,10 +102,35 @@ def _load(model: Model, device: torch.device, weights: str, trust_remote_code: b
         )
     loaded.requires_grad_(False)
     logger.info("%s runs on %s in %s%s", model.name, device, dtype, ", from packed weights" if pack else "")
-    if not fuse:
-        return StockNetwork(loaded.to(device), device, pack=pack)
-    with tqdm(total=config.num_hidden_layers, desc="Preparing layers", disable=None, leave=False) as bar:
-        return FusedNetwork(loaded, dtype, device, pack=pack, progress=bar.update)
+    if fuse:
+        return FusedNetwork(loaded, dtype, device, pack=pack)
+    if pack:
+        pack_layers(loaded)
+    return _through_transformers(model.name, loaded.to(device), dtype, device, pack=pack)
+
+
+def _through_transformers(
+    name: str, loaded: Any, dtype: torch.dtype, device: torch.device, *, pack: bool
+) -> Network[Any]:
+    from turnrail.runtime.engines.embedded.attention import Unbatchable
+    from turnrail.runtime.engines.embedded.batched import BatchedNetwork
+
+    rope = LengthAwareRope(loaded)
+    try:
+        return BatchedNetwork(loaded, rope, dtype, device, pack=pack)
+    except Unbatchable as reason:
+        logger.info("%s runs one job at a time and without drafts: %s", name, reason)
+    return StockNetwork(loaded, rope, device)
+
+
+def _packable_parameters(config: Any, own_code: bool) -> int:
+    """Counted on a model without weights. Embeddings and most experts are no linear layers."""
+    from transformers import AutoModelForCausalLM
+
+    build: Any = AutoModelForCausalLM.from_config
+    with torch.device("meta"):
+        outline = build(deepcopy(config), trust_remote_code=own_code)
+    return sum(layer.weight.numel() for layer in outline.modules() if type(layer) is torch.nn.Linear)
 
 
 def _runs_own_code(model: Model, trust_remote_code: bool) -> bool:

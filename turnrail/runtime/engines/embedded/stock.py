@@ -5,7 +5,6 @@ Nothing is assumed of that cache. A recurrent layer's state cannot be cropped, s
 
 import copy
 import inspect
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import ceil
@@ -15,11 +14,8 @@ import numpy as np
 import torch
 from torch import nn
 
-from turnrail.runtime.engines.embedded.linear import PackedLinear
 from turnrail.runtime.engines.embedded.network import Feed, Logits
 from turnrail.runtime.engines.embedded.rope import LengthAwareRope
-
-logger = logging.getLogger(__name__)
 
 _CACHE_NAMES = ("cache", "past_key_values", "cache_params")
 _PROBE_START, _PROBE_REST = [1, 2, 3, 4], [5, 6, 7]
@@ -34,14 +30,13 @@ class StockNetwork:
     rewinds = False
     tile = 1
 
-    def __init__(self, model: Any, device: torch.device, *, pack: bool) -> None:
-        self._model, self._device = model, device
+    def __init__(self, model: Any, rope: LengthAwareRope, device: torch.device) -> None:
+        self._model, self._rope, self._device = model, rope, device
         self.chunk = 128 if device.type == "cpu" else 1024
         parameters = inspect.signature(model.forward).parameters
         self._cache_name = next((name for name in _CACHE_NAMES if name in parameters), "past_key_values")
         self._trims_logits = "logits_to_keep" in parameters
-        self._rope = LengthAwareRope(model)
-        self.switches, self.longest = self._rope.switches, self._rope.longest
+        self.switches, self.longest = rope.switches, rope.longest
 
         whole, start = State(), State()
         expected = self._forward(whole, _PROBE_START + _PROBE_REST, 1)
@@ -54,8 +49,6 @@ class StockNetwork:
         at_once = np.abs(self._forward(copy.deepcopy(start), _PROBE_REST, 1) - expected).max()
         singly = np.abs(self._one_by_one(start, _PROBE_REST, 1) - expected).max()
         self._continues_singly = at_once > 10 * singly + 1e-4
-        if pack:
-            self._pack(expected)
 
     def bytes_for(self, capacity: int) -> int:
         return self._fixed_bytes + capacity * self._token_bytes
@@ -90,25 +83,6 @@ class StockNetwork:
         state.cache = getattr(output, self._cache_name)
         logits: Logits = output.logits[0, output.logits.shape[1] - rows :].float().cpu().numpy()
         return logits
-
-    def _pack(self, expected: Logits) -> None:
-        """Swap in packed layers, and back again if the model reaches into them for their weights."""
-        layers = [
-            (parent, name, child)
-            for parent in self._model.modules()
-            for name, child in parent.named_children()
-            if type(child) is nn.Linear
-        ]
-        for parent, name, layer in layers:
-            setattr(parent, name, PackedLinear(layer))
-        try:
-            state = State()
-            self._forward(state, _PROBE_START + _PROBE_REST[:-1], 1)
-            np.testing.assert_allclose(self._forward(state, _PROBE_REST[-1:], 1), expected, atol=1e-2)
-        except (AssertionError, AttributeError, RuntimeError, TypeError) as error:
-            logger.info("this model cannot use packed weights, so they stay in float32: %s", error)
-            for parent, name, layer in layers:
-                setattr(parent, name, layer)
 
 
 def _tensor_bytes(root: object) -> int:
