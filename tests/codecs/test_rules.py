@@ -5,7 +5,8 @@ import pytest
 
 from tests.grammar.schema.grammars import INTEGER, STRING, arguments, record
 from turnrail.chat import Refusal, TextGrammar
-from turnrail.codecs.keyed import MAX_FREE_KEY, Keyed
+from turnrail.codecs.keyed import Keyed
+from turnrail.codecs.keyed_rules import MAX_FREE_KEY
 from turnrail.formats.deepseek import DEEPSEEK_V4
 from turnrail.formats.glm import GLM
 from turnrail.formats.inkling import INKLING

@@ -308,7 +308,7 @@ def with_keyed(**fields):
             with_keyed(head="<arg_key>{key} {type}=", type_marks=(("null", "n"),)),
         ),
         ("calls.arguments.tail", with_keyed(tail="")),
-        ("calls.arguments.tail", with_keyed(tail="</value>")),
+        ("calls.arguments.tail", with_keyed(tail=", ")),
         ("calls.arguments.loose_tail", with_keyed(loose_tail=LooseTail("</v>", named="</{key}>"))),
         ("calls.arguments.other_tails", with_keyed(other_tails=(";",))),
     ],
