@@ -3,32 +3,24 @@
 import json
 import random
 from dataclasses import dataclass, replace
-from functools import cache
 
-import numpy as np
 import pytest
-import xgrammar
 
+from tests.parsers.generation import Generation, both_grammars, syntax_of, with_calls
 from tests.support.oracle import oracle_for
-from tests.support.requests import PING, answering, calls_of, chat, function, record
-from turnrail.chat import ArgumentsDelta, CallEnd, Caps, Refusal, fold
+from tests.support.requests import PING, answering, calls_of, function, record
+from turnrail.chat import ArgumentsDelta, CallEnd, fold
 from turnrail.codecs.json_object import JsonObject
 from turnrail.codecs.keyed import Keyed
 from turnrail.codecs.raw_values import LooseTail
 from turnrail.formats import catalog
 from turnrail.formats.glm import GLM
 from turnrail.formats.qwen import QWEN3
-from turnrail.grammar.blueprint import build
 from turnrail.grammar.codec import Codec
-from turnrail.grammar.demand import Budgets, read_demand
 from turnrail.grammar.ebnf import literal, sequence
-from turnrail.grammar.matcher import Constraint, tokenizer_info
-from turnrail.grammar.target import GrammarTarget
 from turnrail.parsers.description import KINDS, BadDescription, Calls, Channel, ReplyFormat
 from turnrail.parsers.parser import ReplyParser
-from turnrail.parsers.syntax import Syntax
 from turnrail.parsers.validation import validate
-from turnrail.vocabulary import Vocabulary
 
 LLAMA = ReplyFormat(
     stops=("<|eot_id|>",),
@@ -50,84 +42,6 @@ THINKING_LLAMA = replace(
 TIDE = function("tide", record(days={"type": "integer"}))
 MARKS = tuple((kind, kind) for kind in KINDS)
 INTEGER = answering({"type": "integer"})
-# Whole markers as ordinary tokens, so that a random walk often tries to write them.
-LURES = [
-    "<think>",
-    "</think>",
-    "<tool_call>",
-    "\n",
-    '{"name": "',
-    "nope",
-    "tide",
-    '", "parameters": ',
-    "{}",
-    "}",
-    "[tide(",
-]
-
-
-def with_calls(format, **fields):
-    return replace(format, calls=replace(format.calls, **fields))
-
-
-def syntax_of(format):
-    spellings = [*format.controls, *format.stops]
-    ordinary = [
-        *(bytes([byte]) for byte in range(256)),
-        *(lure.encode() for lure in LURES if lure not in spellings),
-    ]
-    controls = {spelling: len(ordinary) + number for number, spelling in enumerate(spellings)}
-    tokens = ordinary + [spelling.encode() for spelling in spellings]
-    return Syntax(format, Vocabulary(tokens, controls, lambda text: list(text.encode())))
-
-
-@cache
-def target_of(format, shielded):
-    syntax = syntax_of(format)
-    validate(syntax)
-    return GrammarTarget(syntax, Caps(), shielded=shielded)
-
-
-class Generation:
-    """The grammar and the parser of one request, with thinking on where the format has it."""
-
-    def __init__(self, format, shielded, cue="", **fields):
-        target = target_of(format, shielded)
-        self.syntax, self.vocabulary = target.syntax, target.syntax.vocabulary
-        self.demand = read_demand(chat(**fields), target.caps)
-        self.prompt = self.vocabulary.encode_markup("".join(format.cues[:1]) + cue)
-        blueprint = build(target, self.parser().mode, self.demand, Budgets(think=64, preamble=16))
-        info = tokenizer_info(self.vocabulary, self.syntax.stop_ids, shielded=shielded)
-        compiled = xgrammar.GrammarCompiler(info, max_threads=1).compile_structural_tag(blueprint.tag_text)
-        self.constraint = Constraint(blueprint.tag_text, compiled, len(self.vocabulary))
-
-    def parser(self):
-        return ReplyParser(
-            self.syntax, self.prompt, tools=self.demand.tools, json_answer=bool(self.demand.answer)
-        )
-
-    def ids(self, markup):
-        return [*self.vocabulary.encode_markup(markup), self.syntax.stop_ids[0]]
-
-    def admits(self, markup):
-        return all(map(self.constraint.matcher().accept, self.ids(markup)))
-
-    def read(self, markup):
-        assert self.admits(markup)
-        return fold(self.parser().feed(self.ids(markup)))
-
-    def walk(self, rng):
-        """Random ids to a stop token, or None if they run on."""
-        matcher, ids = self.constraint.matcher(), []
-        while not matcher.terminated and len(ids) < 150:
-            allowed = np.flatnonzero(matcher.allowed()).tolist()
-            lures = [token for token in allowed if token > 255]
-            ids.append(rng.choice(lures if lures and rng.random() < 0.9 else allowed))
-            assert matcher.accept(ids[-1])
-        return ids if matcher.terminated else None
-
-
-both_grammars = pytest.mark.parametrize("shielded", [True, False], ids=["shielded", "portable"])
 
 
 @both_grammars
@@ -157,13 +71,6 @@ def test_a_call_without_an_opener_can_be_required(shielded):
     generation = Generation(LLAMA, shielded, tools=[PING], tool_choice="required")
     assert calls_of(generation.read('{"name": "ping", "parameters": {}}')) == [("ping", {})]
     assert not generation.admits("Aye.")
-
-
-def test_an_answer_that_could_be_read_as_a_call_is_refused():
-    with pytest.raises(Refusal, match="cannot tell a JSON answer") as refused:
-        Generation(LLAMA, True, tools=[TIDE], response_format=INTEGER)
-    assert refused.value.param == "tools"
-    assert Generation(LLAMA, True, response_format=INTEGER).read("1").text == "1"
 
 
 @both_grammars
@@ -270,15 +177,15 @@ def with_keyed(**fields):
         ("controls", replace(QWEN3, controls=(*QWEN3.controls, "<|im_end|>"))),
         ("cues", replace(QWEN3, cues=())),
         ("cues", replace(QWEN3, cues=("assistant<|im_start|>",))),
-        ("think", replace(QWEN3, think=Channel("", "</think>"))),
+        ("think", replace(QWEN3, think=Channel("<think>", ""))),
         ("think", replace(QWEN3, think=Channel("<think>", "```"))),
         ("think", replace(QWEN3, think=Channel("<think>", "Done.\nAnswer:"))),
         ("response.open", replace(QWEN3, response=Channel("\n"))),
-        ("response.close", replace(QWEN3, response=Channel("<answer>", "</answer>"))),
-        ("end", replace(QWEN3, end="END")),
+        ("response.close", replace(QWEN3, response=Channel("<answer>", "}}"))),
+        ("end", replace(QWEN3, end="]")),
         ("calls.heads", with_calls(QWEN3, heads=())),
         ("calls.heads", with_calls(QWEN3, heads=("call:",))),
-        ("calls.heads", with_calls(QWEN3, heads=("{index}:{name} ",))),
+        ("calls.heads", with_calls(QWEN3, heads=("{key}:{name} ",))),
         ("calls.heads", with_calls(QWEN3, heads=("{name}_args ",))),
         ("calls.heads", with_calls(QWEN3, heads=("{name}{index} ",))),
         ("calls.heads", with_calls(QWEN3, heads=("{name}",))),
@@ -286,15 +193,23 @@ def with_keyed(**fields):
         ("calls.open", with_calls(QWEN3, open="\n")),
         ("calls.open", with_calls(QWEN3, open="[[[")),
         ("calls.open", with_calls(LLAMA, bare=("",))),
-        ("calls.open", replace(THINKING_LLAMA, think=QWEN3.think)),
-        ("calls.after_response", with_calls(LLAMA, after_response=True)),
+        ("calls.open", replace(THINKING_LLAMA, think=QWEN3.think, response=Channel("<answer>"))),
+        ("calls.after_response", with_calls(LLAMA, heads=("{name}(",), after_response=True)),
         ("calls.after_response", replace(QWEN3, between="---")),
-        ("calls.open", replace(ALL_TEXT, response=Channel("Answer:"))),
+        ("lead", replace(QWEN3, lead="Sure")),
+        ("cues", replace(LLAMA, lead=" ")),
+        ("calls.trailer", with_calls(QWEN3, trailer=QWEN3.calls.tail + "!")),
+        ("calls.trailer", with_calls(QWEN3, trailer=', "name": "{name}"')),
+        ("calls.trailer", with_calls(GLM, trailer=" {id}")),
+        ("calls.optional_open", with_calls(ALL_TEXT, optional_open=True)),
+        ("calls.preamble", with_calls(QWEN3, preamble=Channel("<say>", "<|im_start|>"))),
+        ("calls.open", with_calls(ALL_TEXT, only_first=True)),
         ("calls.bare", replace(QWEN3, response=Channel(close="<|im_start|>"))),
         ("calls.bare", with_calls(QWEN3, heads=("<tool_call>{name}=",))),
         ("calls.bare", with_calls(QWEN3, heads=("<call {name} {index}>",))),
         ("calls.bare", with_calls(QWEN3, heads=("{name}(",))),
-        ("markers", with_calls(QWEN3, separator=" ", close=" ]")),
+        ("markers", with_calls(QWEN3, first="{")),
+        ("markers", with_calls(QWEN3, first="call", heads=("{name}(",), bare=())),
         ("markers", replace(QWEN3, response=Channel("<think>"))),
         ("markers", replace(QWEN3, think=Channel("<think>", "[<tool_call>]"))),
         ("calls.arguments.head", with_keyed(head="<arg_key>{key}")),

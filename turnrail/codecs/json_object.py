@@ -15,6 +15,7 @@ from turnrail.parsers.arguments import OpenCall, Waiting
 @dataclass(frozen=True)
 class JsonObject(Codec):
     openers = ("{",)
+    takes_trailer = True
 
     def rules(self, json: JsonRules, schema: Schema) -> list[str]:
         return [json.object(form, "arguments") for form in schema.signatures]
@@ -24,7 +25,8 @@ class JsonObject(Codec):
 
     def read(self, call: OpenCall) -> Waiting[bool]:
         yield from copy_object(call)
-        return not call.tail or (yield from call.expect(call.tail)) is not None
+        endings = (call.tail, call.trailer + call.tail) if call.trailer else (call.tail,)
+        return not call.tail or (yield from call.expect(*endings)) is not None
 
 
 def copy_object(call: OpenCall) -> Waiting[None]:

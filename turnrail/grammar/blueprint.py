@@ -67,12 +67,9 @@ def build(
     """`continued` says that the prompt already holds the start of the turn."""
     builder = Topology(target, demand, budgets, continued=continued)
     root = builder.turn(start)
-    loose: set[str | None] = {name for name, fragment in builder.arguments.items() if not fragment.exact}
-    if builder.answer and not builder.answer.exact:
-        loose.add(None)
     ebnf = builder.rules.source(_expression(root, target, builder.rules))
     endings, repeatable = tuple(sorted(builder.rules.endings)), frozenset(builder.rules.repeatable)
-    return Blueprint(target, demand, root, ebnf, endings, frozenset(loose), repeatable)
+    return Blueprint(target, demand, root, ebnf, endings, frozenset(builder.loose), repeatable)
 
 
 def _expression(node: Node, target: GrammarTarget, rules: Rules) -> str:

@@ -69,6 +69,11 @@ class Rules:
         self.endings |= other.endings
         self.repeatable |= other.repeatable
 
+    def use(self, fragment: "Fragment") -> str:
+        """Take in a fragment's rules, and give its expression."""
+        self.merge(fragment.rules)
+        return fragment.expression
+
     def source(self, root: str) -> str:
         return "\n".join([f"root ::= {root}", *self.definitions.values(), ""])
 

@@ -23,7 +23,11 @@ def outline(root: Node, demand: Demand, calls: Calls | None, loose: frozenset[st
     if calls and demand.tools:
         heads = " | ".join(map(_quoted, calls.heads[:2])) + (" | ..." if len(calls.heads) > 2 else "")
         head = heads if len(calls.heads) == 1 else f"({heads})"
-        lines += ["call:", f"  {head} arguments {_quoted(calls.tail) if calls.tail else ''}".rstrip()]
+        trailer = f" [{_quoted(calls.trailer)}]" if calls.trailer else ""
+        lines += [
+            "call:",
+            f"  {head} arguments{trailer} {_quoted(calls.tail) if calls.tail else ''}".rstrip(),
+        ]
         layout = " value ".join(map(_quoted, calls.arguments.layout))
         lines.append(f"arguments, each as {layout}:" if layout else "arguments:")
         tools = list(demand.tools.items())

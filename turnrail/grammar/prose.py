@@ -22,8 +22,10 @@ from turnrail.grammar.scalars.characters import Chars
 from turnrail.grammar.scalars.spelling import ebnf_class
 from turnrail.grammar.target import GrammarTarget
 from turnrail.lazy import cached_property
-from turnrail.parsers.description import NAME_CHARACTERS, SENTENCE_ENDS
-from turnrail.parsers.markers import Place, text_markers
+from turnrail.parsers.description import NAME_CHARACTERS, SENTENCE_ENDS, padding
+from turnrail.parsers.markers import Place, live_markers, text_markers
+from turnrail.parsers.openings import openings_of
+from turnrail.parsers.syntax import Syntax
 from turnrail.vocabulary import Vocabulary
 
 _NAME = Chars.of(NAME_CHARACTERS)
@@ -50,12 +52,15 @@ class Prose:
     ) -> None:
         syntax = target.syntax
         live = text_markers(syntax, place, tools=demand.declared)
-        forbidden = target.forbidden + tuple(marker.text for marker in live)
+        forbidden = target.forbidden + tuple(marker.text for marker in live if not marker.has_holes)
+        self._not_within = tuple(marker.text_pattern for marker in live if marker.has_holes)
         live_at_start = []
         if place is Place.RESPONSE and not syntax.format.response.open:
             live_at_start = text_markers(syntax, Place.BETWEEN_CHANNELS, tools=demand.declared)
-        self._not_first = tuple(marker.text_pattern for marker in live_at_start if marker not in live)
+        only_at_start = (marker for marker in live_at_start if all(marker.text != one.text for one in live))
+        self._not_first = tuple(marker.text_pattern for marker in only_at_start)
         runs_into_text = follower and not syntax.starts_with_control(follower)
+        runs_into_text = runs_into_text or _has_markup_beside(syntax, place, tools=bool(demand.tools))
         self._by_token = not (target.shielded or runs_into_text or live or self._not_first)
         names = demand.tools if place is Place.RESPONSE else {}
         calls = syntax.format.calls
@@ -115,7 +120,12 @@ class Prose:
         if not self._by_token:
             forbidden = self._forbidden + (self._stops if visible else ())
             return texts.lines(
-                self._rules, forbidden, starts=self._leads, visible=visible, unless_first=self._not_first
+                self._rules,
+                forbidden,
+                starts=self._leads,
+                visible=visible,
+                unless_first=self._not_first,
+                unless_within=self._not_within,
             )
         starts = _starting_tokens(self._vocabulary, self._leads)
         rest = self._target.any_tokens(self._rules, starts)
@@ -191,6 +201,20 @@ class Prose:
                 departures.append(sequence(literal(prefix), ebnf_class(unused)))
         ways = [literal(prefix) for prefix in sorted(prefixes) if prefix and prefix not in self._names]
         return self._rules.add("name", " | ".join([*ways, f"{either(departures)} {ebnf_class(_NAME)}*"]))
+
+
+def _has_markup_beside(syntax: Syntax, place: Place, *, tools: bool) -> bool:
+    """Whether the grammar could take one token of several bytes both as this text and as a marker's."""
+    format, table = syntax.format, live_markers(syntax, tools=tools)
+    markers = [marker.text for marker in table[place]]
+    if place is Place.RESPONSE:
+        markers += [format.end, "\n" * padding(format.response.open)[2]]
+    if place is Place.RESPONSE and not format.response.open:
+        markers += [format.lead, *(marker.text for marker in table[Place.BETWEEN_CHANNELS])]
+        if tools and not openings_of(syntax).after_text:
+            return True
+    starts = (syntax.pieces(marker)[0] for marker in markers if marker)
+    return any(isinstance(start, str) and (len(start) > 1 or start.isspace()) for start in starts)
 
 
 def _one_of(tokens: Iterable[int]) -> str:

@@ -23,6 +23,13 @@ SHIELD = b"\xff\x00"
 _CONTROL_PREFIXES = ("<|", "<｜")
 _FEW = 3
 """A prefix is forbidden whole if more than this many groups of control tokens start with it."""
+_SHORT_SERIES = 16
+"""More numbered tokens than this, such as `<unused12>`, are forbidden by the start that they share."""
+_NUMBERED = re.compile(r"(\D{4,})\d+\W+")
+
+
+def _series(spelling: str) -> str:
+    return found[1] if (found := _NUMBERED.fullmatch(spelling)) else spelling
 
 
 class GrammarTarget:
@@ -43,7 +50,14 @@ class GrammarTarget:
         # xgrammar never takes a stop token as text.
         controls = self.syntax.vocabulary.controls
         spellings = [spelling for spelling, token in controls.items() if token not in self.syntax.stop_ids]
-        groups = groupby(sorted(spellings), lambda text: text[:3] if text[:2] in _CONTROL_PREFIXES else text)
+        series = Counter(map(_series, spellings))
+
+        def group(text: str) -> str:
+            if text[:2] in _CONTROL_PREFIXES:
+                return text[:3]
+            return _series(text) if series[_series(text)] > _SHORT_SERIES else text
+
+        groups = groupby(sorted(spellings, key=group), group)
         stems = [shared_start(group) for _, group in groups]
         counts = Counter(stem[:2] for stem in stems)
         common = tuple(prefix for prefix in _CONTROL_PREFIXES if counts[prefix] > _FEW)

@@ -30,18 +30,20 @@ def lines(
     visible: bool = False,
     unless_first: tuple[str, ...] = (),
     unless_last: str = "",
+    unless_within: tuple[str, ...] = (),
 ) -> str:
     """Text that holds none of the words in `without`, and has no line that begins with one of `starts`.
 
-    It does not begin with a match of a pattern in `unless_first`, nor end in the word `unless_last`. With
-    `visible` it is more than whitespace.
+    It does not begin with a match of a pattern in `unless_first`, even after whitespace, nor hold one of a
+    pattern in `unless_within`, nor end in the word `unless_last`. With `visible` it is more than whitespace.
     """
     bad_start = rf"({_ANY_TEXT}\n)?({'|'.join(map(re.escape, starts))}){_ANY_TEXT}" if starts else ""
     bad_end = _ANY_TEXT + re.escape(unless_last) if unless_last else ""
-    bad_firsts = [rf"\n*{pattern}{_ANY_TEXT}" for pattern in unless_first]
-    unless = "|".join(filter(None, [bad_start, bad_end, *bad_firsts]))
+    bad_matches = [rf"[ \t\n]*{pattern}{_ANY_TEXT}" for pattern in unless_first]
+    bad_matches += [_ANY_TEXT + pattern + _ANY_TEXT for pattern in unless_within]
+    unless = "|".join(filter(None, [bad_start, bad_end, *bad_matches]))
     matching = rf"\s*\S{_ANY_TEXT}" if visible else _ANY_TEXT
-    if starts and not unless_first and not (visible and unless_last):
+    if starts and not bad_matches and not (visible and unless_last):
         # Written line by line, the regex is a third shorter, and so is the time to compile it.
         line = _regex((*without, "\n"), _ANY_TEXT, bad_start)
         odd_line = _regex((*without, "\n"), matching, unless)

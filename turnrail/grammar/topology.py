@@ -4,22 +4,24 @@ Each method gives the rest of the turn from the place that it is named for. With
 that ends in reasoning, and a required call, `turn` gives: reasoning, `</think>`, a short text, calls.
 """
 
-import re
-from collections import defaultdict
+from itertools import groupby
 
 from turnrail.chat import Refusal
+from turnrail.grammar.calls import CallRules
 from turnrail.grammar.demand import Budgets, Demand, Retry, Start, in_time
-from turnrail.grammar.ebnf import EMPTY, Fragment, Rules, either, literal, sequence
+from turnrail.grammar.ebnf import EMPTY, Fragment, Rules
 from turnrail.grammar.fragments import answer_fragment, arguments_fragment
+from turnrail.grammar.lookalikes import distinct_answer
 from turnrail.grammar.prose import Prose
 from turnrail.grammar.target import GrammarTarget
-from turnrail.grammar.tree import NOTHING, Leaf, Named, Node, maybe, one_of, then, up_to
+from turnrail.grammar.tree import NOTHING, Leaf, Node, maybe, one_of, then, up_to
 from turnrail.lazy import cached_property
-from turnrail.parsers.description import Calls, Channel, padding
-from turnrail.parsers.markers import Place, text_markers
+from turnrail.parsers.description import Channel, padding
+from turnrail.parsers.markers import Place
+from turnrail.parsers.openings import openings_of
 
-_MAY_BEGIN_JSON = re.compile(r'(\[[\[\s]*)?[{"\d\]tfn-]|\[[\[\s]*$')
-_CALL_INDEX = "[0-9] [0-9]? [0-9]? [0-9]?"
+_GAP = "\n\n  "
+"""The whitespace that a model may put ahead of a call with no opener, where text could have begun too."""
 _NO_CALL_AFTER_TEXT = (
     "This format cannot call a tool after text, so a call cannot be required of a continued turn"
 )
@@ -29,109 +31,146 @@ def argument_rules(target: GrammarTarget, demand: Demand) -> dict[str, Fragment]
     return {name: arguments_fragment(schema, target) for name, schema in in_time(demand.tools.items())}
 
 
-def _refuse_ambiguous_answer(target: GrammarTarget, *, tools: bool) -> None:
-    """A schema's rules cannot avoid a marker at the start of the answer, as free text can."""
-    for marker in text_markers(target.syntax, Place.BETWEEN_CHANNELS, tools=tools):
-        if _MAY_BEGIN_JSON.match(marker.text):
-            message = f"This format cannot tell a JSON answer from its marker {marker.text!r}"
-            raise Refusal(message, "tools" if tools else "response_format", code="unsupported_field")
-
-
 class Topology:
     def __init__(self, target: GrammarTarget, demand: Demand, budgets: Budgets, *, continued: bool) -> None:
         self.rules = Rules()
-        self.arguments = argument_rules(target, demand)
-        self.answer = answer_fragment(demand.answer, target) if demand.answer else None
         self._target = target
         self._format = target.syntax.format
-        self._calls = self._format.calls if demand.tools else None
+        self._openings = openings_of(target.syntax)
         self._demand = demand
         self._budgets = budgets
         self._continued = continued
-        if demand.answer and not demand.required and not self._format.response.open:
-            _refuse_ambiguous_answer(target, tools=bool(demand.tools))
+        arguments, calls, answer = argument_rules(target, demand), self._format.calls, demand.answer
+        self._calls = None
+        if calls and arguments:
+            self._calls = CallRules(calls, target, self.rules, arguments, demand.most_calls)
+        if answer and not demand.required:
+            answer = distinct_answer(target.syntax, answer, demand.tools)
+        self._answer_rules = answer_fragment(answer, target) if answer else None
+        self.loose: set[str | None] = {name for name, fragment in arguments.items() if not fragment.exact}
+        """The tools, and None for the answer, whose rules admit more than their schema."""
+        if self._answer_rules and not self._answer_rules.exact:
+            # Loose rules for a narrowed answer may let it pass for a call after all.
+            self.loose |= {None} if answer is demand.answer else {None, *arguments}
 
     def turn(self, start: Start) -> Node:
-        return then(self._from(start), maybe(self._format.end))
+        end = self._format.end
+        return then(self._from(start), maybe(end if end.isspace() else _padded(end)))
 
     def _from(self, start: Start) -> Node:
-        think = self._format.think
+        think, lead = self._format.think, _some_of(self._format.lead)
         if isinstance(start, Retry):
-            return self._at_value(start)
+            if start.tool is None or self._calls is None:
+                return self._answer
+            return self._calls.from_arguments(start.tool, start.calls_before)
         if start == "response" and (self._continued or self._format.response.open):
             if response := self._in_response(may_end=self._continued):
                 return response
             raise Refusal(_NO_CALL_AFTER_TEXT, "tool_choice", code="unsupported_field")
         if think is None or start == "response" or (start == "none" and self._budgets.think is None):
-            return self._at_channel()
-        return self._in_think(think, opened=start == "think")
+            return then(lead, self._at_channel())
+        if start == "think":
+            return self._in_think(think, opened=True)
+        return then(lead, self._in_think(think, opened=False))
 
     def _in_think(self, think: Channel, *, opened: bool) -> Node:
         opener = "" if opened else padding(think.open)[1]
         _, close, after = padding(think.close)
-        # Free text takes in the newlines after the marker. An answer does not, nor does a call.
-        no_text_follows = self.answer or (self._calls and not self._calls.after_response)
-        closer = then(close, up_to(after, "\n") if no_text_follows else NOTHING, self._format.between)
-        budget, response = self._budgets.think, self._format.response
+        budget, response, calls = self._budgets.think, self._format.response, self._calls
+        # Free text takes in the newlines after the marker. An answer does not, nor does a call or an opener.
+        only_text_follows = not (self._demand.answer or response.open or self._starts_with_calls)
+        closer = then(close, NOTHING if only_text_follows else up_to(after, "\n"), self._format.between)
         prose = Prose(self._target, self.rules, Place.THINK, self._demand, close)
         reasoning = self._text("reasoning", prose, budget)
         slips = []
         if think.may_stay_open and response.open:
             closer = maybe(closer)
-        elif think.may_stay_open and self._calls:
-            slips.append(then(opener, reasoning, self._tools))
+        elif think.may_stay_open and calls and self._openings.opener:
+            slips.append(then(opener, reasoning, calls.opened))
         # The model may write its response here and close that. No schema can be held to such a response.
-        if think.may_stay_open and response.close and budget != 0 and self.answer is None:
+        if think.may_stay_open and response.close and budget != 0 and not self._demand.answer:
             written = self._text("reasoning", prose, budget, visible=True)
-            tools = self._tools if self._calls else NOTHING
+            tools = calls.opened if calls else NOTHING
             rest = tools if self._demand.required else maybe(tools)
-            slips.append(then(opener, written, response.close, rest))
+            slips.append(then(opener, written, _after_text(response.close), rest))
             reasoning = one_of([written, self._within("blank", prose.blank(), budget)])
         thought = then(reasoning, closer) if opened else maybe(opener, reasoning, closer)
         return one_of([then(thought, self._at_channel()), *slips])
 
+    @property
+    def _starts_with_calls(self) -> bool:
+        """Whether some calls are not reached through a response. An empty one leads to all the others."""
+        openings = self._openings
+        apart = self._format.response.open or not openings.after_text or openings.heads
+        return bool(self._calls and apart)
+
     def _at_channel(self) -> Node:
         """Where the response or the calls may open."""
-        response, opener = self._in_response(may_end=False), self._format.response.open
-        paths = [then(opener, response)] if response else []
-        # A response without an opener may be empty, and then its own rules lead to the calls.
-        if self._calls and (opener or not self._calls.after_response):
-            paths.append(self._tools)
+        paths, calls = [], self._calls
+        if response := self._in_response(may_end=False):
+            before, opener, after = padding(self._format.response.open)
+            text_follows = not (self._demand.answer or self._demand.required)
+            paths.append(
+                then(up_to(before, "\n"), opener, up_to(0 if text_follows else after, "\n"), response)
+            )
+        if calls is None:
+            return one_of(paths)
+        openings, preamble = self._openings, calls.description.preamble
+        beside_text = not (self._format.response.open or self._demand.answer or self._demand.required)
+        gap = _some_of(_GAP if beside_text else "")
+        if self._format.response.open or not openings.after_text:
+            ahead = gap if beside_text and not openings.opener else _some_of(openings.padding)
+            paths.append(then(ahead, calls.opened))
+        if calls.description.optional_open:
+            paths.append(then(gap, calls.unopened))
+        # SDKs parse any text as the answer, so calls come with none.
+        if preamble and not self._demand.answer:
+            paths.append(then(self._preamble(preamble), self._format.between, calls.opened))
         return one_of(paths)
+
+    def _preamble(self, channel: Channel) -> Node:
+        prose = Prose(self._target, self.rules, Place.RESPONSE, self._demand, padding(channel.close)[1])
+        text = self._text("text", prose, self._budgets.preamble if self._demand.required else None)
+        return then(channel.open, text, _after_text(channel.close))
 
     def _in_response(self, *, may_end: bool) -> Node | None:
         """None if a response would end the turn without the call that is required.
 
         `may_end` says that the turn has its text already.
         """
-        close, required = self._format.response.close, self._demand.required
-        calls = self._calls if self._calls and self._calls.after_response else None
+        close, required, openings = self._format.response.close, self._demand.required, self._openings
+        calls = self._calls if openings.after_text else None
         if required and not calls:
             return None
-        if self.answer is None:
+        # With no opener to end it, text ahead of a required call could be a failed attempt at that call.
+        only_calls = required and not (openings.opener or close)
+        if not (self._demand.answer or only_calls):
             return self._in_text(calls, may_end=may_end)
-        # SDKs parse any text as the answer, so calls come with none.
-        paths = [] if required else [then(self._answer, close)]
-        if calls:
-            paths.append(then(up_to(padding(calls.open)[0], "\n"), close, self._format.between, self._tools))
+        paths = [] if required else [self._answer]
+        # The start of an answer that the prompt holds must not be taken for the start of a call.
+        if calls and (required or not may_end or openings.opener or close):
+            closing = then(_padded(close), self._format.between)
+            paths.append(then(closing, _some_of(openings.padding), calls.opened))
         return one_of(paths)
 
-    def _in_text(self, calls: Calls | None, *, may_end: bool) -> Node:
-        close = self._format.response.close
-        follower = close or (padding(calls.open)[1] if calls else "")
+    def _in_text(self, calls: CallRules | None, *, may_end: bool) -> Node:
+        closer = padding(self._format.response.close)[1]
+        close = _after_text(self._format.response.close)
+        follower = closer or (calls.opener if calls else "")
         prose = Prose(self._target, self.rules, Place.RESPONSE, self._demand, follower)
         text = self._text("text", prose, None, visible=not may_end) if not self._demand.required else NOTHING
         if calls is None:
             return then(text, close)
-        ways, paths = [then(self._format.between, self._tools)], []
+        ahead = _some_of(self._openings.padding if closer else "")
+        ways, paths = [then(self._format.between, ahead, calls.opened)], []
         # If no text may come first, the opener is the only way on. It is then forced, which saves a pass.
-        if calls.bare and not (self._demand.required and self._budgets.preamble == 0):
-            ways.append(self._bare_calls(calls, prose, first=False))
-            paths.append(self._bare_calls(calls, prose, first=True))
+        if calls.description.bare and not (self._demand.required and self._budgets.preamble == 0):
+            ways.append(calls.bare(prose, first=False))
+            paths.append(calls.bare(prose, first=True))
         if self._demand.required:
             preamble = self._text("text", prose, self._budgets.preamble)
             return one_of([then(preamble, close, one_of(ways)), *paths])
-        declined = [then(padding(calls.open)[1], calls.first, calls.close)] if calls.may_be_empty else []
+        declined = [calls.declined] if calls.description.may_be_empty else []
         said = then(text, close, maybe(one_of(ways + declined)))
         if may_end:
             return one_of([said, *paths])
@@ -140,67 +179,10 @@ class Topology:
         hesitation = maybe(blank, *declined) if declined else NOTHING
         return then(hesitation, one_of([said, then(blank, close, one_of(ways)), *paths]))
 
-    def _at_value(self, retry: Retry) -> Node:
-        if retry.tool is None or self._calls is None:
-            return then(self._answer, self._format.response.close)
-        arguments = Leaf(f"arguments of {retry.tool}", self._use(self.arguments[retry.tool]))
-        rest = self._after_call(self._calls, retry.calls_before + 1)
-        return then(arguments, self._calls.tail, rest, self._calls.close)
-
-    def _after_call(self, calls: Calls, written: int) -> Node:
-        if calls.separator is None:
-            return NOTHING
-        return up_to(self._demand.most_calls - written, calls.separator, self._call)
-
-    @cached_property
-    def _tools(self) -> Node:
-        calls = self._calls
-        assert calls, "asked for only where a tool may be called"
-        some = then(self._call, self._after_call(calls, 1))
-        return Named("tools", then(padding(calls.open)[1], calls.first, some, calls.close))
-
-    def _bare_calls(self, calls: Calls, prose: Prose, *, first: bool) -> Node:
-        """Calls without their opener, after a break in the text or, if `first`, with no text."""
-        rests = [rest for _, rest in calls.bare_heads]
-        named = either(
-            sequence(prose.bare_name(name), self._after_name(name, rests)) for name in self.arguments
-        )
-        call = Leaf("call", self.rules.add("call", sequence(named, self._target.marker(calls.tail))))
-        rest = Named("bare", then(call, self._after_call(calls, 1), calls.close))
-        return then(Leaf("start" if first else "break", prose.bare_opening(first=first)), rest)
-
-    @cached_property
-    def _call(self) -> Node:
-        calls = self._calls
-        assert calls, "asked for only where a tool may be called"
-        # What the heads share is written once, or the matcher would follow it once for every tool.
-        rests: defaultdict[str, list[str]] = defaultdict(list)
-        for head in calls.heads:
-            lead, rest = head.split("{name}", 1)
-            rests[lead].append(rest)
-        paths = [
-            sequence(
-                self._target.marker(lead),
-                either(sequence(literal(name), self._after_name(name, heads)) for name in self.arguments),
-            )
-            for lead, heads in rests.items()
-        ]
-        return Leaf("call", self.rules.add("call", sequence(either(paths), self._target.marker(calls.tail))))
-
-    def _after_name(self, name: str, rests: list[str]) -> str:
-        """One tool's call, from past its name to the end of its arguments."""
-        rest = either(self._filled(rest.replace("{name}", name)) for rest in rests)
-        body = sequence(self.rules.add("head", rest), self._use(self.arguments[name]))
-        return self.rules.add("tool", body)
-
-    def _filled(self, head: str) -> str:
-        """The rest of a head, whose only holes are for the call's index."""
-        return f" {_CALL_INDEX} ".join(map(self._target.marker, head.split("{index}")))
-
     @cached_property
     def _answer(self) -> Node:
-        assert self.answer, "asked for only where the request has an answer schema"
-        return Leaf("answer", self._use(self.answer))
+        assert self._answer_rules, "asked for only where the request has an answer schema"
+        return then(Leaf("answer", self.rules.use(self._answer_rules)), _padded(self._format.response.close))
 
     def _text(self, label: str, prose: Prose, budget: int | None, *, visible: bool = False) -> Node:
         if budget == 0:
@@ -212,6 +194,17 @@ class Topology:
             return Leaf(label, text)
         return Leaf(f"{label}(up to {budget} tokens)", self.rules.add("within", text, f"max_tokens={budget}"))
 
-    def _use(self, fragment: Fragment) -> str:
-        self.rules.merge(fragment.rules)
-        return fragment.expression
+
+def _some_of(whitespace: str) -> Node:
+    """The whitespace, or any start of it, or any other part that keeps its order."""
+    return then(*(up_to(len(list(run)), letter) for letter, run in groupby(whitespace)))
+
+
+def _padded(marker: str) -> Node:
+    return then(up_to(padding(marker)[0], "\n"), _after_text(marker))
+
+
+def _after_text(marker: str) -> Node:
+    """A marker whose leading newlines the text has taken in."""
+    _, core, after = padding(marker)
+    return then(core, up_to(after, "\n"))

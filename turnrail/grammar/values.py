@@ -36,12 +36,16 @@ _BARE_KEYWORDS = {"type", "properties", "required", "title", "description", "$sc
 
 
 class Schema:
-    """A schema that has been read and can be satisfied."""
+    """A schema that has been read and can be satisfied. Its plan leaves out what `unwanted` admits."""
 
-    def __init__(self, source: bytes, is_tool: bool, grammar: TextGrammar | None) -> None:
+    def __init__(
+        self, source: bytes, is_tool: bool, grammar: TextGrammar | None, unwanted: bytes = b""
+    ) -> None:
         self._source, self._is_tool, self._grammar = source, is_tool, grammar
-        self.digest = blake2b(source + repr((is_tool, grammar)).encode(), digest_size=12).hexdigest()
-        self.plan = _plan(json.loads(source), is_tool, grammar)
+        self.digest = blake2b(
+            source + repr((is_tool, grammar)).encode() + unwanted, digest_size=12
+        ).hexdigest()
+        self.plan = _plan(json.loads(source), is_tool, grammar, json.loads(unwanted or b"[]"))
         self.size = _BYTES_PER_SOURCE_BYTE * len(source) + _BYTES_PER_STEP * self.plan.steps
         """An estimate of the bytes that the schema holds in memory, by which the cache weighs it."""
 
@@ -55,6 +59,10 @@ class Schema:
         """Required keys beside free ones or many optional ones. The mask never narrows down to these."""
         wide = (form for form in self._objects if form.free or len(form.declared) > limits.ANY_ORDER)
         return tuple(key for form in wide for key in form.declared if key in form.required)
+
+    def without(self, schemas: list[dict[str, Any]]) -> "Schema":
+        """The values that none of `schemas` admits. Raises `BadSchema` if there are none."""
+        return _schema(self._source, self._is_tool, self._grammar, _serialised(schemas))
 
     def summary(self) -> str:
         return summarise(self.plan.root)
@@ -166,12 +174,14 @@ def _serialised(document: Any) -> bytes:
 
 
 @cached(LRUCache(_CACHE_BYTES, attrgetter("size")), lock=threading.Lock())
-def _schema(source: bytes, is_tool: bool, grammar: TextGrammar | None) -> Schema:
-    return Schema(source, is_tool, grammar)
+def _schema(source: bytes, is_tool: bool, grammar: TextGrammar | None, unwanted: bytes = b"") -> Schema:
+    return Schema(source, is_tool, grammar, unwanted)
 
 
-def _plan(document: Any, is_tool: bool, grammar: TextGrammar | None) -> Plan:
+def _plan(document: Any, is_tool: bool, grammar: TextGrammar | None, unwanted: list[Any]) -> Plan:
     term, foreign = read(document)
+    for schema in unwanted:
+        term = both(term, read({"not": schema})[0])
     if is_tool and not (term and term[0].get("type") == ["object"]):
         term = both(term, (OF_TYPE["object"],))
     if grammar:

@@ -7,10 +7,11 @@ is another.
 import codecs
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 import regex
 
-from turnrail.parsers.description import HOLES, MAX_HOLE
+from turnrail.parsers.description import FILLINGS, HOLES, MAX_HOLE
 from turnrail.parsers.syntax import Syntax
 
 FIRST_CONTROL, LAST_CONTROL = "\ud800", "\udfff"
@@ -42,19 +43,26 @@ class Alphabet:
         pieces = self.syntax.pieces(marker)
         return "".join(piece if isinstance(piece, str) else self.letters[piece] for piece in pieces)
 
-    def pattern(self, marker: str, hole: str | None = None) -> str:
-        """A regular expression for a marker, with a named group for each hole."""
+    def pattern(self, marker: str, *, strict: bool = False) -> str:
+        """A regular expression for a marker, with a named group for each hole.
+
+        A hole takes any short text or, if `strict`, only the characters that the grammar could write there.
+        """
         parts = HOLES.split(marker)
         pattern = regex.escape(self.spell(parts[0]))
         for name, text_after in zip(parts[1::2], parts[2::2], strict=True):
             shortest = 0 if name == "key" else 1
-            filling = hole or f"[^{_RANGE}]{{{shortest},{MAX_HOLE}}}?"
+            lengths = f"{{{shortest},{MAX_HOLE}}}"
+            filling = f"[{re.escape(FILLINGS[name])}]{lengths}" if strict else f"[^{_RANGE}]{lengths}?"
             pattern += f"(?P<{name}>{filling}){regex.escape(self.spell(text_after))}"
         # A head that ends in a hole runs to the next control token.
         return pattern if parts[-1] else f"{pattern}(?=[{_RANGE}])"
 
     def decode(self, tokens: Iterable[int]) -> str:
         return "".join(map(Decoder(self).decode, tokens))
+
+
+alphabet_of = lru_cache(maxsize=64)(Alphabet)
 
 
 class Decoder:
@@ -76,7 +84,7 @@ class Decoder:
         return text
 
     def byte_length(self, tail: str, last_token: int) -> int:
-        """How many of the last token's bytes gave `tail`, the end of its text, or are still held back."""
+        """How many bytes of the tokens gave `tail`, the end of their text, or are still held back."""
         if has_control(tail):
-            return len(self._tokens[last_token])
+            return len(without_controls(tail).encode()) + len(self._tokens[last_token])
         return len(tail.encode()) + len(self._pending)

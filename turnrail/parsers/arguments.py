@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, Protocol, TypeVar
+from typing import Any, ClassVar, Protocol, TypeVar
 
 import regex
 
@@ -38,6 +38,7 @@ class OpenCall:
     types: ArgumentTypes | None
     emit: Callable[[str], None]
     """Takes the next piece of the arguments, as the text of one JSON object."""
+    trailer: str = ""
 
     def expect(self, *markers: str) -> Waiting[tuple[str, regex.Match[str]] | None]:
         """Pass whichever of the markers comes next, and give it with its match. None if none does."""
@@ -51,6 +52,9 @@ class OpenCall:
 
 
 class ArgumentSyntax(ABC):
+    takes_trailer: ClassVar[bool] = False
+    """Whether `read` passes the call's trailer too."""
+
     @property
     @abstractmethod
     def openers(self) -> tuple[str, ...]:
@@ -76,6 +80,10 @@ class ArgumentSyntax(ABC):
     @property
     def closers(self) -> tuple[str, ...]:
         """The markers that bring the arguments nearer their end, the outermost first."""
+        return ()
+
+    def closers_in(self, syntax: Syntax) -> tuple[str, ...]:
+        """Closers that depend on the markers around the arguments. They come ahead of the call's tail."""
         return ()
 
     def key_spellings(self, key: str, vocabulary: Vocabulary) -> list[tuple[int, ...]]:

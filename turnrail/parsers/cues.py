@@ -5,14 +5,16 @@ from functools import lru_cache
 
 from turnrail.parsers.alphabet import Alphabet
 
+_TOKENS_PER_LETTER = 4
+"""A vocabulary may spell a character byte by byte."""
+
 
 def last_turn(alphabet: Alphabet, prompt_ids: Sequence[int]) -> str:
     """What follows the prompt's last cue. Nothing if it has none."""
     cues = _spelled_cues(alphabet)
     for start in reversed(range(len(prompt_ids) if cues else 0)):
         for cue in cues.get(prompt_ids[start], ()):
-            # Every token but those within a character gives a letter, so this slice covers the cue.
-            if alphabet.decode(prompt_ids[start : start + 4 * len(cue)]).startswith(cue):
+            if alphabet.decode(prompt_ids[start : start + _TOKENS_PER_LETTER * len(cue)]).startswith(cue):
                 return alphabet.decode(prompt_ids[start:]).removeprefix(cue)
     return ""
 

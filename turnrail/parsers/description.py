@@ -6,7 +6,7 @@ a *tail* ends one. Heads have *holes* that the model fills: `{name}`, `{id}`, `{
 and `{type}`.
 
 Newlines at either end of a marker outside a call are padding. The parser does not need them, and they are no
-part of the text beside them.
+part of the text beside them. So are spaces ahead of the calls' opener.
 
 A *slip* is markup that a model writes wrongly. Most need no description: the mask refuses their first token,
 and nothing of them is left. One that begins as ordinary text cannot be refused before part of it is written,
@@ -33,6 +33,15 @@ MAX_HOLE = 1024
 NAME_CHARACTERS = string.ascii_letters + string.digits + "_.-"
 """All that a tool's name may hold."""
 
+FILLINGS = {"name": NAME_CHARACTERS, "id": NAME_CHARACTERS.replace(".", ""), "index": string.digits}
+"""The characters of each hole that a call's head may have."""
+
+MAX_ID = 40
+"""The most characters of an id that a model writes. The client gets an id of our own."""
+
+WHITESPACE = " \t\n"
+"""What markup may be spaced with."""
+
 SENTENCE_ENDS = ".!?:。！？："
 """A *bare* call, which lacks its opener, counts after a blank line, or on the line after one of these.
 Anywhere else, as on the first line of a code block, it is a quotation."""
@@ -45,6 +54,7 @@ class BadDescription(ValueError):
 @dataclass(frozen=True)
 class Channel:
     open: str = ""
+    """Reasoning that has none starts with the turn."""
     close: str = ""
     may_stay_open: bool = False
     """For reasoning: whether a marker of the response or of the calls ends it too."""
@@ -55,6 +65,7 @@ class Calls:
     """`open first call (separator call)* close`, where a call is a head, the arguments and `tail`."""
 
     open: str
+    """If it is empty, or could begin JSON, the calls are known by their first head. See `openings.py`."""
     heads: tuple[str, ...]
     arguments: "ArgumentSyntax"
     """One of `codecs/`."""
@@ -94,7 +105,7 @@ class ReplyFormat:
     stops: tuple[str, ...]
     """Control tokens that end the turn. The model's own end tokens join them."""
     controls: tuple[str, ...] = ()
-    """The control tokens that the markers use."""
+    """The control tokens that the markers use. One of the model's own end tokens is no stop if it is here."""
     cues: tuple[str, ...] = ()
     """The assistant's turn starts after the last of these in the prompt. Needed where the mode can vary."""
     lead: str = ""

@@ -7,10 +7,14 @@ word that the text must avoid.
 """
 
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from enum import Enum, auto
+from functools import lru_cache
 
-from turnrail.parsers.description import HOLES, NAME_CHARACTERS, Channel, padding
+from turnrail.parsers.alphabet import alphabet_of
+from turnrail.parsers.description import FILLINGS, HOLES, WHITESPACE, Calls, Channel, padding
+from turnrail.parsers.openings import openings_of
 from turnrail.parsers.syntax import Syntax
 
 
@@ -18,8 +22,11 @@ class Place(Enum):
     BETWEEN_CHANNELS = auto()
     """Also the first character of a response that has no opener."""
     BETWEEN_CALLS = auto()
+    """Whitespace means nothing here, so these markers start with none."""
     THINK = auto()
     RESPONSE = auto()
+    BEFORE_ANSWER = auto()
+    """Just after the opener of a response that is JSON, or else is empty."""
     ANSWER = auto()
     """A response that is JSON."""
 
@@ -40,66 +47,129 @@ class Meaning(Enum):
 class LiveMarker:
     meaning: Meaning
     text: str
-    newlines_before: int = 0
-    newlines_after: int = 0
-    hole: str | None = None
-    """A pattern for the holes of a head. None admits any short text."""
+    before: str = ""
+    """A pattern for the whitespace ahead of it that belongs to it."""
+    after: str = ""
+    """The newlines that may pad its end."""
+    strict: bool = False
+    """Whether a head's holes take only what the grammar could write there. If not, any short text."""
+    last: bool = False
+    """Whether it counts only where the turn ends, so that text need not avoid it."""
+
+    @property
+    def has_holes(self) -> bool:
+        return HOLES.search(self.text) is not None
 
     @property
     def text_pattern(self) -> str:
         """A regular expression for a marker that is ordinary text."""
-        return str(self.hole).join(map(re.escape, HOLES.split(self.text)[::2]))
+        parts = enumerate(HOLES.split(self.text))
+        return "".join(f"[{re.escape(FILLINGS[part])}]+" if at % 2 else re.escape(part) for at, part in parts)
 
 
-def live_markers(syntax: Syntax, *, tools: bool) -> dict[Place, list[LiveMarker]]:
+@lru_cache(maxsize=128)
+def live_markers(syntax: Syntax, *, tools: bool) -> Mapping[Place, list[LiveMarker]]:
     """The first that matches wins. Without `tools`, a call that is ordinary text is no marker."""
-    format, calls = syntax.format, syntax.format.calls
-    think = format.think or Channel()
+    format, calls, openings = syntax.format, syntax.format.calls, openings_of(syntax)
+    if calls and not (tools or syntax.has_control(calls.open + calls.heads[0])):
+        calls = None
+    think, preamble = format.think or Channel(), (calls and calls.preamble) or Channel()
     open_think = _padded(Meaning.OPEN_THINK, think.open)
     close_think = _padded(Meaning.CLOSE_THINK, think.close)
-    open_response = _padded(Meaning.OPEN_RESPONSE, format.response.open)
-    close_response = _padded(Meaning.PASS, format.response.close)
-    end, between = _padded(Meaning.PASS, format.end), _padded(Meaning.PASS, format.between)
-    channels = [open_think, close_think, open_response, close_response, end, between]
+    open_texts = [_padded(Meaning.OPEN_RESPONSE, channel.open) for channel in (format.response, preamble)]
+    close_texts = [_padded(Meaning.PASS, channel.close) for channel in (format.response, preamble)]
+    end = replace(_padded(Meaning.PASS, format.end), last=format.end.isspace())
+    channels = [
+        open_think,
+        close_think,
+        *open_texts,
+        *close_texts,
+        end,
+        _padded(Meaning.PASS, format.between),
+    ]
 
-    openers, heads, joints, first_heads = [], [], [], []
-    if calls and (tools or syntax.has_control(calls.open + calls.heads[0])):
-        openers = [_padded(Meaning.OPEN_CALLS, calls.open)]
-        heads = [LiveMarker(Meaning.START_CALL, head) for head in calls.heads]
-        joints = [_padded(Meaning.PASS, calls.first), _padded(Meaning.PASS, calls.separator or "")]
-        joints.append(_padded(Meaning.CLOSE_CALLS, calls.close))
-        if not calls.open:
-            first_heads = [_head_without_opener(syntax, head) for head in calls.heads]
+    openers = [LiveMarker(Meaning.OPEN_CALLS, openings.opener, _at_most(openings.padding))] if calls else []
+    first_heads = [_first_head(syntax, head) for head in openings.heads if tools or syntax.has_control(head)]
+    after_text = openers
+    if openings.after_text and not (openings.opener or format.response.close):
+        after_text = [replace(head, before=_at_most(openings.padding)) for head in first_heads]
     # A model that skips a closer still means the next channel, if it says so with a control token.
     control_openers = [marker for marker in openers if syntax.has_control(marker.text)]
     slips = control_openers
     if think.may_stay_open:
         slips = [_padded(Meaning.CLOSE_THINK_AS_RESPONSE, format.response.close), *openers]
+    # A string in a JSON answer may quote any ordinary text, and no call can follow the answer anyway.
+    answer_ends = [
+        replace(marker, last=not syntax.has_control(marker.text)) for marker in (close_texts[0], end)
+    ]
 
     table = {
         Place.BETWEEN_CHANNELS: [*channels, *openers, *first_heads],
-        # Heads come last, since one that starts with a hole would take any marker for part of a name.
-        Place.BETWEEN_CALLS: [*joints, *openers, *channels, *heads],
-        Place.THINK: [close_think, open_response, end, *slips],
-        Place.RESPONSE: [close_response, end, *openers],
-        # A JSON answer may quote a call's opener, and no call can follow it anyway.
-        Place.ANSWER: [close_response, end, *control_openers],
+        Place.BETWEEN_CALLS: _between_calls(syntax, calls, [*openers, *channels]),
+        Place.THINK: [close_think, *open_texts, end, *slips],
+        Place.RESPONSE: [*close_texts, end, *after_text],
+        Place.BEFORE_ANSWER: [close_texts[0], *after_text],
+        Place.ANSWER: [*answer_ends, *control_openers],
     }
     return {place: [marker for marker in markers if marker.text] for place, markers in table.items()}
 
 
 def text_markers(syntax: Syntax, place: Place, *, tools: bool) -> list[LiveMarker]:
-    """The markers live at `place` that ordinary text could spell."""
+    """The markers live at `place` that ordinary text could spell, and so must avoid."""
     live = live_markers(syntax, tools=tools)[place]
-    return [marker for marker in live if not syntax.has_control(marker.text)]
+    return [marker for marker in live if not (marker.last or syntax.has_control(marker.text))]
 
 
 def _padded(meaning: Meaning, marker: str) -> LiveMarker:
     before, text, after = padding(marker)
-    return LiveMarker(meaning, text, before, after) if text else LiveMarker(meaning, marker)
+    if not text.strip():
+        return LiveMarker(meaning, marker)
+    return LiveMarker(meaning, text, _at_most("\n" * before), "\n" * after)
 
 
-def _head_without_opener(syntax: Syntax, head: str) -> LiveMarker:
-    """If it is ordinary text, only a name makes it a head, so that other JSON can still begin a response."""
-    hole = None if syntax.has_control(head) else f"[{re.escape(NAME_CHARACTERS)}]+"
-    return LiveMarker(Meaning.START_CALL, head, hole=hole)
+def _at_most(whitespace: str) -> str:
+    return f"[{whitespace}]{{0,{len(whitespace)}}}" if whitespace else ""
+
+
+def _first_head(syntax: Syntax, head: str) -> LiveMarker:
+    """Where a response could begin instead, only a name makes it a head. Whitespace may come first."""
+    if syntax.format.response.open:
+        strict = len(openings_of(syntax).heads) > 1 or not syntax.has_control(head)
+        return LiveMarker(Meaning.START_CALL, head, _at_most(openings_of(syntax).padding), strict=strict)
+    return LiveMarker(Meaning.START_CALL, head.lstrip(WHITESPACE), f"[{WHITESPACE}]*", strict=True)
+
+
+def _between_calls(syntax: Syntax, calls: Calls | None, slips: list[LiveMarker]) -> list[LiveMarker]:
+    """What the grammar writes between calls, and those of the other markers that get in the way of none."""
+    if calls is None:
+        return []
+    spell = alphabet_of(syntax).spell
+
+    def extends(longer: str, shorter: str) -> bool:
+        return bool(shorter) and longer != shorter and spell(longer).startswith(spell(shorter))
+
+    written = {
+        calls.first: Meaning.PASS,
+        calls.separator or "": Meaning.PASS,
+        syntax.format.end: Meaning.PASS,
+    }
+    written[calls.close] = Meaning.CLOSE_CALLS
+    joints: list[LiveMarker] = []
+    for text, meaning in sorted(written.items(), key=lambda entry: len(entry[0].strip(WHITESPACE))):
+        # A joint that starts with a shorter one is read as the two in turn.
+        rest = text.strip(WHITESPACE)
+        while shorter := next((joint.text for joint in joints if extends(rest, joint.text)), None):
+            rest = rest.removeprefix(shorter).lstrip(WHITESPACE)
+        joints.append(LiveMarker(meaning, rest))
+    # Among several heads, a lenient hole of one could take in the markup of another.
+    strict = len(calls.heads) > 1
+    heads = [LiveMarker(Meaning.START_CALL, head.lstrip(WHITESPACE), strict=strict) for head in calls.heads]
+    needed = [marker.text for marker in (*joints, *heads)]
+    harmless = [
+        replace(slip, text=text, before="")
+        for slip in slips
+        if (text := slip.text.lstrip(WHITESPACE))
+        and not any(extends(text, other) or extends(other, text) for other in needed)
+    ]
+    # Heads come last, since one that starts with a hole would take any marker for part of a name.
+    return [*joints, *harmless, *heads]

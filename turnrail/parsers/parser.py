@@ -2,32 +2,20 @@
 
 import secrets
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import lru_cache
 from typing import Literal
 
 import regex
 
 from turnrail.chat import ArgumentsDelta, CallEnd, CallStart, Event, Mode, ReasoningDelta, TextDelta
-from turnrail.parsers.alphabet import STOP, Alphabet, Decoder, has_control
+from turnrail.parsers.alphabet import Decoder, alphabet_of, has_control
 from turnrail.parsers.arguments import ArgumentTypes, OpenCall, Waiting
 from turnrail.parsers.bare import BareCalls
 from turnrail.parsers.cues import last_turn
-from turnrail.parsers.markers import LiveMarker, Meaning, Place, live_markers
+from turnrail.parsers.description import WHITESPACE
+from turnrail.parsers.markers import LiveMarker, Meaning, Place
+from turnrail.parsers.patterns import patterns_of
 from turnrail.parsers.scanner import Patterns, Scanner
 from turnrail.parsers.syntax import Syntax
-
-_alphabet_of = lru_cache(maxsize=64)(Alphabet)
-
-
-@lru_cache(maxsize=64)
-def _patterns_of(syntax: Syntax, *, tools: bool) -> dict[Place, Patterns[LiveMarker]]:
-    def entry(marker: LiveMarker) -> tuple[str, LiveMarker]:
-        padding = f"\n{{0,{marker.newlines_before}}}" if marker.newlines_before else ""
-        return padding + _alphabet_of(syntax).pattern(marker.text, marker.hole), marker
-
-    stop = STOP, LiveMarker(Meaning.PASS, STOP)
-    table = live_markers(syntax, tools=tools)
-    return {place: Patterns([*map(entry, markers), stop]) for place, markers in table.items()}
 
 
 class ReplyParser:
@@ -46,13 +34,16 @@ class ReplyParser:
         json_answer: bool = False,
     ) -> None:
         self._format = syntax.format
-        self._alphabet = _alphabet_of(syntax)
+        self._alphabet = alphabet_of(syntax)
         self._tools = tools or {}
         self._json_answer = json_answer
         self._events: list[Event] = []
-        self._state: Callable[[], bool] = self._between
+        think = self._format.think
+        self._state: Callable[[], bool] = self._think if think and not think.open else self._between
         self._scanner = Scanner()
-        self._padding = 0
+        self._padding = ""
+        self._lead = 0
+        """How much more whitespace is no part of the reply, unless a marker starts with it."""
         self._has_thought = False
         self._reasoning: list[str] = []
         self._bare: BareCalls | None = None
@@ -62,10 +53,11 @@ class ReplyParser:
         self._last_token = 0
         self._past_value_start = ""
 
-        # The prompt may end in the caller's own text, where the spelling of a call is no call.
-        self._look_for(_patterns_of(syntax, tools=False))
+        # The prompt may end in the caller's own text, where the spelling of a call or a closer is neither.
+        self._look_for(patterns_of(syntax, tools=False), Place.ANSWER)
         self.mode = self._read_prompt(prompt_ids)
-        self._look_for(_patterns_of(syntax, tools=bool(self._tools)))
+        response = Place.ANSWER if json_answer else Place.RESPONSE
+        self._look_for(patterns_of(syntax, tools=bool(self._tools)), response)
         calls = self._format.calls
         if calls and calls.bare and self._tools and not json_answer:
             self._bare = BareCalls(calls, self._tools)
@@ -87,25 +79,40 @@ class ReplyParser:
         """The channel that the last token ended in."""
         if self._state == self._think:
             return "markup" if has_control(self._scanner.unread) else "think"
-        if self._state == self._response:
+        if self._state in (self._response, self._before_answer):
             return "markup" if has_control(self._scanner.unread) else "response"
         return "calls" if self._in_calls else "markup"
 
     @property
+    def undecided(self) -> bool:
+        """Whether text is held back that may yet be the start of the response."""
+        unread = self._scanner.unread
+        if not unread or self._in_calls or has_control(unread):
+            return False
+        return self._state == (self._before_answer if self._format.response.open else self._between)
+
+    @property
     def overshoot(self) -> int:
-        """If the last token began a call's arguments or the response, how many of its bytes lie in them."""
+        """If the last token showed that a call's arguments or the response began, how many bytes ago."""
         return self._decoder.byte_length(self._past_value_start, self._last_token)
 
-    def _look_for(self, patterns: dict[Place, Patterns[LiveMarker]]) -> None:
+    def _look_for(self, patterns: dict[Place, Patterns[LiveMarker]], response: Place) -> None:
         self._between_channels = patterns[Place.BETWEEN_CHANNELS]
         self._between_calls = patterns[Place.BETWEEN_CALLS]
         self._in_think = patterns[Place.THINK]
-        self._in_response = patterns[Place.ANSWER if self._json_answer else Place.RESPONSE]
+        self._ahead_of_answer = patterns[Place.BEFORE_ANSWER]
+        self._in_response = patterns[response]
 
     def _read_prompt(self, prompt_ids: Sequence[int]) -> Mode:
         """Follow the prompt's last turn, keep the state that it leads to, and drop its events."""
-        self._read(last_turn(self._alphabet, prompt_ids))
-        self._events, self._reasoning, self._padding = [], [], 0
+        turn, lead = last_turn(self._alphabet, prompt_ids), self._format.lead
+        self._in_prompt = True
+        self._read(turn)
+        self._in_prompt = False
+        self._events, self._reasoning, self._padding = [], [], ""
+        self._lead = len(lead) if self._state == self._between else 0
+        if self._state == self._think and not turn:
+            self._padding = lead
         self._scanner.unread, self._scanner.strays = "", 0  # The reader of an open call holds this scanner.
         if self._state == self._think:
             return "think"
@@ -116,29 +123,53 @@ class ReplyParser:
         scanner = self._scanner
         scanner.unread += text
         while scanner.unread:
-            if self._padding and scanner.unread[0] == "\n":
+            if self._padding and scanner.unread[0] == self._padding[0]:
                 scanner.skip(1)
-                self._padding -= 1
+                self._padding = self._padding[1:]
                 continue
-            self._padding = 0
+            self._padding = ""
             if not self._state():
                 return
 
     # Each state reads some of the text, and says whether to go on or to wait for another token.
 
     def _between(self) -> bool:
+        is_blank = self._scanner.unread[0] in WHITESPACE
+        if is_blank and self._in_calls:
+            self._scanner.skip(1)
+            return True
         markers = self._between_calls if self._in_calls else self._between_channels
-        found = markers.match(self._scanner.unread)
+        found = self._next_marker(markers)
         if found and found.partial:
             return False
         if found:
             self._follow(markers, found)
+        elif is_blank and (self._in_prompt or self._lead):
+            self._scanner.skip(1)
+            self._lead = max(0, self._lead - 1)
         elif self._format.response.open or has_control(self._scanner.unread[0]):
             # No grammar admits this character here. Text is passed on, and a control token is counted.
             self._emit(TextDelta, self._scanner.take(1))
         else:
             self._enter(self._response)
         return True
+
+    def _before_answer(self) -> bool:
+        found = self._next_marker(self._ahead_of_answer)
+        if found is None:
+            self._state = self._response
+        elif not found.partial:
+            self._follow(self._ahead_of_answer, found)
+        return not (found and found.partial)
+
+    def _next_marker(self, markers: Patterns[LiveMarker]) -> regex.Match[str] | None:
+        found = markers.match(self._scanner.unread)
+        if found and not found.partial and self._json_answer and not self._in_calls:
+            # A JSON answer may look like a call to any tool but those that may be called.
+            name = found.groupdict().get("name")
+            if name and name not in self._tools and not has_control(found[0]):
+                return None
+        return found
 
     def _think(self) -> bool:
         text, found = self._scanner.take_until(self._in_think)
@@ -181,7 +212,7 @@ class ReplyParser:
         """Pass the marker that the unread text starts with."""
         marker = markers.meaning(found)
         self._scanner.skip(len(found[0]))
-        self._padding = marker.newlines_after
+        self._padding, self._lead = marker.after, 0
         self._state = self._between
         match marker.meaning:
             case Meaning.OPEN_THINK:
@@ -189,7 +220,7 @@ class ReplyParser:
             case Meaning.CLOSE_THINK:
                 self._has_thought = True
             case Meaning.OPEN_RESPONSE:
-                self._enter(self._response)
+                self._enter(self._before_answer if self._json_answer else self._response)
             case Meaning.CLOSE_THINK_AS_RESPONSE:
                 # What passed for reasoning was the response. A stream cannot take it back, so it is repeated.
                 self._emit(TextDelta, "".join(self._reasoning))
@@ -202,7 +233,7 @@ class ReplyParser:
                 self._start_call(found["name"])
 
     def _enter(self, channel: Callable[[], bool]) -> None:
-        self._state, self._in_calls = channel, False
+        self._state, self._in_calls, self._lead = channel, False, 0
         if self._bare:
             self._bare.restart()
 
@@ -213,7 +244,7 @@ class ReplyParser:
         self._calls += 1
         self._past_value_start = self._scanner.unread
         types = self._tools.get(name)
-        call = OpenCall(self._scanner, self._alphabet, calls.tail, types, self._emit_arguments)
+        call = OpenCall(self._scanner, self._alphabet, calls.tail, types, self._emit_arguments, calls.trailer)
         self._call_reader = calls.arguments.read(call)
         self._state, self._in_calls = self._call, True
 

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable
 from functools import cached_property
 
-from turnrail.parsers.description import BadDescription, Channel, ReplyFormat, padding
+from turnrail.parsers.description import HOLES, WHITESPACE, BadDescription, Channel, ReplyFormat, padding
 from turnrail.vocabulary import Vocabulary, spelling_pattern
 
 
@@ -17,7 +17,8 @@ class Syntax:
         self.vocabulary = vocabulary
         self.controls = {spelling: vocabulary.controls[spelling] for spelling in format.controls}
         stops = [vocabulary.controls[stop] for stop in format.stops]
-        self.stop_ids = tuple(dict.fromkeys([*stops, *end_ids]))
+        ends = [token for token in end_ids if token not in self.controls.values()]
+        self.stop_ids = tuple(dict.fromkeys([*stops, *ends]))
         self._spellings = spelling_pattern(format.controls)
 
     def pieces(self, marker: str) -> list[str | int]:
@@ -42,7 +43,11 @@ class Syntax:
         """The markers that bring a turn nearer its end, as ids, the outermost first."""
         format, calls = self.format, self.format.calls
         # The response's closer may end reasoning too, but only as a slip.
-        markers = [format.end, padding((format.think or Channel()).close)[1], format.response.close]
+        outer = format.end, (format.think or Channel()).close, format.response.close
+        markers = [padding(marker)[1] for marker in outer if not marker.isspace()]
         if calls:
-            markers += [calls.close, calls.tail, *calls.arguments.closers, padding(calls.open)[1]]
+            markers += calls.arguments.closers_in(self)
+            markers += [padding((calls.preamble or Channel()).close)[1], calls.close, calls.tail]
+            markers += [*calls.arguments.closers, calls.open.lstrip(WHITESPACE)]
+            markers += [HOLES.split(head.partition("{id}")[2])[0] for head in calls.heads]
         return tuple(tuple(self.vocabulary.encode_markup(marker)) for marker in markers if marker)

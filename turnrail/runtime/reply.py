@@ -63,6 +63,8 @@ class CheckedReply:
         self._calls: Counter[tuple[str, str]] = Counter()
         self._forced: list[bool] = []
         self._reasoning_tokens = 0
+        self._undecided: list[Token] = []
+        """The last tokens, while they may be either the start of the response or a marker."""
 
     @property
     def can_resample(self) -> bool:
@@ -75,17 +77,21 @@ class CheckedReply:
 
     def take(self, token: int, forced: bool = False, logprobs: Logprobs | None = None) -> None:
         events = self._parser.feed((token,))
-        if self._loose and self._hold is None and any(map(self._opens_loose_value, events)):
-            self._hold = _Hold(len(self.ids), self._parser.overshoot, [])
         self.ids.append(token)
         self._forced.append(forced)
+        if self._undecided and not self._parser.undecided:
+            self._settle_places(events)
+        if self._loose and self._hold is None and any(map(self._opens_loose_value, events)):
+            self._hold = _Hold(*self._value_start(), [])
         if self._parser.strays:
             raise EngineFault("The engine wrote a control token where the grammar allows only text")
         place = "markup" if token in self._vocabulary.control_ids else self._parser.place
         if place == "think":
             self._reasoning_tokens += 1
         if self._tracing:
-            self._send(Token(token, place, forced, logprobs))
+            self._undecided.append(Token(token, place, forced, logprobs))
+            if not self._parser.undecided:
+                self._send_undecided()
         for event in events:
             self._follow(event)
         if token in self._stop_ids:
@@ -138,6 +144,7 @@ class CheckedReply:
 
     def finish(self, cached_tokens: int = 0) -> list[Event]:
         """The last events. A reply that is not `over` was cut by the limit."""
+        self._send_undecided()
         self._flush_text()
         if self._repeats and (unfinished_key := self._repeats.flush()):
             call = self._call
@@ -165,6 +172,26 @@ class CheckedReply:
             resamples=self.resamples,
         )
         return [*self.drain(), finished]
+
+    def _value_start(self) -> tuple[int, int]:
+        """The position of the token in which the new value began, and how many of its bytes lie in that."""
+        position, overshoot = len(self.ids) - 1, self._parser.overshoot
+        while position and overshoot > (length := len(self._vocabulary.tokens[self.ids[position]])):
+            position, overshoot = position - 1, overshoot - length
+        return position, overshoot
+
+    def _settle_places(self, events: list[Event]) -> None:
+        """Send the undecided tokens that were markup. The others began the response."""
+        began = any(isinstance(event, TextDelta) for event in events)
+        in_response = len(self.ids) - 1 - self._value_start()[0] if began else 0
+        markup = max(0, len(self._undecided) - in_response)
+        self._ready += self._undecided[:markup]
+        self._undecided = [replace(token, channel="response") for token in self._undecided[markup:]]
+
+    def _send_undecided(self) -> None:
+        for token in self._undecided:
+            self._send(token)
+        self._undecided.clear()
 
     def _new_repeats(self) -> RepeatedKeys | None:
         repeatable = self._prepared.blueprint.repeatable

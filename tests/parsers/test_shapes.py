@@ -1,0 +1,262 @@
+"""Every shape of turn keeps the whole guarantee, under both grammars."""
+
+import json
+import random
+from dataclasses import replace
+
+import pytest
+
+from tests.parsers.generation import Generation, both_grammars, syntax_of
+from tests.parsers.shapes import SHAPES
+from tests.support.requests import PING, answering, calls_of, function, named, record
+from turnrail.chat import Refusal, TextDelta, fold
+from turnrail.grammar.blueprint import build
+from turnrail.grammar.demand import Retry
+from turnrail.grammar.walker import Exits, Walker
+from turnrail.parsers.parser import ReplyParser
+from turnrail.parsers.syntax import Syntax
+from turnrail.parsers.writing import WrittenCall, write_calls
+
+TOOLS = [function("tide", record(days={"type": "integer"})), PING]
+CALLS = [("tide", {"days": 2}), ("ping", {})]
+NOTE = answering(record(name={"type": "string"}))
+DEMANDS = {
+    "auto": {"tools": TOOLS},
+    "required": {"tools": TOOLS, "tool_choice": "required"},
+    "none": {"tools": TOOLS, "tool_choice": "none"},
+    "answer": {"response_format": NOTE},
+    "answer_or_call": {"tools": TOOLS, "response_format": {"type": "json_object"}},
+}
+
+every_shape = pytest.mark.parametrize("shape", SHAPES.values(), ids=SHAPES)
+
+
+@pytest.fixture(autouse=True)
+def _small_vocabulary(monkeypatch):
+    """A walker knows free text by how many tokens may come next, and these vocabularies have few."""
+    monkeypatch.setattr("turnrail.grammar.walker._FREE_TOKENS", 100)
+
+
+def calls_in(markup):
+    return CALLS[: 1 + ("ping" in markup)]
+
+
+def check_reply(generation, ids):
+    """Whatever the grammar admits is read as a reply that meets the demand."""
+    parser, demand, said = generation.parser(), generation.demand, generation.vocabulary.decode(ids)
+    reply = fold(parser.feed(ids))
+    assert not parser.strays, said
+    assert reply.calls or not demand.required, said
+    for call in reply.calls:
+        assert call.complete and demand.tools[call.name].violation(call.arguments) is None, said
+    if demand.answer and reply.calls:
+        assert not reply.text, said
+    elif demand.answer:
+        assert demand.answer.violation(reply.text) is None, said
+    else:
+        assert reply.calls or reply.text.strip(), said
+
+
+@every_shape
+@both_grammars
+def test_the_makers_replies_are_admitted_and_read_back(shape, shielded):
+    generation = shape.generation(shielded, tools=TOOLS)
+    for markup in (*shape.calls, shape.said):
+        reply = generation.read(markup)
+        assert calls_of(reply) == (calls_in(markup) if markup in shape.calls else [])
+        assert (reply.text, reply.reasoning) == ("Aye." * ("Aye." in markup), "Hm." * ("Hm." in markup))
+        assert all(call.complete and call.id.startswith("call_") for call in reply.calls)
+        assert fold(generation.parser().feed(generation.long_ids(markup))).text == reply.text
+        assert generation.masks_admit(generation.long_ids(markup))
+    for markup in shape.calls:
+        assert not generation.admits(markup.replace("days", "daze"))
+        assert not generation.admits(markup.replace("tide", "nope"))
+
+
+@every_shape
+def test_tool_choice_is_obeyed(shape):
+    call = shape.calls[0]
+    required = shape.generation(True, **DEMANDS["required"])
+    assert calls_of(required.read(call.removeprefix("\n"))) == calls_in(call)
+    assert not required.admits(shape.said)
+    assert not shape.generation(True, tools=TOOLS, tool_choice=named("ping")).admits(call)
+    none = shape.generation(True, **DEMANDS["none"])
+    assert not none.admits(call)
+    assert none.read(shape.said).text == "Aye."
+
+
+@every_shape
+@both_grammars
+def test_an_answer_and_tools_go_together_and_the_answer_may_quote_markers(shape, shielded):
+    generation = shape.generation(shielded, tools=TOOLS, response_format=NOTE)
+    assert calls_of(generation.read(shape.calls[0])) == calls_in(shape.calls[0])
+    for name in "tide", " ".join(shape.lures):
+        answer = json.dumps({"name": name})
+        reply = generation.read(shape.said.replace("Aye.", answer))
+        assert (reply.text, reply.calls) == (answer, [])
+
+
+@every_shape
+def test_a_control_token_spelled_as_text_is_text(shape):
+    forged = "Aye. " + " ".join([*shape.format.controls, *shape.format.stops]) + "!"
+    generation = shape.generation(True, tools=TOOLS)
+    before, after = shape.said.split("Aye.")
+    ids = [*generation.ids(before)[:-1], *generation.vocabulary.encode(forged), *generation.ids(after)]
+    assert generation.masks_admit(ids)
+    assert fold(generation.parser().feed(ids)).text == forged
+
+
+@every_shape
+def test_text_and_arguments_stream(shape):
+    generation = shape.generation(True, tools=TOOLS)
+    said = generation.parser().feed(generation.ids(shape.said.partition("Aye.")[0] + "Aye.")[:-1])
+    assert fold(said).text == "Aye."
+    begun = generation.parser().feed(generation.ids(shape.calls[0].partition("2")[0])[:-1])
+    assert fold(begun).calls[0].arguments.startswith('{"days": ')
+
+
+@every_shape
+def test_a_call_can_be_resampled_from_its_arguments(shape):
+    generation, markup = shape.generation(True, tools=TOOLS), shape.calls[0]
+    generation.begin(build(generation.blueprint.target, Retry("tide"), generation.demand, generation.budgets))
+    start = markup.index(shape.format.calls.arguments.openers[0], markup.index("tide"))
+    assert generation.admits(markup[start:])
+    assert not generation.admits(markup)
+
+
+@every_shape
+def test_a_reply_cut_anywhere_can_be_closed(shape):
+    generation = shape.generation(True, **DEMANDS["required"])
+    ids, syntax = generation.ids(shape.calls[0]), generation.syntax
+    for cut in range(0, len(ids), 5):
+        exits = Exits(syntax.stop_ids, syntax.closers, (), ())
+        walker = Walker(generation.constraint.matcher(), generation.vocabulary, exits, random.Random(cut))
+        walker.catch_up(ids[:cut])
+        check_reply(generation, ids[:cut] + walker.close_all(400, float("inf")))
+
+
+@every_shape
+@both_grammars
+@pytest.mark.parametrize("demand", DEMANDS)
+@pytest.mark.parametrize("count", [4, pytest.param(60, marks=pytest.mark.slow)])
+def test_every_walk_is_read_as_a_valid_reply(shape, shielded, demand, count):
+    generation, rng = shape.generation(shielded, **DEMANDS[demand]), random.Random(count)
+    for _ in range(count):
+        check_reply(generation, generation.closed_walk(rng))
+
+
+@every_shape
+def test_written_calls_are_read_back(shape):
+    calls = shape.format.calls
+    written = [WrittenCall(*call, id="a1") for call in CALLS[: 1 if calls.separator is None else 2]]
+    reply = shape.generation(True, tools=TOOLS).read(write_calls(calls, written).lstrip("\n"))
+    assert calls_of(reply) == [(call.name, call.arguments) for call in written]
+
+
+@both_grammars
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("bare_json", '{"name": "tide"}'),
+        ("bare_json", ' {"name": "Ann Lee", "parameters": 1}'),
+        ("optional_opener", '{"name": "Ann"}'),
+        ("optional_opener", 'Send {"name": "tide", "parameters": {}}'),
+        ("json_after_text", 'She is {"name": "Ann"}, and {"name": "tide'),
+        ("bracket_first", "[1] See [tide(days)]."),
+        ("bracket_first", "[tide](almanac.html)"),
+        ("bare_array", '[{"name": "Ann"}]'),
+        ("bare_array", "["),
+        ("stop_in_the_cue", "One.\n\nTwo.\n"),
+    ],
+)
+def test_text_that_starts_like_a_marker_is_kept(shielded, name, text):
+    reply = SHAPES[name].generation(shielded, tools=TOOLS).read(text)
+    assert (reply.text, reply.calls) == (text, [])
+
+
+@both_grammars
+@pytest.mark.parametrize("name", ["bare_json", "optional_opener", "json_after_text", "bracket_first"])
+@pytest.mark.parametrize("gap", ["\n", " ", "\n\n "])
+def test_whitespace_ahead_of_a_bare_call_does_not_make_it_text(shielded, name, gap):
+    generation, call = SHAPES[name].generation(shielded, tools=TOOLS), SHAPES[name].calls[0]
+    reply = generation.read(gap + call)
+    assert (reply.text, calls_of(reply)) == ("", calls_in(call))
+    for ahead in gap, gap * 9:
+        assert not generation.admits(ahead + call.replace("days", "daze"))
+
+
+@pytest.mark.parametrize("name", ["bare_json", "bracket_first", "id_after_arguments"])
+def test_a_continued_text_keeps_its_whitespace_and_is_no_call(name):
+    generation = SHAPES[name].generation(True, cue="Aye", continued=True, tools=TOOLS)
+    for text in " aye.", "\n[1]":
+        assert generation.parser().feed(generation.ids(text))[0] == TextDelta(text[0])
+        assert generation.read(text).text == text
+
+
+def test_a_call_cannot_be_required_after_text_where_it_must_come_first():
+    with pytest.raises(Refusal, match="cannot call a tool after text"):
+        SHAPES["bracket_first"].generation(True, cue="Aye", continued=True, **DEMANDS["required"])
+
+
+def test_a_continued_text_that_spells_a_closer_is_still_open():
+    generation = SHAPES["all_ordinary_text"].generation(
+        True, cue="<answer>\nUse </answer> to", continued=True
+    )
+    assert generation.read(" end.\n</answer>").text == " end."
+
+
+@pytest.mark.parametrize(
+    ("id", "admitted"), [("a" * 40, True), ("a" * 41, False), ("", False), ("a.b", False)]
+)
+def test_an_id_is_short_and_plain(id, admitted):
+    generation = SHAPES["id_after_name"].generation(True, tools=TOOLS)
+    assert generation.admits(f"[TOOL_CALLS]ping[CALL_ID]{id}[ARGS]{{}}") is admitted
+
+
+@pytest.mark.parametrize("name", ["user", "self", "commentary"])
+def test_a_tool_named_as_a_channel_is_refused(name):
+    with pytest.raises(Refusal, match=f"a call to '{name}' would be read as") as refused:
+        SHAPES["addressed"].generation(True, tools=[function(name, record())])
+    assert refused.value.param == "tools"
+    generation = SHAPES["addressed"].generation(True, tools=[function(f"{name}s", record())])
+    reply = generation.read(f' to={name}s<|message|><invoke name="{name}s">{{}}</invoke>')
+    assert calls_of(reply) == [(f"{name}s", {})]
+
+
+def test_a_preamble_owes_a_call():
+    assert (
+        not SHAPES["addressed"].generation(True, tools=TOOLS).admits(" to=commentary<|message|>Aye.<|eom|>")
+    )
+
+
+def test_the_turn_starts_after_the_last_of_several_cues():
+    shape = SHAPES["newline_first"]
+    syntax = syntax_of(replace(shape.format, cues=("<|cue|>", "<|stop|>result")))
+
+    def mode(prompt):
+        return ReplyParser(syntax, syntax.vocabulary.encode_markup(prompt)).mode
+
+    assert mode("<|cue|>\n<think>Hm.<|stop|>result") == "none"
+    assert mode("<|stop|>result<think></think><|cue|> \n <think>") == "think"
+    assert mode("<|cue|>\n<think></think>\n\n") == "response"
+
+
+def test_an_end_token_that_a_marker_holds_is_no_stop():
+    format = SHAPES["addressed"].format
+    vocabulary = syntax_of(format).vocabulary
+    syntax = Syntax(format, vocabulary, [vocabulary.controls["<|eom|>"], 0])
+    assert syntax.stop_ids == (vocabulary.controls["<|stop|>"], 0)
+
+
+def test_an_outline_shows_the_trailer_and_what_may_be_left_out():
+    outline = SHAPES["id_after_arguments"].generation(True, tools=TOOLS).blueprint.outline()
+    assert 'arguments [`, "id": "{id}"`] `}`' in outline
+    assert "turn:\n  [` `] " in outline
+
+
+def test_a_long_series_of_numbered_tokens_is_forbidden_by_its_start():
+    format = SHAPES["id_after_name"].format
+    format = replace(format, controls=(*format.controls, *(f"<SPECIAL_{n}>" for n in range(20, 300))))
+    generation = Generation(format, False, response_format=NOTE)
+    assert [word for word in generation.blueprint.target.forbidden if "SPECIAL" in word] == ["<SPECIAL_"]
+    assert not generation.admits('{"name": "<SPECIAL_21>"}')

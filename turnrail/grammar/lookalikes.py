@@ -1,0 +1,97 @@
+"""Keeping a JSON answer apart from a call that is bare JSON too.
+
+Say the head is `{"name": "{name}", "parameters": `, and `tide` may be called. The parser takes a reply that
+starts with that head, and that name, for a call. So the answer's schema is narrowed to leave out
+
+    {"type": "object", "required": ["name", "parameters"], "properties": {"name": {"enum": ["tide"]}}}
+
+and `{"name": "Ann", "parameters": 1}` is still an answer. Most schemas admit nothing of that shape anyway.
+"""
+
+import json
+import re
+from collections.abc import Collection
+from typing import Any
+
+from turnrail.chat import Refusal
+from turnrail.grammar.schema.forms import Items, Members, Value
+from turnrail.grammar.schema.limits import BadSchema
+from turnrail.grammar.values import Schema
+from turnrail.parsers.json_text import could_begin_json
+from turnrail.parsers.markers import LiveMarker, Meaning, Place, text_markers
+from turnrail.parsers.syntax import Syntax
+
+_NAME = "{name}"
+_STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]|\\.)*"|[][{}]')
+_CLOSERS = {"{": "}", "[": "]"}
+
+
+def distinct_answer(syntax: Syntax, answer: Schema, names: Collection[str]) -> Schema:
+    """The part of `answer` that starts with no marker. `names` are the tools that may be called."""
+    place = Place.BEFORE_ANSWER if syntax.format.response.open else Place.BETWEEN_CHANNELS
+    markers = text_markers(syntax, place, tools=bool(names))
+    samples = [_sample(marker) for marker in markers if could_begin_json(_numbered(marker.text))]
+    shapes = [_shape(sample, names) for sample in samples if _may_resemble(answer.plan.root, sample)]
+    if not shapes:
+        return answer
+    try:
+        return answer.without(shapes)
+    except BadSchema:
+        problem = "every JSON answer that the schema admits would be read as a call to one of these tools"
+        raise Refusal(
+            f"tools: in this model's format, {problem}", "tools", code="unsupported_field"
+        ) from None
+
+
+def _numbered(head: str) -> str:
+    return head.replace("{id}", "0").replace("{index}", "0")
+
+
+def _sample(marker: LiveMarker) -> Any:
+    """The smallest JSON value that starts with a head."""
+    start, closers = _numbered(marker.text), []
+    for piece in _STRING_OR_BRACKET.findall(start):
+        if piece in _CLOSERS:
+            closers.append(_CLOSERS[piece])
+        elif piece in _CLOSERS.values():
+            closers.pop()
+    is_head = marker.meaning is Meaning.START_CALL
+    if is_head and closers and could_begin_json(whole := start + "null" + "".join(reversed(closers))):
+        try:
+            return json.loads(whole)
+        except ValueError:
+            pass
+    message = f"This format cannot tell a JSON answer from its marker {marker.text!r}"
+    raise Refusal(message, "tools" if is_head else "response_format", code="unsupported_field")
+
+
+def _may_resemble(value: Value, sample: Any) -> bool:
+    """It errs toward yes."""
+    if isinstance(sample, list):
+        arrays = (form for form in value.forms if isinstance(form, Items))
+        firsts = (form.prefix[0] if form.prefix else form.rest for form in arrays)
+        return any(first and _may_resemble(first, sample[0]) for first in firsts)
+    if isinstance(sample, dict):
+        keys = {key for key in sample if _NAME not in key}
+        return any(
+            isinstance(form, Members) and (form.free or keys <= {*form.declared}) for form in value.forms
+        )
+    return True
+
+
+def _shape(sample: Any, names: Collection[str]) -> dict[str, Any]:
+    """A schema for all values that could start as the sample does, with one of the names."""
+    if isinstance(sample, list):
+        return {
+            "type": "array",
+            "minItems": len(sample),
+            "prefixItems": [_shape(item, names) for item in sample],
+        }
+    if isinstance(sample, dict):
+        if named := next((key for key in sample if _NAME in key), None):
+            return {"type": "object", "anyOf": [{"required": [named.replace(_NAME, name)]} for name in names]}
+        members = {key: shape for key, member in sample.items() if (shape := _shape(member, names))}
+        return {"type": "object", "required": list(sample), "properties": members}
+    if isinstance(sample, str) and _NAME in sample:
+        return {"enum": [sample.replace(_NAME, name) for name in names]}
+    return {}

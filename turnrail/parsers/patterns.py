@@ -1,0 +1,29 @@
+"""The table of live markers, as the regular expressions that the parser looks for."""
+
+from functools import lru_cache
+
+from turnrail.parsers.alphabet import STOP, Alphabet, alphabet_of
+from turnrail.parsers.description import WHITESPACE
+from turnrail.parsers.markers import LiveMarker, Meaning, Place, live_markers
+from turnrail.parsers.scanner import Patterns
+from turnrail.parsers.syntax import Syntax
+
+
+@lru_cache(maxsize=64)
+def patterns_of(syntax: Syntax, *, tools: bool) -> dict[Place, Patterns[LiveMarker]]:
+    alphabet, stop = alphabet_of(syntax), (STOP, LiveMarker(Meaning.PASS, STOP))
+    return {
+        place: Patterns([*((_pattern(alphabet, marker), marker) for marker in markers), stop])
+        for place, markers in live_markers(syntax, tools=tools).items()
+    }
+
+
+def _pattern(alphabet: Alphabet, marker: LiveMarker) -> str:
+    pattern = marker.before + alphabet.pattern(marker.text, strict=marker.strict)
+    if not marker.last:
+        return pattern
+    if marker.text.isspace():
+        return f"{pattern}(?={STOP})"
+    blank, end = f"[{WHITESPACE}]*", alphabet.syntax.format.end.strip(WHITESPACE)
+    rest = f"(?:{alphabet.pattern(end)}{blank})?" if end else ""
+    return f"{pattern}{blank}{rest}(?={STOP})"
