@@ -25,7 +25,7 @@ from turnrail.grammar.scalars.expression import (
     descendants,
 )
 from turnrail.grammar.scalars.lark import parse_lark
-from turnrail.grammar.scalars.spelling import in_json
+from turnrail.grammar.scalars.spelling import JSON_QUOTES, Quotes, in_quotes
 from turnrail.lazy import cached_property
 
 if TYPE_CHECKING:
@@ -60,9 +60,10 @@ class Language:
                 )
         return ANYTHING, False
 
-    def write(self, rules: Rules, *, quoted: bool) -> str:
-        """Add rules for the exact language. `quoted` escapes the text for JSON, but writes no quotes."""
-        stem, deadline = f"lark_{self._name}_{int(quoted)}", thread_time() + _SECONDS
+    def write(self, rules: Rules, quotes: Quotes | None) -> str:
+        """Add rules for the exact language. The text is escaped for the `quotes`, which are not written."""
+        spelling = {None: "0", JSON_QUOTES: "1"}.get(quotes) or digest(repr(quotes))
+        stem, deadline = f"lark_{self._name}_{spelling}", thread_time() + _SECONDS
         names = {name: f"{stem}_{number}" for number, name in enumerate(self._rules)}
         called: list[str] = []
 
@@ -74,7 +75,8 @@ class Language:
             if self._recursive.isdisjoint(_calls(node)):
                 with suppress(TooLarge):
                     automaton, _ = determinize(node, python, search=False, rules=self._rules)
-                    return as_rules(rules, in_json(automaton, ()) if quoted else automaton)
+                    written = in_quotes(automaton, quotes, ()) if quotes else automaton
+                    return as_rules(rules, written, quotes=quotes)
             if isinstance(node, Rule):
                 if node.name not in called:
                     called.append(node.name)
@@ -110,7 +112,7 @@ class Language:
     @cached_property
     def _compiled(self) -> "xgrammar.CompiledGrammar":
         rules = Rules()
-        source = rules.source(self.write(rules, quoted=False))
+        source = rules.source(self.write(rules, None))
         return _byte_compiler().compile_grammar(source)
 
 

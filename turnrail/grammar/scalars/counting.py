@@ -13,7 +13,7 @@ from turnrail.grammar.ebnf import EMPTY, Rules, literal, sequence
 from turnrail.grammar.scalars.automaton import Automaton, TooLarge, explore, leaving
 from turnrail.grammar.scalars.characters import ASCII, NONE, Chars
 from turnrail.grammar.scalars.emit import as_regex, as_rules, regex_rule, spellings
-from turnrail.grammar.scalars.spelling import regex_class, split
+from turnrail.grammar.scalars.spelling import Quotes, regex_class, split
 
 LONGEST_TOKEN = 1024
 """In characters: well above that of any known vocabulary."""
@@ -23,19 +23,19 @@ _BASE = 16
 
 
 def counted(
-    rules: Rules, text: Automaton, ending: Automaton, least: int, most: int | None, *, quoted: bool
+    rules: Rules, text: Automaton, ending: Automaton, least: int, most: int | None, quotes: Quotes | None
 ) -> str:
     """From `least` to `most` steps of `text`, with the closing quote if there is one.
 
     `text` accepts in every state. A step leads from its first state back there: one character, or a detour
     through the start of a forbidden word. `ending` reads the last positions, so it must have few states.
     """
-    counter = _Counter(rules, text, quoted)
+    counter = _Counter(rules, text, quotes)
     if most is None:
-        rest = rules.add("text", _body(rules, text, counter.closer))
+        rest = rules.add("text", _body(rules, text, quotes, closed=True))
         return sequence(counter.exactly(counter.step(None), least), rest)
     end = max(most - LAST_POSITIONS, 0)
-    expression = as_rules(rules, ending.within(max(least - end, 0), most - end), counter.closer)
+    expression = as_rules(rules, ending.within(max(least - end, 0), most - end), counter.closer, quotes)
     # Working backwards: the stretch where a token could pass the limit, then the stretch where none can.
     for reach, start in (LAST_POSITIONS, max(most - LONGEST_TOKEN, 0)), (None, 0):
         if start < end:
@@ -48,28 +48,29 @@ def counted(
 
 
 class _Counter:
-    def __init__(self, rules: Rules, text: Automaton, quoted: bool) -> None:
+    def __init__(self, rules: Rules, text: Automaton, quotes: Quotes | None) -> None:
         self._rules = rules
-        self.closer = literal('"') if quoted else EMPTY
+        self._quotes = quotes
+        self.closer = literal(quotes.mark) if quotes else EMPTY
         self._single = next((chars for chars, target in text.edges[0] if target == 0), NONE)
         self._plain, _ = split(self._single)
         self._detour = _detours(text, finished=True)
         self._stop = self.closer
         if unfinished := _detours(text, finished=False):
-            ending = rules.add("text", _body(rules, unfinished, self.closer))
+            ending = rules.add("text", _body(rules, unfinished, quotes, closed=True))
             self._stop = rules.add("stop", f"{self.closer} | {ending}")
         # The lookahead ends at the first character that is not plain, and the parser judges the rest.
         # That character must be one byte long or be allowed, since a token that stops inside it is admitted.
         allowed, _ = split(leaving(text.edges[0]))
-        one_byte = Chars.of('"\\') if quoted else ASCII
+        one_byte = Chars.of(quotes.mark + "\\") if quotes else ASCII
         self._lookahead_end = (allowed | one_byte) - self._plain
         if not self._lookahead_end:
             self._lookahead_end = Chars.of("\0")  # Every character is plain, but a class cannot be empty.
 
     def step(self, reach: int | None) -> str:
         """One step, after which `reach` more are sure to be allowed. None means more than any token holds."""
-        ways = spellings(self._rules, self._single - self._plain)
-        detours = [_body(self._rules, self._detour)] if self._detour else []
+        ways = spellings(self._rules, self._single - self._plain, self._quotes)
+        detours = [_body(self._rules, self._detour, self._quotes, closed=False)] if self._detour else []
         if not self._plain:
             ways += [self._rules.add("text", body) for body in detours]
             return self._rules.add("step", " | ".join(ways))
@@ -120,9 +121,10 @@ def _detours(text: Automaton, *, finished: bool) -> Automaton:
     return explore(None, step, lambda state: state is not None and (state == 0) == finished)
 
 
-def _body(rules: Rules, automaton: Automaton, closer: str = EMPTY) -> str:
+def _body(rules: Rules, automaton: Automaton, quotes: Quotes | None, *, closed: bool) -> str:
+    closer = quotes.mark if quotes and closed else ""
     try:
-        source = as_regex(automaton) + ("" if closer == EMPTY else '"')
+        source = as_regex(automaton, quotes) + closer
     except TooLarge:
-        return as_rules(rules, automaton, closer)
+        return as_rules(rules, automaton, literal(closer), quotes)
     return f"Regex({literal(source)})"

@@ -13,7 +13,15 @@ from turnrail.grammar.ebnf import EMPTY, Rules, digest, either, literal, sequenc
 from turnrail.grammar.scalars.automaton import Automaton, TooLarge
 from turnrail.grammar.scalars.characters import Chars
 from turnrail.grammar.scalars.expression import Choice, Class, Node, Repeat, children
-from turnrail.grammar.scalars.spelling import ebnf_class, escape_regex, regex_choice, regex_class, split
+from turnrail.grammar.scalars.spelling import (
+    JSON_QUOTES,
+    Quotes,
+    ebnf_class,
+    escape_regex,
+    regex_choice,
+    regex_class,
+    split,
+)
 
 _MAX_REGEX = 32_000  # In characters.
 _LONGEST_RUN = 64  # Symbols in a row within one rule.
@@ -28,21 +36,22 @@ def regex_rule(rules: Rules, hint: str, source: str) -> str:
     return rules.add(hint, f"Regex({literal(source)})")
 
 
-def spellings(rules: Rules, symbols: Chars) -> list[str]:
+def spellings(rules: Rules, symbols: Chars, quotes: Quotes | None) -> list[str]:
     """The expressions for one symbol: as it is, and escaped."""
     plain, escaped = split(symbols)
     found = [_plain(plain)] if plain else []
-    if escaped:
-        found.append(sequence(literal("\\"), regex_rule(rules, "escape", escape_regex(escaped))))
+    if quotes and escaped:
+        found.append(sequence(literal("\\"), regex_rule(rules, "escape", escape_regex(escaped, quotes))))
     return found
 
 
-def as_rules(rules: Rules, automaton: Automaton, closer: str = EMPTY) -> str:
+def as_rules(rules: Rules, automaton: Automaton, closer: str = EMPTY, quotes: Quotes | None = None) -> str:
     """A right-recursive rule for each state, but a state with one way in and one way out is inlined."""
-    stem = f"state_{digest(repr(automaton.edges) + repr(sorted(automaton.accepting)) + closer)}"
+    escapes = "" if quotes in (None, JSON_QUOTES) else repr(quotes)
+    stem = f"state_{digest(repr(automaton.edges) + repr(sorted(automaton.accepting)) + closer + escapes)}"
     entries = _entries(automaton)
     labels = {chars for row in automaton.edges for chars, _ in row}
-    written = {chars: spellings(rules, chars) for chars in labels}
+    written = {chars: spellings(rules, chars, quotes) for chars in labels}
     named, pending = {0}, [0]
 
     def onward(state: int) -> str:
@@ -92,14 +101,14 @@ def _plain(chars: Chars) -> str:
     return literal(chr(chars[0])) if chars.size() == 1 else ebnf_class(chars)
 
 
-def as_regex(automaton: Automaton) -> str:
+def as_regex(automaton: Automaton, quotes: Quotes | None = None) -> str:
     """One regex, by eliminating states. It suits an automaton that keeps coming back to one state, its hub.
 
     xgrammar shares the masks of a regex between grammars, but not those of rules that call each other.
     """
     entries = _entries(automaton)
     hub = max(entries, key=entries.__getitem__, default=0)
-    paths = _paths(automaton, hub)
+    paths = _paths(automaton, hub, quotes)
     remaining = set(paths) - {_ENTRY}
     while remaining:
         state = min(sorted(remaining - {hub}), key=lambda state: _growth(paths, state), default=hub)
@@ -132,7 +141,7 @@ def _entries(automaton: Automaton) -> Counter[int]:
     return Counter(target for row in automaton.edges for _, target in row)
 
 
-def _paths(automaton: Automaton, hub: int) -> _Paths:
+def _paths(automaton: Automaton, hub: int, quotes: Quotes | None) -> _Paths:
     rows = {state: {target: chars for chars, target in row} for state, row in enumerate(automaton.edges)}
     ends = set(automaton.accepting)
     # Most symbols lead to the hub from anywhere. Writing them once keeps Unicode and escapes out of the rest.
@@ -146,7 +155,7 @@ def _paths(automaton: Automaton, hub: int) -> _Paths:
         rows[_BEFORE_HUB] = {hub: shared}
         ends = (ends - near) | {_BEFORE_HUB}
     paths = {
-        state: {target: [_symbol(chars)] for target, chars in row.items() if chars}
+        state: {target: [_symbol(chars, quotes)] for target, chars in row.items() if chars}
         for state, row in rows.items()
     }
     for state in near:
@@ -156,10 +165,10 @@ def _paths(automaton: Automaton, hub: int) -> _Paths:
     return paths | {_ENTRY: {0: [""]}}
 
 
-def _symbol(symbols: Chars) -> str:
+def _symbol(symbols: Chars, quotes: Quotes | None) -> str:
     plain, escaped = split(symbols)
     found = [regex_class(plain)] if plain else []
-    return regex_choice([*found, r"\\" + escape_regex(escaped)] if escaped else found)
+    return regex_choice([*found, r"\\" + escape_regex(escaped, quotes)] if quotes and escaped else found)
 
 
 def _growth(paths: _Paths, state: int) -> int:

@@ -1,17 +1,17 @@
 """Short texts that finish a patterned string, for closing a value that a limit has cut."""
 
-import json
 import string
 from collections import defaultdict
 
 from turnrail.grammar.scalars.automaton import Automaton
 from turnrail.grammar.scalars.characters import Chars
+from turnrail.grammar.scalars.spelling import Quotes
 
 _MAX_ENDINGS = 8
 _PREFERRED = Chars.of(string.ascii_lowercase), Chars.of("123456789"), Chars.between(ord(" "), ord("~"))
 
 
-def endings(automaton: Automaton, *, quoted: bool) -> list[str]:
+def endings(automaton: Automaton, quotes: Quotes | None) -> list[str]:
     """The shortest way to an end, as it is written, from the first state and from each state with a loop."""
     incoming = defaultdict(list)
     for source, row in enumerate(automaton.edges):
@@ -26,7 +26,7 @@ def endings(automaton: Automaton, *, quoted: bool) -> list[str]:
                 reached.append(source)
     looping = [state for state, row in enumerate(automaton.edges) if any(to == state for _, to in row)]
     texts = list(dict.fromkeys(ways[state] for state in (0, *looping) if ways.get(state)))[:_MAX_ENDINGS]
-    return [json.dumps(text, ensure_ascii=False)[1:-1] for text in texts] if quoted else texts
+    return list(map(quotes.escape, texts)) if quotes else texts
 
 
 def _example(chars: Chars) -> str:

@@ -1,12 +1,14 @@
-"""How characters are written: raw, or in a JSON string.
+"""How characters are written: raw, or between the quotes of JSON or of Python.
 
-An automaton for a JSON string reads an escape as one symbol, the character's code point plus `LIMIT`. So it
+An automaton for such a string reads an escape as one symbol, the character's code point plus `LIMIT`. So it
 counts characters and not bytes, and an escape breaks up a forbidden word.
 """
 
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import lru_cache
+from json.encoder import encode_basestring
 
 from turnrail.grammar.scalars.automaton import Automaton
 from turnrail.grammar.scalars.characters import ANY, ASCII, LIMIT, Chars
@@ -14,20 +16,54 @@ from turnrail.grammar.scalars.characters import ANY, ASCII, LIMIT, Chars
 Span = tuple[int, int]
 
 SYMBOLS = ANY | ANY.shifted(LIMIT)
-UNESCAPED = ANY - Chars.between(0, 0x1F) - Chars.of('"\\')
 
 _ESCAPED = Chars.between(LIMIT, 2 * LIMIT)
-_USUALLY_PLAIN = (UNESCAPED & ASCII) - Chars.of("/\x7f")
+_USUALLY_PLAIN = Chars.between(0x20, 0x7E) - Chars.of('"\\/')
 _SHORT_ESCAPES = dict(zip('"\\/\b\f\n\r\t', '"\\/bfnrt', strict=True))
+_PYTHON_ESCAPES = {"'": "'", "\a": "a", "\v": "v"}
+_ONE_BYTE = Chars.between(0, 0xFF)
 _BASIC_PLANE = Chars.between(0, 0xFFFF)
 _FIRST_OF_A_LENGTH = Chars.of("\u0800\U00010000")  # The first characters of three and of four bytes in UTF-8.
 _MAX_ESCAPED_RANGES = 24
 
 
-def in_json(automaton: Automaton, forbidden: tuple[str, ...]) -> Automaton:
-    """The same values, as the inside of a JSON string."""
+@dataclass(frozen=True)
+class Quotes:
+    """A kind of string literal. Every kind takes JSON's escapes."""
+
+    mark: str
+    python: bool = False
+    """Whether it takes Python's escapes too."""
+    multiline: bool = False
+    """Whether a line end, or any other control character but NUL, may stand in it unescaped."""
+
+    @property
+    def unescaped(self) -> Chars:
+        return ANY - Chars.between(0, 0 if self.multiline else 0x1F) - Chars.of(self.mark + "\\")
+
+    @property
+    def short_escapes(self) -> dict[str, str]:
+        """The letter that follows the backslash, for each character that has one."""
+        escapes = _SHORT_ESCAPES | (_PYTHON_ESCAPES if self.python else {})
+        if self.mark != '"':
+            del escapes["/"]  # Such a string cannot be JSON, and to Python `\/` is two characters.
+        return escapes
+
+    def escape(self, text: str) -> str:
+        """The usual way to write a text between these quotes."""
+        inside = encode_basestring(text)[1:-1]
+        return inside if self.mark == '"' else inside.replace('\\"', '"').replace("'", "\\'")
+
+
+JSON_QUOTES = Quotes('"')
+
+
+def in_quotes(automaton: Automaton, quotes: Quotes, forbidden: tuple[str, ...]) -> Automaton:
+    """The same values, as the inside of a string literal."""
+    unescaped = quotes.unescaped
+    usually_plain = _USUALLY_PLAIN - Chars.of("'") if quotes.python else _USUALLY_PLAIN
     # Escaping its first or last character is how a value can still hold a forbidden word.
-    needless = _USUALLY_PLAIN - Chars.of(end for word in forbidden for end in (word[0], word[-1]))
+    needless = usually_plain - Chars.of(end for word in forbidden for end in (word[0], word[-1]))
     # The escape `\/` holds a plain slash, which could begin a forbidden word.
     unsafe = Chars.of("/" for word in forbidden if word.startswith("/"))
 
@@ -36,17 +72,19 @@ def in_json(automaton: Automaton, forbidden: tuple[str, ...]) -> Automaton:
         escapable = (chars if chars == ANY else chars - needless) - unsafe
         if len(escapable) > 2 * _MAX_ESCAPED_RANGES:
             escapable &= ASCII
-        return (chars & UNESCAPED) | escapable.shifted(LIMIT)
+        return (chars & unescaped) | escapable.shifted(LIMIT)
 
     edges = tuple(tuple((symbols(chars), target) for chars, target in row) for row in automaton.edges)
     return Automaton(edges, automaton.accepting)
 
 
-def escape_proof_part(word: str) -> str:
+def escape_proof_part(word: str, quotes: Quotes) -> str:
     r"""A part of a forbidden word that no quote or escape can help to spell, as `\n` helps to spell `no`."""
-    part = max((piece.lstrip("0123456789abcdefABCDEFnrtu") for piece in re.split(r'["\\]', word)), key=len)
+    pieces = re.split(r"""["'\\]""" if quotes.python else r'["\\]', word)
+    in_escapes = "0123456789abcdefABCDEFnrtu" + ("vxU" if quotes.python else "")
+    part = max((piece.lstrip(in_escapes) for piece in pieces), key=len)
     if not part:
-        raise ValueError(f"{word!r} cannot be kept out of a JSON string")
+        raise ValueError(f"{word!r} cannot be kept out of a quoted string")
     return part
 
 
@@ -83,24 +121,29 @@ def regex_choice(alternatives: list[str]) -> str:
 
 
 @lru_cache(maxsize=256)
-def escape_regex(chars: Chars) -> str:
+def escape_regex(chars: Chars, quotes: Quotes) -> str:
     """A regex for what follows the backslash in an escape of these characters, with no lone surrogate."""
-    letters = Chars.of(letter for character, letter in _SHORT_ESCAPES.items() if chars.has(ord(character)))
+    letters = Chars.of(letter for plain, letter in quotes.short_escapes.items() if chars.has(ord(plain)))
     units = [_hex(first, last) for first, last in (chars & _BASIC_PLANE).ranges()]
     for first, last in (chars - _BASIC_PLANE).shifted(-0x10000).ranges():
         # A surrogate pair is a numeral of two digits in base 1024.
         for (a, b), (c, d) in digit_spans(first, last, width=2, base=1024):
             units.append(rf"{_hex(0xD800 + a, 0xD800 + b)}\\u{_hex(0xDC00 + c, 0xDC00 + d)}")
-    long_form = "u" + regex_choice(units)
-    return regex_choice([regex_class(letters), long_form]) if letters else long_form
+    forms = [regex_class(letters)] if letters else []
+    forms.append("u" + regex_choice(units))
+    if quotes.python:
+        for letter, width, some in ("x", 2, chars & _ONE_BYTE), ("U", 8, chars - _BASIC_PLANE):
+            if some:
+                forms.append(letter + regex_choice([_hex(*span, width) for span in some.ranges()]))
+    return regex_choice(forms)
 
 
-def _hex(first: int, last: int) -> str:
+def _hex(first: int, last: int, width: int = 4) -> str:
     def digit(low: int, high: int) -> str:
         digits = "0123456789abcdef"[low : high + 1]
         return regex_class(Chars.of(digits + digits.upper()))
 
-    numerals = digit_spans(first, last, width=4, base=16)
+    numerals = digit_spans(first, last, width=width, base=16)
     return regex_choice(["".join(digit(*span) for span in numeral) for numeral in numerals])
 
 

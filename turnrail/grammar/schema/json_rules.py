@@ -1,18 +1,20 @@
-"""Writing a plan's values as JSON."""
+"""Writing a plan's values as JSON, or in a notation that differs from it only in spelling."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import accumulate
 
 from turnrail.grammar.ebnf import EMPTY, Fragment, Rules, either, literal, optional, sequence
 from turnrail.grammar.scalars.conditions import StringLimits
 from turnrail.grammar.scalars.numbers import NumberLimits, number_fragment
+from turnrail.grammar.scalars.spelling import Quotes
 from turnrail.grammar.scalars.strings import string_fragment
 from turnrail.grammar.schema import limits
 from turnrail.grammar.schema.forms import Form, Items, Members, Value, as_constants
 from turnrail.grammar.schema.key_order import KeyOrderChooser, Setting
+from turnrail.grammar.schema.notation import JSON, Notation
 from turnrail.grammar.schema.scalar_budget import ScalarBudget, Unaffordable
 from turnrail.grammar.schema.shapes import Constants, Number, Scalar, Text
 from turnrail.grammar.schema.step_graph import CountBounds, Layout, StepGraph, contains_graph, member_graph
@@ -22,7 +24,6 @@ _INLINE_DEPTH = 16  # Deeper values are postponed, like recursive ones, to keep 
 _MOST_REPEATS = 1_000_000  # The largest count that is written into a rule. No reply holds that many items.
 _PART_CHOICES = 400  # A choice with more alternatives than this, or more bytes, is split into several rules.
 _PART_BYTES = 16_000
-_quote = json.encoder.encode_basestring
 
 
 class JsonRules:
@@ -41,10 +42,16 @@ class JsonRules:
         self._being_written: set[Value] = set()
         self._postponed: dict[Value, str] = {}
         """The rule names of the values that were met inside themselves, or too deep down."""
-        self._scalars = ScalarBudget()
+        self.scalars = ScalarBudget()
         self._states = limits.Allowance(limits.STATES_BUDGET)
-        self._space = self.rules.add("ws", f'Regex("[ \\t\\n]{{0,{target.caps.whitespace}}}")')
-        self._comma = f'"," {self._space}'
+        self.use(JSON)
+
+    def use(self, notation: Notation) -> None:
+        """Choose the notation of all values, before the first is written."""
+        assert not self._expressions and not self._forms, "a fragment has one notation"
+        self._notation = notation
+        self.space = notation.space(self)
+        self.comma = f'"," {self.space}'
 
     def fragment(self, expression: str) -> Fragment:
         """Finish, by defining the rules that were postponed. Defining one may postpone more."""
@@ -59,7 +66,7 @@ class JsonRules:
         if value in self._expressions:
             return self._expressions[value]
         if value.shared:
-            self._expressions[value] = self.adopt(_shared(self.target, value))
+            self._expressions[value] = self.adopt(_shared(self.target, self._notation, value))
             return self._expressions[value]
         if value in self._being_written or len(self._being_written) == _INLINE_DEPTH:
             return self._postponed.setdefault(value, f"{self._stem}_{len(self._postponed)}")
@@ -74,9 +81,9 @@ class JsonRules:
             self.exact &= not form.loose
             match form:
                 case Constants():
-                    self._forms[form] = self.named(map(self.constant, form.values.values()))
+                    self._forms[form] = self.named(self._notation.constants(self, form.values.values()))
                 case Text():
-                    self._forms[form] = self.text(form.limits, quoted=True, forbidden=self.target.forbidden)
+                    self._forms[form] = self._notation.string(self, form.limits)
                 case Number():
                     self._forms[form] = self._number(form.limits)
                 case Items():
@@ -95,35 +102,43 @@ class JsonRules:
 
     def constant(self, value: Scalar) -> str:
         if isinstance(value, str):
-            return self._literal_string(value)
+            return self._notation.fixed_string(self, value)
+        if value is None or isinstance(value, bool):
+            return self._notation.word(value)
         if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:  # Both 2.0 and 2.
             return either([literal(repr(value)), literal(str(int(value)))])
         return literal(json.dumps(value))
 
-    def text(self, wanted: StringLimits, *, quoted: bool, forbidden: tuple[str, ...]) -> str:
+    def text(self, wanted: StringLimits, *, quoted: Quotes | bool, forbidden: tuple[str, ...]) -> str:
         """A string within the limits. If those cost too much, within its lengths, or else any string."""
         lengths = StringLimits(wanted.min_length, wanted.max_length)
         for attempt in wanted, lengths:
             with suppress(Unaffordable):
-                if fragment := self._scalars.string(attempt, quoted=quoted, forbidden=forbidden):
+                if fragment := self.scalars.string(attempt, quoted=quoted, forbidden=forbidden):
                     return self.adopt(fragment, exact=attempt is wanted)
         plain = StringLimits()
         return self.adopt(string_fragment(plain, quoted=quoted, forbidden=forbidden), exact=wanted == plain)
 
     def object(self, form: Members, setting: Setting) -> str:
+        key, free_key = partial(self._notation.key, self), partial(self._notation.free_key, self)
+        inside, empty = self.members(form, setting, key, free_key, self.comma)
+        return self.rules.add("object", self._enclosed("{", inside, "}", empty=empty))
+
+    def members(
+        self,
+        form: Members,
+        setting: Setting,
+        key: Callable[[str], str],
+        free_key: Callable[[StringLimits], str],
+        comma: str,
+    ) -> tuple[list[str], bool]:
+        """The ways to write one member or more, and whether there may be none. A key reaches to its value."""
         self.exact &= not form.loose
-        members = {
-            key: f"{self._literal_string(key, ':')} {self._space} {self.value(value)}"
-            for key, value in form.declared.items()
-        }
-        forbidden = self.target.forbidden
-        free = [
-            f'{self.text(key, quoted=True, forbidden=forbidden)} ":" {self._space} {self.value(value)}'
-            for key, value in form.free
-        ]
-        graphs = self.member_orders(form, members, free, setting, separator=self._comma)
-        inside = [found for graph, steps in graphs if (found := graph.write(self.rules, steps, self._comma))]
-        return self.rules.add("object", self._enclosed("{", inside, "}", empty=graphs[0][0].may_be_empty))
+        members = {name: f"{key(name)} {self.value(value)}" for name, value in form.declared.items()}
+        free = [f"{free_key(names)} {self.value(value)}" for names, value in form.free]
+        graphs = self.member_orders(form, members, free, setting, separator=comma)
+        ways = [found for graph, steps in graphs if (found := graph.write(self.rules, steps, comma))]
+        return ways, graphs[0][0].may_be_empty
 
     def member_orders(
         self,
@@ -142,8 +157,8 @@ class JsonRules:
         order = self._key_orders.choose(form, list(members), setting, free=bool(free))
         bounds = self._member_bounds(form, len(members), free=bool(free), pooled=bool(order.pooled))
         key_lists = [order.ordered]
-        if self._also_sorted and sorted(order.ordered) != order.ordered:
-            key_lists.append(sorted(order.ordered))
+        if self._also_sorted and (in_order := self._notation.sort(order.ordered)) != order.ordered:
+            key_lists.append(in_order)
         single = {key: sequence(lead, members[key]) for key in [*order.ordered, *order.tracked]}
         if len(key_lists) > 1 or (order.tracked and len(members) > 1):
             # These stand in many rules, and a name is cheaper to compile than the text.
@@ -199,17 +214,10 @@ class JsonRules:
             return CountBounds(min(least, 1))
         return bounds
 
-    def _literal_string(self, text: str, suffix: str = "") -> str:
-        spellings = [_quote(text)] if text.isascii() else [_quote(text), json.dumps(text)]
-        if any(map(self.target.forbids, spellings)):  # It spells a control token, unless it is escaped.
-            firsts = {banned[0] for banned in self.target.forbidden}
-            spellings = ['"' + "".join(_escaped(c) if c in firsts else _quote(c)[1:-1] for c in text) + '"']
-        return either([literal(spelled + suffix) for spelled in spellings])
-
     def _number(self, wanted: NumberLimits) -> str:
         digits, plain = self.target.caps.digits, NumberLimits(wanted.integer)
         with suppress(Unaffordable):
-            if fragment := self._scalars.number(wanted, digits):
+            if fragment := self.scalars.number(wanted, digits):
                 return self.adopt(fragment)
         return self.adopt(number_fragment(plain, digits), exact=wanted == plain)
 
@@ -239,7 +247,7 @@ class JsonRules:
         self.exact &= not finite.loose and not form.counted
         steps = [self.constant(value) for value in finite.values.values()]
         layout = Layout(tracked=((0, False),) * len(steps), bounds=CountBounds(form.least, form.most))
-        return member_graph(layout).write(self.rules, steps, self._comma)
+        return member_graph(layout).write(self.rules, steps, self.comma)
 
     def _counted_items(self, form: Items) -> str | None:
         """Items under `contains`. None for any other array, or if counting takes too many states."""
@@ -251,7 +259,7 @@ class JsonRules:
         self.exact &= not form.unique
         graph = contains_graph(length, matches, counted.matching.possible, counted.other.possible)
         steps = [self.value(item) if item.possible else "" for item in (counted.matching, counted.other)]
-        return graph.write(self.rules, steps, self._comma)
+        return graph.write(self.rules, steps, self.comma)
 
     def _listed_items(self, form: Items) -> str:
         """One item or more: the prefix, then the rest repeated."""
@@ -262,20 +270,22 @@ class JsonRules:
             self.exact &= least <= _MOST_REPEATS
             most = "" if form.most is None else min(form.most - len(leading), _MOST_REPEATS)
             repeat = "*" if (least, most) == (0, "") else f"{{{min(least, _MOST_REPEATS)},{most}}}"
-            tail = f"({self._comma} {self.value(form.rest)}){repeat}"
+            tail = f"({self.comma} {self.value(form.rest)}){repeat}"
         for index in range(len(leading) - 1, 0, -1):
-            rest = sequence(self._comma, leading[index], tail)
+            rest = sequence(self.comma, leading[index], tail)
             tail = self.rules.add("items", rest if index < form.least else f'"" | {rest}')
         return sequence(leading[0], tail)
 
     def _enclosed(self, opener: str, inside: list[str], closer: str, *, empty: bool) -> str:
-        filled = f"{either(inside)} {self._space}" if inside else EMPTY
-        return sequence(f'"{opener}"', self._space, optional(filled) if empty else filled, f'"{closer}"')
+        end = sequence(optional('","'), self.space) if self._notation.trailing_comma else self.space
+        filled = f"{either(inside)} {end}" if inside else EMPTY
+        return sequence(f'"{opener}"', self.space, optional(filled) if empty else filled, f'"{closer}"')
 
 
 @lru_cache(maxsize=256)
-def _shared(target: GrammarTarget, value: Value) -> Fragment:
+def _shared(target: GrammarTarget, notation: Notation, value: Value) -> Fragment:
     writer = JsonRules(target, "", also_sorted=False)
+    writer.use(notation)
     return writer.fragment(writer.form(value.forms[0]))
 
 
@@ -290,7 +300,3 @@ def _parts(choices: list[str]) -> Iterator[list[str]]:
         part.append(choice)
         length += len(choice)
     yield part
-
-
-def _escaped(letter: str) -> str:
-    return f"\\u{ord(letter):04x}" if letter.isascii() else json.dumps(letter)[1:-1]

@@ -9,6 +9,7 @@ from turnrail.grammar.scalars import effort
 from turnrail.grammar.scalars.conditions import StringLimits
 from turnrail.grammar.scalars.expression import BadPattern, TooSlow
 from turnrail.grammar.scalars.numbers import NumberLimits, number_fragment
+from turnrail.grammar.scalars.spelling import Quotes
 from turnrail.grammar.scalars.strings import string_fragment
 from turnrail.grammar.schema import limits
 
@@ -28,9 +29,12 @@ class ScalarBudget:
         self._left: float = limits.EFFORT_BUDGET
         self._charged: set[Hashable] = set()
 
-    def string(self, wanted: StringLimits, *, quoted: bool, forbidden: tuple[str, ...]) -> Fragment | None:
+    def string(
+        self, wanted: StringLimits, *, quoted: Quotes | bool, forbidden: tuple[str, ...]
+    ) -> Fragment | None:
         build = partial(string_fragment, wanted, quoted=quoted, forbidden=forbidden)
-        return self._build((wanted, quoted, forbidden), build, _EFFORT_PER_CHARACTER["string"])
+        # All kinds of quotes are charged as one, so that a notation with two is as exact as JSON.
+        return self._build((wanted, bool(quoted), forbidden), build, _EFFORT_PER_CHARACTER["string"])
 
     def number(self, wanted: NumberLimits, digits: int) -> Fragment | None:
         return self._build(wanted, partial(number_fragment, wanted, digits), _EFFORT_PER_CHARACTER["number"])
