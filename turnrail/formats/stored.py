@@ -17,13 +17,20 @@ from typing import Any, TypeVar, Union, get_args, get_origin, get_type_hints
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 from pydantic_core import to_jsonable_python
 
+from turnrail.codecs.fenced import Fenced
 from turnrail.codecs.json_object import JsonObject
 from turnrail.codecs.keyed import Keyed
+from turnrail.codecs.pythonic import Pythonic
 from turnrail.parsers.arguments import ArgumentSyntax
 
 T = TypeVar("T")
 
-CODECS: Mapping[str, type[ArgumentSyntax]] = {"json": JsonObject, "keyed": Keyed}
+CODECS: Mapping[str, type[ArgumentSyntax]] = {
+    "json": JsonObject,
+    "keyed": Keyed,
+    "pythonic": Pythonic,
+    "fenced": Fenced,
+}
 """Each codec by its `kind`. Users' files hold these names, so none may change."""
 
 _KINDS = {codec: kind for kind, codec in CODECS.items()}
