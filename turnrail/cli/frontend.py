@@ -62,6 +62,8 @@ def started(options: ServeOptions, listener: socket.socket) -> Iterator[Frontend
         except EngineUnusable as error:
             raise CommandError(str(error)) from None
         finally:
+            # Frozen objects would outlive the interpreter, and triton's bindings report each as a leak.
+            gc.unfreeze()
             runner.run(service.close())
     _exit_if_work_remains()
 
