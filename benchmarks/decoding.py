@@ -1,9 +1,10 @@
 """The embedded engine's decoding speed on the CPU, beside itself, transformers and llama.cpp.
 
-    python -m benchmarks.decoding [--sizes 135M 1.7B] [--llama-cpp FOLDER]
+    python -m benchmarks.decoding [--models 135M 1.7B Granite] [--llama-cpp FOLDER]
 
-The folder, which `LLAMA_CPP_FOLDER` may also name, holds `SmolLM2-SIZE-Instruct-Q8_0.gguf` for each size
-(from llama.cpp's `convert_hf_to_gguf.py --outtype q8_0`) and, under `python/`, an AVX2 build of its bindings:
+The folder, which `LLAMA_CPP_FOLDER` may also name, holds a file such as `SmolLM2-135M-Instruct-Q8_0.gguf` for
+each model (from llama.cpp's `convert_hf_to_gguf.py --outtype q8_0`) and, under `python/`, an AVX2 build of
+its bindings:
 
     export CMAKE_ARGS="-DGGML_NATIVE=OFF $(printf -- '-DGGML_%s=ON ' AVX AVX2 FMA F16C BMI2)"
     pip install --target FOLDER/python llama-cpp-python
@@ -15,6 +16,7 @@ import argparse
 import asyncio
 import os
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 from time import perf_counter
@@ -29,12 +31,23 @@ from turnrail.runtime.engines.base import Job
 from turnrail.runtime.engines.embedded.engine import EmbeddedEngine
 from turnrail.runtime.service import Service
 
-CALL_TARGETS = {"135M": 2, "1.7B": 2.5}
-PLAIN_TOKENS = {"135M": 48, "1.7B": 16}
-ROUNDS = {"135M": 5, "1.7B": 3}
+
+@dataclass(frozen=True)
+class Subject:
+    hub_name: str
+    call_target: float
+    plain_tokens: int
+    rounds: int
+    caps: Caps
+
+
+SUBJECTS = {
+    # 135M chatters for as long as it may before a required call, and that text is no tool call.
+    "135M": Subject("HuggingFaceTB/SmolLM2-135M-Instruct", 2, 48, 5, Caps(preamble_tokens=0)),
+    "1.7B": Subject("HuggingFaceTB/SmolLM2-1.7B-Instruct", 2.5, 16, 3, Caps()),
+    "Granite": Subject("ibm-granite/granite-4.0-350m", 2, 32, 3, Caps()),
+}
 CLIENTS = 8
-# 135M chatters for as long as it may before a required call, and that text is no tool call.
-CAPS = {"135M": Caps(preamble_tokens=0), "1.7B": Caps()}
 
 TEXT, WHOLE = {"type": "string"}, {"type": "integer"}
 
@@ -110,7 +123,7 @@ def call_request(text):
     )
 
 
-async def tool_calls(service, size):
+async def tool_calls(service, name):
     """The whole reply is timed, through the parser and the final check."""
     engine, calls, plain = service.engine, [], []
     tokens = passes = 0
@@ -121,9 +134,9 @@ async def tool_calls(service, size):
         finished = fold([event async for event in run.events()]).finished
         calls.append(finished.usage.completion_tokens / (perf_counter() - start))
         tokens, passes = tokens + finished.usage.completion_tokens, passes + engine.passes - before
-        plain.append(await plain_rate(engine, [run.job.prompt_ids], PLAIN_TOKENS[size] // 2))
-    note = f"target at least {CALL_TARGETS[size]}x; {tokens / passes:.1f} tokens a pass"
-    report(f"{size} tool calls", calls, "our plain decoding", plain, note)
+        plain.append(await plain_rate(engine, [run.job.prompt_ids], SUBJECTS[name].plain_tokens // 2))
+    note = f"target at least {SUBJECTS[name].call_target}x; {tokens / passes:.1f} tokens a pass"
+    report(f"{name} tool calls", calls, "our plain decoding", plain, note)
 
 
 def transformers_peer(model, prompt, count):
@@ -132,7 +145,7 @@ def transformers_peer(model, prompt, count):
 
     def rate():
         with torch.inference_mode():
-            cache = network(ids[:, :-1]).cache
+            cache = network(ids[:, :-1], use_cache=True).cache
             start = perf_counter()
             network.generate(
                 ids,
@@ -147,11 +160,11 @@ def transformers_peer(model, prompt, count):
     return rate
 
 
-def llama_cpp_peer(folder, size, prompt, count):
+def llama_cpp_peer(folder, name, prompt, count):
     """A function that measures it, or the reason why there is none."""
     if folder is None:
         return "give --llama-cpp or LLAMA_CPP_FOLDER"
-    if not (file := Path(folder) / f"SmolLM2-{size}-Instruct-Q8_0.gguf").is_file():
+    if not (file := Path(folder) / f"{Path(SUBJECTS[name].hub_name).name}-Q8_0.gguf").is_file():
         return f"there is no {file}"
     sys.path.append(str(Path(folder) / "python"))
     try:
@@ -176,25 +189,25 @@ def llama_cpp_peer(folder, size, prompt, count):
     return rate
 
 
-async def plain_decoding(service, size, llama_folder):
-    engine, count = service.engine, PLAIN_TOKENS[size]
+async def plain_decoding(service, name, llama_folder):
+    engine, count = service.engine, SUBJECTS[name].plain_tokens
     questions = (Message("user", (f"Write a long essay about {topic}.",)) for topic in TOPICS)
     prompts = [service.prepare(ChatRequest((question,))).prompt_ids for question in questions]
     generate = transformers_peer(service.model, prompts[0], count)
-    llama = llama_cpp_peer(llama_folder, size, prompts[0], count)
+    llama = llama_cpp_peer(llama_folder, name, prompts[0], count)
     one, many, stock, native = [], [], [], []
-    for _ in range(ROUNDS[size]):
+    for _ in range(SUBJECTS[name].rounds):
         one.append(await plain_rate(engine, prompts[:1], count))
         many.append(await plain_rate(engine, prompts[:CLIENTS], count))
         stock.append(generate())
         if callable(llama):
             native.append(llama())
-    report(f"{size} {CLIENTS} clients", many, "one client", one, "target at least 3x")
-    report(f"{size} plain decoding", one, "transformers' generate in fp32", stock, "target at least 1.5x")
+    report(f"{name} {CLIENTS} clients", many, "one client", one, "target at least 3x")
+    report(f"{name} plain decoding", one, "transformers' generate in fp32", stock, "target at least 1.5x")
     if native:
-        report(f"{size} plain decoding", one, "llama.cpp at Q8_0", native, "no target")
+        report(f"{name} plain decoding", one, "llama.cpp at Q8_0", native, "no target")
     else:
-        print(f"{size} plain decoding beside llama.cpp: skipped ({llama})")
+        print(f"{name} plain decoding beside llama.cpp: skipped ({llama})")
 
 
 def report(what, ours, peer, theirs, note):
@@ -206,26 +219,28 @@ def report(what, ours, peer, theirs, note):
     )
 
 
-async def measure(size, llama_folder):
-    model = load_model(f"HuggingFaceTB/SmolLM2-{size}-Instruct")
-    service = Service(model, EmbeddedEngine(model, device="cpu", cache_bytes=2 << 30), caps=CAPS[size])
+async def measure(name, llama_folder):
+    model = load_model(SUBJECTS[name].hub_name)
+    service = Service(
+        model, EmbeddedEngine(model, device="cpu", cache_bytes=2 << 30), caps=SUBJECTS[name].caps
+    )
     await service.start()
     try:
-        await tool_calls(service, size)
-        await plain_decoding(service, size, llama_folder)
+        await tool_calls(service, name)
+        await plain_decoding(service, name, llama_folder)
     finally:
         await service.close()
 
 
 def main(arguments=()):
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--sizes", nargs="+", choices=list(CALL_TARGETS), default=list(CALL_TARGETS))
+    parser.add_argument("--models", nargs="+", choices=list(SUBJECTS), default=list(SUBJECTS))
     parser.add_argument("--llama-cpp", metavar="FOLDER", default=os.environ.get("LLAMA_CPP_FOLDER"))
     options = parser.parse_args(arguments)
     transformers.logging.disable_progress_bar()
     print(f"threads: {torch.get_num_threads()}")
-    for size in options.sizes:
-        asyncio.run(measure(size, options.llama_cpp))
+    for name in options.models:
+        asyncio.run(measure(name, options.llama_cpp))
 
 
 if __name__ == "__main__":

@@ -111,6 +111,14 @@ def _small_vocabulary():
 def _random_model(architecture, dtype, vocabulary):
     model_type, options = (ARCHITECTURES | LENGTH_DEPENDENT)[architecture]
     config = AutoConfig.for_model(model_type, vocab_size=len(vocabulary), **_SHAPE | options)
+    return _saved(architecture, config, dtype, vocabulary)
+
+
+def tiny_of(config):
+    return _saved(config.model_type, config, torch.bfloat16, _small_vocabulary())
+
+
+def _saved(name, config, dtype, vocabulary):
     torch.manual_seed(0)
     network = AutoModelForCausalLM.from_config(config)
     with torch.no_grad():
@@ -120,7 +128,7 @@ def _random_model(architecture, dtype, vocabulary):
                 parameter += 0.2 * torch.randn_like(parameter)
     folder = Path(tempfile.mkdtemp(dir=_FOLDERS.name))
     network.to(dtype).save_pretrained(folder)
-    return replace(smol(), name=architecture, folder=folder, vocabulary=vocabulary, context_length=CONTEXT)
+    return replace(smol(), name=name, folder=folder, vocabulary=vocabulary, context_length=CONTEXT)
 
 
 @cache
@@ -139,6 +147,7 @@ def _generated(folder, prompt, count):
         attention_mask=torch.ones(1, len(prompt), dtype=torch.long),
         max_new_tokens=count,
         do_sample=False,
+        use_cache=True,
     )
     return output[0, len(prompt) :].tolist()
 

@@ -105,7 +105,7 @@ async def test_a_dead_end_fails_its_own_job_alone(engine):
     assert len([*first.token_ids, *[token async for step in alive for token in step.token_ids]]) == 30
 
 
-@pytest.mark.parametrize("architecture", ["qwen3", "qwen3_5"])
+@pytest.mark.parametrize("architecture", ["qwen3", "mistral_windowed", "qwen3_5"])
 async def test_logprobs_are_the_models_own_for_forced_and_drafted_tokens(architecture):
     model, ids = tiny_for_text(architecture), prompt(120)
     async with running(model) as engine:
@@ -119,18 +119,26 @@ async def test_logprobs_are_the_models_own_for_forced_and_drafted_tokens(archite
         assert [other for other, _ in entry.top] == row.topk(3).indices.tolist()
 
 
-@pytest.mark.parametrize("sampling", [{}, {"temperature": 0.9, "top_p": 0.95, "frequency_penalty": 0.2}])
-async def test_drafts_batches_and_reuse_change_no_token(sampling):
+@pytest.mark.parametrize(
+    ("architecture", "sampling"),
+    [
+        ("qwen3", {}),
+        ("qwen3", {"temperature": 0.9, "top_p": 0.95, "frequency_penalty": 0.2}),
+        ("mistral_windowed", {}),
+    ],
+)
+async def test_drafts_batches_and_reuse_change_no_token(architecture, sampling):
+    model = tiny_for_text(architecture)
     jobs = [
         replace(job(prompt(60) + prompt(9, seed), 200, RECORDS, seed=seed, **sampling), hints=("kelvin",))
         for seed in range(4)
     ]
     expected, plain_passes = [], 0
     for one in jobs:
-        async with running(tiny_for_text(), drafts=False) as engine:
+        async with running(model, drafts=False) as engine:
             expected.append((await run(engine, one)).tokens)
             plain_passes += engine.passes
-    async with running(tiny_for_text()) as engine:
+    async with running(model) as engine:
         assert [(await run(engine, one)).tokens for one in jobs] == expected
         assert engine.passes < plain_passes
         assert [result.tokens for result in await run_all(engine, jobs)] == expected

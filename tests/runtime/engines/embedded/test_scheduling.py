@@ -19,6 +19,7 @@ from tests.runtime.engines.embedded.rig import (
 )
 from turnrail.chat import EngineFault, PromptTooLong, Refusal
 from turnrail.runtime.engines.embedded import outbox
+from turnrail.runtime.engines.embedded.batched import BatchedNetwork
 from turnrail.runtime.engines.embedded.fused import FusedNetwork
 from turnrail.runtime.engines.embedded.stock import StockNetwork
 
@@ -102,7 +103,10 @@ async def test_a_crowd_that_comes_and_goes_leaves_nothing_behind(architecture):
         await until(lambda: engine.active == 0)
 
 
-@pytest.mark.parametrize(("architecture", "network"), [("qwen3", FusedNetwork), ("qwen3_5", StockNetwork)])
+@pytest.mark.parametrize(
+    ("architecture", "network"),
+    [("qwen3", FusedNetwork), ("mistral_windowed", BatchedNetwork), ("qwen3_5", StockNetwork)],
+)
 async def test_a_failed_pass_costs_only_the_job_that_caused_it(architecture, network, monkeypatch):
     model, poison, original = tiny(architecture), 7, network.run
 

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 from torch import Tensor, nn
@@ -27,8 +27,10 @@ from turnrail.runtime.engines.embedded.network import Feed
 IMPLEMENTATION = "turnrail"
 """The name under which transformers finds this attention."""
 
-# Models hand these on to every attention function, and they change nothing of its result.
-_BYSTANDERS = frozenset({"position_ids", "use_cache", "logits_to_keep", "return_dict"})
+# Models hand these on to every attention function. They change nothing that the mask does not say.
+_BYSTANDERS = frozenset(
+    {"dropout", "is_causal", "logits_to_keep", "position_ids", "return_dict", "use_cache"}
+)
 
 
 class Unbatchable(Exception):
@@ -90,7 +92,8 @@ class Pass:
     def __init__(self, feeds: Sequence[Feed[KeyValues]], positions: Tensor) -> None:
         self._feeds, self._positions = feeds, positions
         self._counts = [len(feed.token_ids) for feed in feeds]
-        self._layers = 0
+        self._stored: list[tuple[Tensor, Tensor]] = []
+        """The keys and values that this pass has added to each tensor of the memories."""
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -99,8 +102,11 @@ class Pass:
             yield
         finally:
             _current.reset(token)
-        if not self._layers or self._layers != len(self._feeds[0].memory):
+        if not self._stored or len(self._stored) != len(self._feeds[0].memory):
             raise Unbatchable("its attention does not go through transformers' interface")
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise AttributeError(f"it needs more of its cache than keys and values ({name})")
 
     def update(self, keys: Tensor, values: Tensor, *_: object, **__: object) -> tuple[Tensor, Tensor]:
         return keys, values
@@ -123,34 +129,46 @@ class Pass:
         key_heads, sizes = key.shape[1], [size, value.shape[3]]
         # Query heads that share a key head become rows of one query, so its keys are read once.
         group = heads // key_heads
-        queries = query.view(key_heads, group, tokens, size).transpose(1, 2).reshape(1, key_heads, -1, size)
-        parts = []
-        for feed, sight, rows, fresh in zip(
+        queries = (
+            query.reshape(key_heads, group, tokens, size).transpose(1, 2).reshape(1, key_heads, -1, size)
+        )
+        index, parts = self._store(key, value), []
+        for feed, count, sight, rows in zip(
             self._feeds,
+            self._counts,
             mask.sights(self._feeds, group, query),
             queries.split_with_sizes([count * group for count in self._counts], 2),
-            torch.cat([key, value], 3).split_with_sizes(self._counts, 2),
             strict=True,
         ):
-            layer, count = self._layer(feed.memory, fresh), len(feed.token_ids)
-            layer.narrow(2, feed.start, count).copy_(fresh)
-            seen = layer.narrow(2, sight.first, feed.start + count - sight.first)
+            seen = feed.memory[index].narrow(2, sight.first, feed.start + count - sight.first)
             parts.append(weigh(rows, *seen.split_with_sizes(sizes, 3), sight.bias))
-        self._layers += 1
         attended = torch.cat(parts, 2) if len(parts) > 1 else parts[0]
-        return attended.view(key_heads, tokens, group, -1).transpose(0, 1).reshape(1, tokens, heads, -1)
+        return attended.reshape(key_heads, tokens, group, -1).transpose(0, 1).reshape(1, tokens, heads, -1)
 
-    def _layer(self, memory: KeyValues, fresh: Tensor) -> Tensor:
-        # Layers are told apart by the order of their calls, since some models run one layer several times.
-        return memory[self._layers]
+    def _store(self, key: Tensor, value: Tensor) -> int:
+        """Returns which tensor of each memory holds these keys and values.
+
+        Tensors go by the order of the calls and not by layer, since some models run a layer several times,
+        and some have a layer attend to the keys of an earlier one.
+        """
+        for index, (stored_key, stored_value) in enumerate(self._stored):
+            if key is stored_key and value is stored_value:
+                return index
+        index, entries = len(self._stored), torch.cat([key, value], 3)
+        self._stored.append((key, value))
+        for feed, fresh in zip(self._feeds, entries.split_with_sizes(self._counts, 2), strict=True):
+            self._write(feed, index, fresh)
+        return index
+
+    def _write(self, feed: Feed[KeyValues], index: int, fresh: Tensor) -> None:
+        feed.memory[index].narrow(2, feed.start, len(feed.token_ids)).copy_(fresh)
 
 
 class FirstPass(Pass):
     """Fills an empty memory with a tensor for each layer, which shows what the model keeps."""
 
-    def _layer(self, memory: KeyValues, fresh: Tensor) -> Tensor:
-        memory.append(torch.empty_like(fresh))
-        return memory[-1]
+    def _write(self, feed: Feed[KeyValues], index: int, fresh: Tensor) -> None:
+        feed.memory.append(fresh)
 
 
 _current: ContextVar[Pass] = ContextVar("pass")
@@ -176,8 +194,6 @@ def _attention(
     softcap: float | None = None,
     s_aux: Tensor | None = None,
     sliding_window: int | None = None,
-    is_causal: bool | None = None,
-    dropout: float = 0.0,
     **others: object,
 ) -> tuple[Tensor, None]:
     for name, option in others.items():

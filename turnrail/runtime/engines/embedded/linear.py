@@ -5,6 +5,7 @@ float32, which halves that traffic and loses nothing of a checkpoint that was sa
 """
 
 import logging
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -67,10 +68,13 @@ def matrices_left_in(dtype: torch.dtype) -> Iterator[None]:
     They then stay mapped from the file, and never exist all at once in float32. Loading the whole model in
     that type would round its constants too, such as the scale of Gemma's embeddings.
     """
+    thread = threading.get_ident()
 
     def narrowed(module: nn.Module, name: str, parameter: nn.Parameter) -> Any:
         declared = type(module) is nn.Linear and name == "weight" and not hasattr(module, name)
-        return nn.Parameter(parameter.to(dtype)) if declared and parameter.is_meta else None
+        # The hook sees the modules that any thread builds.
+        ours = declared and parameter.is_meta and threading.get_ident() == thread
+        return nn.Parameter(parameter.to(dtype)) if ours else None
 
     with register_module_parameter_registration_hook(narrowed):
         yield

@@ -81,9 +81,8 @@ def _load(model: Model, device: torch.device, weights: str, trust_remote_code: b
     pack = weights == "auto" and device.type == "cpu" and checkpoint.dtype.itemsize == 2
     pack = pack and not quantized and can_pack()
     if not quantized:
-        packed = _packable_parameters(config, own_code) if pack else 0
-        unpacked = max(0, checkpoint.parameters - packed)
-        _require_memory(model, device, packed * 2 + unpacked * dtype.itemsize)
+        needed = _packed_bytes(config, own_code) if pack else checkpoint.parameters * dtype.itemsize
+        _require_memory(model, device, needed)
 
     with matrices_left_in(checkpoint.dtype) if pack and not fuse else nullcontext():
         result: Any = AutoModelForCausalLM.from_pretrained(
@@ -123,14 +122,18 @@ def _through_transformers(
     return StockNetwork(loaded, rope, device)
 
 
-def _packable_parameters(config: Any, own_code: bool) -> int:
-    """Counted on a model without weights. Embeddings and most experts are no linear layers."""
+def _packed_bytes(config: Any, own_code: bool) -> int:
+    """Counted on a model without weights. Only linear layers are packed, which most experts are not."""
     from transformers import AutoModelForCausalLM
 
     build: Any = AutoModelForCausalLM.from_config
     with torch.device("meta"):
         outline = build(deepcopy(config), trust_remote_code=own_code)
-    return sum(layer.weight.numel() for layer in outline.modules() if type(layer) is torch.nn.Linear)
+    return sum(
+        parameter.numel() * (2 if type(module) is torch.nn.Linear else 4)
+        for module in outline.modules()
+        for parameter in module.parameters(recurse=False)
+    )
 
 
 def _runs_own_code(model: Model, trust_remote_code: bool) -> bool:
