@@ -16,6 +16,7 @@ from typing import Any
 from turnrail.codecs.inline_tail import InlineTail, is_inline
 from turnrail.codecs.json_object import copy_object
 from turnrail.codecs.keyed_rules import keyed_rules
+from turnrail.codecs.python_literals import SINGLE, python_literal
 from turnrail.codecs.raw_values import CDATA, LooseTail, read_value
 from turnrail.grammar.codec import Codec
 from turnrail.grammar.schema.forms import scalar_kind
@@ -99,7 +100,7 @@ class Keyed(Codec):
 
     @property
     def closers(self) -> tuple[str, ...]:
-        return self.tail, self.key_end
+        return self.tail, self.key_end, *(("}", "]", "'") if self.python_literals else ())
 
     def closers_in(self, syntax: Syntax) -> tuple[str, ...]:
         wrapped = CDATA.close + self.tail
@@ -109,7 +110,9 @@ class Keyed(Codec):
         return (wrapped,) if self.cdata else ()
 
     def key_spellings(self, key: str, vocabulary: Vocabulary) -> list[tuple[int, ...]]:
-        return [(*vocabulary.encode(self.escape(key)), *vocabulary.encode_markup(self.key_end))]
+        argument = *vocabulary.encode(self.escape(key)), *vocabulary.encode_markup(self.key_end)
+        nested = [tuple(vocabulary.encode(SINGLE.escape(key) + "':"))] if self.python_literals else []
+        return [argument, *nested]
 
     def problem(self, syntax: Syntax) -> str | None:
         parts = HOLES.split(self.head)
@@ -151,7 +154,7 @@ class Keyed(Codec):
         if isinstance(value, str):
             text = CDATA.open + value + CDATA.close if self.cdata and _NEEDS_CDATA.search(value) else value
         elif self.python_literals if nested else self.python_scalars:
-            text = repr(value)
+            text = python_literal(value)
         else:
             text = dumps(value, ensure_ascii=False)
         return HOLES.sub(lambda hole: fillings[hole[1]], self.head) + text + self.tail

@@ -5,7 +5,8 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
-from turnrail.codecs.raw_strings import RawStrings
+from turnrail.codecs.python_values import PYTHON_VALUES
+from turnrail.codecs.raw_strings import RawStrings, verbatim
 from turnrail.grammar.ebnf import EMPTY, Fragment, either, literal, sequence
 from turnrail.grammar.scalars.conditions import StringLimits
 from turnrail.grammar.schema.forms import Form, Members, Value, kinds, scalar_kind
@@ -23,13 +24,7 @@ MAX_FREE_KEY = 64
 
 
 def keyed_rules(codec: "Keyed", json: JsonRules, schema: Schema) -> list[str]:
-    inline = codec.inline_tail(json.target.syntax)
-    target = inline.for_nested_values(json.target) if inline else json.target
-    calls = target.syntax.format.calls
-    assert calls, "only a format with calls has arguments"
-    nested = json
-    if target is not json.target:
-        nested = JsonRules(target, f"nested_{schema.digest}", also_sorted=calls.sorted_keys, in_call=True)
+    nested = _nested_writer(codec, json, schema)
     writer = _KeyedRules(codec, json, nested)
     ways = [way for form in schema.signatures for way in writer.arguments(form)]
     if nested is not json:
@@ -41,6 +36,20 @@ def keyed_rules(codec: "Keyed", json: JsonRules, schema: Schema) -> list[str]:
     # Without marks the reader goes by the schema, which cannot always tell "1" from 1.
     json.exact &= bool(codec.type_marks) or schema.signatures_agree_on_strings
     return ways
+
+
+def _nested_writer(codec: "Keyed", json: JsonRules, schema: Schema) -> JsonRules:
+    """What writes arrays and objects. It is `json` itself, unless they differ from plain JSON."""
+    syntax = json.target.syntax
+    inline = codec.inline_tail(syntax)
+    target = inline.for_nested_values(json.target) if inline else json.target
+    if target is json.target and not codec.python_literals:
+        return json
+    also_sorted = bool(syntax.format.calls and syntax.format.calls.sorted_keys)
+    nested = JsonRules(target, f"nested_{schema.digest}", also_sorted=also_sorted, in_call=True)
+    if codec.python_literals:
+        nested.use(PYTHON_VALUES)
+    return nested
 
 
 class _Markup:
@@ -112,17 +121,11 @@ class _KeyedRules:
         written, end = self._codec.escape(key), self._markup.key_end
         if len(written) > MAX_HOLE or (end and (written + end).index(end) < len(written)):
             return None
-        return self._verbatim(written, end)
+        return verbatim(self._target, written, end)
 
     def _free_key(self, key: StringLimits) -> str:
         bounded = replace(key, max_length=lower_of(key.max_length, MAX_FREE_KEY))
         return self._json.text(bounded, quoted=False, forbidden=self._markup.key_forbidden)
-
-    def _verbatim(self, text: str, following: str = "") -> str:
-        if self._target.forbids(text + following):
-            # Only its ids tell this text from the control token that it spells.
-            return sequence(*(f"Token({token})" for token in self._target.syntax.vocabulary.encode(text)))
-        return literal(text)
 
     def _value(self, value: Value) -> str | None:
         if value not in self._values:
@@ -155,7 +158,7 @@ class _KeyedRules:
                         yield scalar_kind(value), literal(repr(value))
                 else:
                     for opener, closer in self._raw.wrappings(value):
-                        yield "string", sequence(opener, self._verbatim(value), closer)
+                        yield "string", sequence(opener, verbatim(self._target, value), closer)
         else:
             yield kinds(form).pop(), self._nested.form(form)
 

@@ -6,10 +6,12 @@ tail. The rules in `raw_strings.py` keep all such things out of the value.
 
 import json
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
-from typing import TYPE_CHECKING
+from functools import lru_cache, partial
+from typing import TYPE_CHECKING, Any
 
+from turnrail.codecs.python_values import LiteralConverter
 from turnrail.parsers.alphabet import STOP, Alphabet
 from turnrail.parsers.arguments import ArgumentTypes, OpenCall, Waiting
 from turnrail.parsers.description import KINDS, Channel, Kind
@@ -29,6 +31,7 @@ _BEGINNINGS: dict[Kind, tuple[str, ...]] = {
     "object": ("{",),
     "array": ("[",),
 }
+_BRACKETS = "[", "{"
 _LONGEST_BEGINNING = 5
 
 
@@ -50,7 +53,9 @@ def read_value(codec: "Keyed", call: OpenCall, key: str, mark: str | None) -> Wa
     """Emit the value as JSON, and pass its tail. False if the turn stops first."""
     wrapped = codec.cdata and (yield from call.expect(CDATA.open)) is not None
     kinds = _STRING if wrapped else _kinds(codec, key, mark, call.types)
-    value = _Value(codec, key, kinds, call.types)
+    admits = partial(call.types.admits_argument, key) if call.types else None
+    literal = LiteralConverter(call) if codec.python_literals and kinds & {"array", "object"} else None
+    value = ValueText(kinds, admits, python_scalars=codec.python_scalars, literal=literal)
     ends, later_ends = _ends(codec, call.alphabet, call.tail, key, wrapped=wrapped)
     while True:
         text, found = call.scanner.take_until(ends)
@@ -99,20 +104,28 @@ def _any_of(*ends: str) -> Patterns[None]:
     return Patterns((end, None) for end in [*ends, STOP])
 
 
-class _Value:
+class ValueText:
     """Turns one raw value into JSON. Each method returns the JSON text that has become certain.
 
     Where a value may be a string or something else, `2 pm` is a string and `2` is a number. So text that
     begins like another kind is held back to its end.
     """
 
-    def __init__(self, codec: "Keyed", key: str, kinds: frozenset[Kind], types: ArgumentTypes | None) -> None:
-        self._key = key
-        self._types = types
-        self._python_scalars = codec.python_scalars
+    def __init__(
+        self,
+        kinds: frozenset[Kind],
+        admits: Callable[[Any], bool] | None,
+        *,
+        python_scalars: bool = False,
+        literal: LiteralConverter | None = None,
+    ) -> None:
+        """`admits` says whether the schema takes a value, and `literal` converts an array or an object."""
+        self._schema_admits = admits
+        self._python_scalars = python_scalars
+        self._literal = literal
         self._may_be_string = not kinds or "string" in kinds
         self._beginnings = [text for kind in kinds if kind != "string" for text in _BEGINNINGS[kind]]
-        may_be_python = codec.python_scalars and kinds & {"boolean", "null"}
+        may_be_python = literal or (python_scalars and kinds & {"boolean", "null"})
         self._verbatim = not (self._may_be_string or may_be_python)
         self._quoted = False
         self._beginning = ""
@@ -123,8 +136,10 @@ class _Value:
             return text
         if self._quoted:
             return _escaped(text)
-        self._undecided.append(text)
         seen = self._beginning = (self._beginning + text)[:_LONGEST_BEGINNING]
+        if self._literal and seen.startswith(_BRACKETS) and not self._may_be_string:
+            return self._literal.add(text)
+        self._undecided.append(text)
         if any(seen.startswith(start) or start.startswith(seen) for start in self._beginnings):
             return ""
         self._quoted = True
@@ -137,6 +152,9 @@ class _Value:
             return '"'
         raw = "".join(self._undecided)
         typed = _PYTHON_SCALARS.get(raw, raw) if self._python_scalars else raw
+        if self._literal and raw.startswith(_BRACKETS):
+            converted = self._literal.add(raw)
+            typed = converted if self._literal.well_formed else raw
         return f'"{_escaped(raw)}"' if self._may_be_string and not self._admits(typed) else typed
 
     def _admits(self, text: str) -> bool:
@@ -148,7 +166,7 @@ class _Value:
             json.dumps(value, allow_nan=False, ensure_ascii=False).encode()
         except (ValueError, RecursionError):
             return False
-        return self._types is None or self._types.admits_argument(self._key, value)
+        return self._schema_admits is None or self._schema_admits(value)
 
 
 def _escaped(text: str) -> str:
