@@ -20,6 +20,7 @@ from pydantic_core import to_jsonable_python
 from turnrail.codecs.fenced import Fenced
 from turnrail.codecs.json_object import JsonObject
 from turnrail.codecs.keyed import Keyed
+from turnrail.codecs.nested_xml import NestedXml
 from turnrail.codecs.pythonic import Pythonic
 from turnrail.parsers.arguments import ArgumentSyntax
 
@@ -30,6 +31,7 @@ CODECS: Mapping[str, type[ArgumentSyntax]] = {
     "keyed": Keyed,
     "pythonic": Pythonic,
     "fenced": Fenced,
+    "nested_xml": NestedXml,
 }
 """Each codec by its `kind`. Users' files hold these names, so none may change."""
 
