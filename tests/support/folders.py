@@ -1,6 +1,6 @@
 """A model folder for every format, with the real vocabulary and template and no weights.
 
-They are built on first use, offline, and kept under `.cache/`. Only SmolLM2 comes from the hub.
+They are built on first use, offline, and kept under `.cache/`. Only SmolLM2 and SmolLM3 come from the hub.
 """
 
 import hashlib
@@ -20,6 +20,7 @@ from turnrail.model.loading import describe_model
 from turnrail.model.tokenizer import read_vocabulary
 
 SMOL_135M = "HuggingFaceTB/SmolLM2-135M-Instruct"
+SMOL_3B = "HuggingFaceTB/SmolLM3-3B"
 TEMPLATES = Path(find_spec("trl").origin).parent / "chat_templates"
 
 CHATML = {
@@ -43,6 +44,7 @@ _MAIN = {
     "qwen3_5": ("qwen3_5", "qwen3_5", "qwen3_5_think"),
     "qwen3_6": ("qwen3_5", "qwen3_5_moe", "qwen3_6"),
     "qwen3_8": ("qwen3_5", "qwen3_5", "qwen3_8"),
+    "qwen4": ("qwen3_5", "qwen4_moe", None),
     "glm4_7": ("glm", "glm4_moe", "glm4_7"),
     "glm5_2": ("glm", "glm_moe_dsa", "glm5_2"),
     "glm5_3": ("glm", "glm5_next", "glm5_3"),
@@ -66,7 +68,9 @@ _EXTRA_FILES = {
     "kimi_k2_thinking": {"chat_template.jinja": "{# Only detection reads it. #}<think></think>"},
 }
 
-FORMATS = (*_MAIN, "smollm2")
+_ON_HUB = {"smollm2": SMOL_135M, "smollm3": SMOL_3B}
+
+FORMATS = (*_MAIN, *_ON_HUB)
 VARIANTS = tuple(_VARIANTS)
 """Formats that differ from one of `FORMATS` only in whether they think."""
 
@@ -76,8 +80,8 @@ _CACHE = Path(__file__).parents[2] / ".cache" / "folders" / _RECIPE_HASH
 
 @cache
 def folder(name):
-    if name == "smollm2":
-        return _smol(DESCRIBING_FILES, "tokenizer.json")
+    if name in _ON_HUB:
+        return _from_hub(_ON_HUB[name], DESCRIBING_FILES, "tokenizer.json")
     vocabulary, model_type, template = _RECIPES[name]
 
     def write(path):
@@ -98,9 +102,9 @@ def folder(name):
 @cache
 def model(name):
     """The loaded model, named after its format. Formats with one vocabulary share one `Vocabulary`."""
-    if name == "smollm2":
+    if hub_name := _ON_HUB.get(name):
         files = Folder.read(folder(name))
-        return describe_model(SMOL_135M, files, read_vocabulary(files), hub_name=SMOL_135M)
+        return describe_model(hub_name, files, read_vocabulary(files), hub_name=hub_name)
     return describe_model(name, Folder.read(folder(name)), _vocabulary(vocabulary_name(name)))
 
 
@@ -119,7 +123,7 @@ def k3_on_smol():
     }
 
     def write(path):
-        source = _smol([*DESCRIBING_FILES, "model.safetensors"], "model.safetensors")
+        source = _from_hub(SMOL_135M, [*DESCRIBING_FILES, "model.safetensors"], "model.safetensors")
         shutil.copyfile(source / "model.safetensors", path / "model.safetensors")
         for file in ("config.json", "generation_config.json", "tokenizer.json", "tokenizer_config.json"):
             text = (source / file).read_text(encoding="utf-8")
@@ -140,15 +144,15 @@ def _tokenizer_folder(name):
     return _built(f"vocabulary-{name}", lambda path: vocabularies.write_tokenizer(name, path))
 
 
-def _smol(patterns, needed):
+def _from_hub(hub_name, patterns, needed):
     from huggingface_hub import snapshot_download, try_to_load_from_cache
 
     cached = [
-        try_to_load_from_cache(SMOL_135M, file) for file in (needed, "tokenizer_config.json", "config.json")
+        try_to_load_from_cache(hub_name, file) for file in (needed, "tokenizer_config.json", "config.json")
     ]
     if all(isinstance(path, str) for path in cached):
         return Path(cached[0]).parent
-    return Path(snapshot_download(SMOL_135M, allow_patterns=patterns))
+    return Path(snapshot_download(hub_name, allow_patterns=patterns))
 
 
 def _built(name, write):

@@ -1,9 +1,21 @@
 """The list of families."""
 
-from turnrail.formats import deepseek, glm, gpt_oss, inkling, kimi_k2, kimi_k3, plain, qwen, smollm2
+from turnrail.formats import (
+    deepseek,
+    glm,
+    gpt_oss,
+    inkling,
+    kimi_k2,
+    kimi_k3,
+    plain,
+    qwen,
+    qwen4,
+    smollm2,
+    smollm3,
+)
 from turnrail.formats.known import KnownFormat
 
-FAMILIES = (kimi_k3, kimi_k2, deepseek, qwen, glm, inkling, gpt_oss, smollm2)
+FAMILIES = (kimi_k3, kimi_k2, deepseek, qwen4, qwen, glm, inkling, gpt_oss, smollm2, smollm3)
 """Detection takes the first format that fits, so a later version stands ahead of the one it grew from."""
 
 WITH_TOOLS: dict[str, KnownFormat] = {known.name: known for family in FAMILIES for known in family.FORMATS}
