@@ -114,10 +114,13 @@ class Generation:
             assert matcher.accept(ids[-1])
         return ids if matcher.terminated else None
 
-    def closed_walk(self, rng):
-        """Some random ids, and then the shortest way to a stop token."""
+    def walker(self, rng):
         exits = Exits(self.syntax.stop_ids, self.syntax.closers, (), ())
-        walker = Walker(self.constraint.matcher(), self.vocabulary, exits, rng)
+        return Walker(self.constraint.matcher(), self.vocabulary, exits, rng)
+
+    def closed_walk(self, rng):
+        """Some random ids, and then a short way to a stop token."""
+        walker = self.walker(rng)
         for _ in range(rng.randrange(40)):
             if not walker.matcher.terminated:
                 allowed = np.flatnonzero(walker.matcher.allowed()).tolist()

@@ -39,7 +39,7 @@ class Shape:
         markers += [format.lead, format.end, calls.first, calls.separator or "", calls.trailer, calls.tail]
         cuts = re.compile("|".join([*map(re.escape, format.controls), HOLES.pattern.replace("(", "(?:")]))
         runs = [run for marker in (*markers, *calls.heads) for run in cuts.split(marker) if len(run) > 1]
-        return (*runs, "ping", "\n\n", '{"days": 2}', "Aye.")
+        return (*runs, "ping", '{"name":"', '","parameters":', "\n\n", '{"days": 2}', "Aye.")
 
 
 def _format(*controls, **fields):

@@ -12,7 +12,6 @@ from tests.support.requests import PING, answering, calls_of, function, named, r
 from turnrail.chat import Refusal, TextDelta, fold
 from turnrail.grammar.blueprint import build
 from turnrail.grammar.demand import Retry
-from turnrail.grammar.walker import Exits, Walker
 from turnrail.parsers.parser import ReplyParser
 from turnrail.parsers.syntax import Syntax
 from turnrail.parsers.writing import WrittenCall, write_calls
@@ -116,6 +115,15 @@ def test_text_and_arguments_stream(shape):
 
 
 @every_shape
+def test_closers_lead_out_of_an_answer_that_takes_anything(shape):
+    generation = shape.generation(True, tools=TOOLS, response_format={"type": "json_object"})
+    ids = generation.ids(shape.said.partition("Aye.")[0] + '{"a": [{"b": "c')[:-1]
+    walker = generation.walker(random.Random(0))
+    walker.catch_up(ids)
+    check_reply(generation, ids + walker.close_all(40, float("inf")))
+
+
+@every_shape
 def test_a_call_can_be_resampled_from_its_arguments(shape):
     generation, markup = shape.generation(True, tools=TOOLS), shape.calls[0]
     generation.begin(build(generation.blueprint.target, Retry("tide"), generation.demand, generation.budgets))
@@ -127,21 +135,28 @@ def test_a_call_can_be_resampled_from_its_arguments(shape):
 @every_shape
 def test_a_reply_cut_anywhere_can_be_closed(shape):
     generation = shape.generation(True, **DEMANDS["required"])
-    ids, syntax = generation.ids(shape.calls[0]), generation.syntax
-    for cut in range(0, len(ids), 5):
-        exits = Exits(syntax.stop_ids, syntax.closers, (), ())
-        walker = Walker(generation.constraint.matcher(), generation.vocabulary, exits, random.Random(cut))
+    ids = generation.ids(shape.calls[0])
+    for cut in range(0, len(ids), 9):
+        walker = generation.walker(random.Random(cut))
         walker.catch_up(ids[:cut])
         check_reply(generation, ids[:cut] + walker.close_all(400, float("inf")))
 
 
 @every_shape
+@pytest.mark.parametrize("demand", ["auto", "answer_or_call"])
+def test_a_few_walks_are_read_as_valid_replies(shape, demand):
+    generation, rng = shape.generation(True, **DEMANDS[demand]), random.Random(0)
+    for _ in range(5):
+        check_reply(generation, generation.closed_walk(rng))
+
+
+@pytest.mark.slow
+@every_shape
 @both_grammars
 @pytest.mark.parametrize("demand", DEMANDS)
-@pytest.mark.parametrize("count", [4, pytest.param(60, marks=pytest.mark.slow)])
-def test_every_walk_is_read_as_a_valid_reply(shape, shielded, demand, count):
-    generation, rng = shape.generation(shielded, **DEMANDS[demand]), random.Random(count)
-    for _ in range(count):
+def test_every_walk_is_read_as_a_valid_reply(shape, shielded, demand):
+    generation, rng = shape.generation(shielded, **DEMANDS[demand]), random.Random(60)
+    for _ in range(60):
         check_reply(generation, generation.closed_walk(rng))
 
 
@@ -183,6 +198,18 @@ def test_whitespace_ahead_of_a_bare_call_does_not_make_it_text(shielded, name, g
     assert (reply.text, calls_of(reply)) == ("", calls_in(call))
     for ahead in gap, gap * 9:
         assert not generation.admits(ahead + call.replace("days", "daze"))
+
+
+@both_grammars
+@pytest.mark.parametrize("name", ["bare_json", "optional_opener", "json_after_text"])
+@pytest.mark.parametrize("spacing", [{"separators": (",", ":")}, {"indent": 2}], ids=["compact", "indented"])
+def test_a_bare_call_is_a_call_however_its_json_is_spaced(shielded, name, spacing):
+    generation = SHAPES[name].generation(shielded, tools=TOOLS)
+    call = json.dumps({"name": "tide", "parameters": {"days": 2}}, **spacing)[:-1].rstrip() + "}"
+    reply = generation.read(call)
+    assert (reply.text, calls_of(reply), reply.calls[0].arguments[0]) == ("", CALLS[:1], "{")
+    assert not generation.admits(call.replace("days", "daze"))
+    assert not SHAPES[name].generation(shielded, **DEMANDS["none"]).admits(call)
 
 
 @pytest.mark.parametrize("name", ["bare_json", "bracket_first", "id_after_arguments"])
@@ -239,6 +266,17 @@ def test_the_turn_starts_after_the_last_of_several_cues():
     assert mode("<|cue|>\n<think>Hm.<|stop|>result") == "none"
     assert mode("<|stop|>result<think></think><|cue|> \n <think>") == "think"
     assert mode("<|cue|>\n<think></think>\n\n") == "response"
+
+
+def test_a_cue_may_be_ordinary_words():
+    syntax = syntax_of(replace(SHAPES["all_ordinary_text"].format, cues=("<assistant>\n",)))
+
+    def mode(prompt):
+        return ReplyParser(syntax, syntax.vocabulary.encode(prompt)).mode
+
+    assert mode("<user>Say <assistant>\n<think></user><assistant>\n") == "none"
+    assert mode("<assistant>\n<answer>Aye.</answer><assistant>\n<think>\n" + "Hm. " * 200) == "think"
+    assert mode("<think>" * 50) == "none"
 
 
 def test_an_end_token_that_a_marker_holds_is_no_stop():

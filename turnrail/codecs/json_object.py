@@ -15,7 +15,7 @@ from turnrail.parsers.arguments import OpenCall, Waiting
 @dataclass(frozen=True)
 class JsonObject(Codec):
     openers = ("{",)
-    takes_trailer = True
+    is_json = True
 
     def rules(self, json: JsonRules, schema: Schema) -> list[str]:
         return [json.object(form, "arguments") for form in schema.signatures]

@@ -9,20 +9,19 @@ and `{"name": "Ann", "parameters": 1}` is still an answer. Most schemas admit no
 """
 
 import json
-import re
 from collections.abc import Collection
+from contextlib import suppress
 from typing import Any
 
 from turnrail.chat import Refusal
 from turnrail.grammar.schema.forms import Items, Members, Value
 from turnrail.grammar.schema.limits import BadSchema
 from turnrail.grammar.values import Schema
-from turnrail.parsers.json_text import could_begin_json
+from turnrail.parsers.json_text import could_begin_json, json_pieces, numbered
 from turnrail.parsers.markers import LiveMarker, Meaning, Place, text_markers
 from turnrail.parsers.syntax import Syntax
 
 _NAME = "{name}"
-_STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]|\\.)*"|[][{}]')
 _CLOSERS = {"{": "}", "[": "]"}
 
 
@@ -30,7 +29,7 @@ def distinct_answer(syntax: Syntax, answer: Schema, names: Collection[str]) -> S
     """The part of `answer` that starts with no marker. `names` are the tools that may be called."""
     place = Place.BEFORE_ANSWER if syntax.format.response.open else Place.BETWEEN_CHANNELS
     markers = text_markers(syntax, place, tools=bool(names))
-    samples = [_sample(marker) for marker in markers if could_begin_json(_numbered(marker.text))]
+    samples = [_sample(marker) for marker in markers if could_begin_json(marker.text)]
     shapes = [_shape(sample, names) for sample in samples if _may_resemble(answer.plan.root, sample)]
     if not shapes:
         return answer
@@ -43,24 +42,18 @@ def distinct_answer(syntax: Syntax, answer: Schema, names: Collection[str]) -> S
         ) from None
 
 
-def _numbered(head: str) -> str:
-    return head.replace("{id}", "0").replace("{index}", "0")
-
-
 def _sample(marker: LiveMarker) -> Any:
     """The smallest JSON value that starts with a head."""
-    start, closers = _numbered(marker.text), []
-    for piece in _STRING_OR_BRACKET.findall(start):
+    closers: list[str] = []
+    for piece in json_pieces(marker.text):
         if piece in _CLOSERS:
             closers.append(_CLOSERS[piece])
         elif piece in _CLOSERS.values():
             closers.pop()
     is_head = marker.meaning is Meaning.START_CALL
-    if is_head and closers and could_begin_json(whole := start + "null" + "".join(reversed(closers))):
-        try:
-            return json.loads(whole)
-        except ValueError:
-            pass
+    if is_head and closers:
+        with suppress(ValueError):
+            return json.loads(numbered(marker.text) + "null" + "".join(reversed(closers)))
     message = f"This format cannot tell a JSON answer from its marker {marker.text!r}"
     raise Refusal(message, "tools" if is_head else "response_format", code="unsupported_field")
 

@@ -53,12 +53,12 @@ class Prose:
         syntax = target.syntax
         live = text_markers(syntax, place, tools=demand.declared)
         forbidden = target.forbidden + tuple(marker.text for marker in live if not marker.has_holes)
-        self._not_within = tuple(marker.text_pattern for marker in live if marker.has_holes)
+        self._not_within = tuple(marker.text_pattern() for marker in live if marker.has_holes)
         live_at_start = []
         if place is Place.RESPONSE and not syntax.format.response.open:
             live_at_start = text_markers(syntax, Place.BETWEEN_CHANNELS, tools=demand.declared)
         only_at_start = (marker for marker in live_at_start if all(marker.text != one.text for one in live))
-        self._not_first = tuple(marker.text_pattern for marker in only_at_start)
+        self._not_first = tuple(marker.text_pattern() for marker in only_at_start)
         runs_into_text = follower and not syntax.starts_with_control(follower)
         runs_into_text = runs_into_text or _has_markup_beside(syntax, place, tools=bool(demand.tools))
         self._by_token = not (target.shielded or runs_into_text or live or self._not_first)

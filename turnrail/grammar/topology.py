@@ -43,7 +43,7 @@ class Topology:
         arguments, calls, answer = argument_rules(target, demand), self._format.calls, demand.answer
         self._calls = None
         if calls and arguments:
-            self._calls = CallRules(calls, target, self.rules, arguments, demand.most_calls)
+            self._calls = CallRules(calls, target, self.rules, arguments, demand)
         if answer and not demand.required:
             answer = distinct_answer(target.syntax, answer, demand.tools)
         self._answer_rules = answer_fragment(answer, target) if answer else None

@@ -52,8 +52,8 @@ class OpenCall:
 
 
 class ArgumentSyntax(ABC):
-    takes_trailer: ClassVar[bool] = False
-    """Whether `read` passes the call's trailer too."""
+    is_json: ClassVar[bool] = False
+    """Whether the arguments are one JSON object. Then `read` passes the call's trailer too."""
 
     @property
     @abstractmethod

@@ -1,4 +1,4 @@
-"""Whether a marker of ordinary text could be taken for one end of a JSON answer."""
+"""Markers of ordinary text that are pieces of JSON, or could be taken for such."""
 
 import regex
 
@@ -7,11 +7,22 @@ _MEMBER = rf"\s*{_STRING}\s*:(?&value)"
 _ARRAY = r"\[(?:(?&value)(?:,(?&value))*|\s*)\]"
 _OBJECT = rf"\{{(?:{_MEMBER}(?:,{_MEMBER})*|\s*)\}}"
 _JSON = regex.compile(rf"(?P<value>\s*(?:{_STRING}|-?\d[\d.eE+-]*|true|false|null|{_ARRAY}|{_OBJECT})\s*)")
+_PIECE = regex.compile(rf"{_STRING}|\{{index\}}|[\w.+-]+|\S")
 _OUTSIDE_STRINGS = frozenset("{}[],: \t\n0123456789.eE+-" + "true" + "false" + "null")
 
 
-def could_begin_json(text: str) -> bool:
-    return _JSON.fullmatch(text, partial=True) is not None
+def numbered(head: str) -> str:
+    """A head with a number for its id and its index."""
+    return head.replace("{id}", "0").replace("{index}", "0")
+
+
+def could_begin_json(marker: str) -> bool:
+    return _JSON.fullmatch(numbered(marker), partial=True) is not None
+
+
+def json_pieces(marker: str) -> list[str]:
+    """The strings, words and punctuation of a marker that begins JSON. Whitespace may stand between them."""
+    return _PIECE.findall(marker)
 
 
 def could_end_json(text: str) -> bool:

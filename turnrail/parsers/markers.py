@@ -14,8 +14,11 @@ from functools import lru_cache
 
 from turnrail.parsers.alphabet import alphabet_of
 from turnrail.parsers.description import FILLINGS, HOLES, WHITESPACE, Calls, Channel, padding
+from turnrail.parsers.json_text import json_pieces
 from turnrail.parsers.openings import openings_of
 from turnrail.parsers.syntax import Syntax
+
+BLANK = f"[{WHITESPACE}]*"
 
 
 class Place(Enum):
@@ -53,6 +56,8 @@ class LiveMarker:
     """The newlines that may pad its end."""
     strict: bool = False
     """Whether a head's holes take only what the grammar could write there. If not, any short text."""
+    any_spacing: bool = False
+    """Whether it is JSON, with any whitespace between its pieces."""
     last: bool = False
     """Whether it counts only where the turn ends, so that text need not avoid it."""
 
@@ -60,11 +65,19 @@ class LiveMarker:
     def has_holes(self) -> bool:
         return HOLES.search(self.text) is not None
 
-    @property
-    def text_pattern(self) -> str:
-        """A regular expression for a marker that is ordinary text."""
-        parts = enumerate(HOLES.split(self.text))
-        return "".join(f"[{re.escape(FILLINGS[part])}]+" if at % 2 else re.escape(part) for at, part in parts)
+    def text_pattern(self, *, groups: bool = False) -> str:
+        """A regular expression for a marker that is ordinary text. With `groups`, its holes have names."""
+
+        def hole(name: str) -> str:
+            filling = f"[{re.escape(FILLINGS[name])}]+"
+            return f"(?P<{name}>{filling})" if groups else filling
+
+        def spelled(piece: str) -> str:
+            return "".join(
+                hole(part) if at % 2 else re.escape(part) for at, part in enumerate(HOLES.split(piece))
+            )
+
+        return BLANK.join(map(spelled, json_pieces(self.text) if self.any_spacing else [self.text]))
 
 
 @lru_cache(maxsize=128)
@@ -133,10 +146,12 @@ def _at_most(whitespace: str) -> str:
 
 def _first_head(syntax: Syntax, head: str) -> LiveMarker:
     """Where a response could begin instead, only a name makes it a head. Whitespace may come first."""
+    openings = openings_of(syntax)
     if syntax.format.response.open:
-        strict = len(openings_of(syntax).heads) > 1 or not syntax.has_control(head)
-        return LiveMarker(Meaning.START_CALL, head, _at_most(openings_of(syntax).padding), strict=strict)
-    return LiveMarker(Meaning.START_CALL, head.lstrip(WHITESPACE), f"[{WHITESPACE}]*", strict=True)
+        strict = len(openings.heads) > 1 or not syntax.has_control(head)
+        return LiveMarker(Meaning.START_CALL, head, _at_most(openings.padding), strict=strict)
+    text = head.lstrip(WHITESPACE)
+    return LiveMarker(Meaning.START_CALL, text, BLANK, strict=True, any_spacing=openings.any_spacing)
 
 
 def _between_calls(syntax: Syntax, calls: Calls | None, slips: list[LiveMarker]) -> list[LiveMarker]:

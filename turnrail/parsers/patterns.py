@@ -4,7 +4,7 @@ from functools import lru_cache
 
 from turnrail.parsers.alphabet import STOP, Alphabet, alphabet_of
 from turnrail.parsers.description import WHITESPACE
-from turnrail.parsers.markers import LiveMarker, Meaning, Place, live_markers
+from turnrail.parsers.markers import BLANK, LiveMarker, Meaning, Place, live_markers
 from turnrail.parsers.scanner import Patterns
 from turnrail.parsers.syntax import Syntax
 
@@ -19,11 +19,13 @@ def patterns_of(syntax: Syntax, *, tools: bool) -> dict[Place, Patterns[LiveMark
 
 
 def _pattern(alphabet: Alphabet, marker: LiveMarker) -> str:
+    if marker.any_spacing:
+        return f"{marker.before}{marker.text_pattern(groups=True)}{BLANK}(?=[^{WHITESPACE}])"
     pattern = marker.before + alphabet.pattern(marker.text, strict=marker.strict)
     if not marker.last:
         return pattern
     if marker.text.isspace():
         return f"{pattern}(?={STOP})"
-    blank, end = f"[{WHITESPACE}]*", alphabet.syntax.format.end.strip(WHITESPACE)
-    rest = f"(?:{alphabet.pattern(end)}{blank})?" if end else ""
-    return f"{pattern}{blank}{rest}(?={STOP})"
+    end = alphabet.syntax.format.end.strip(WHITESPACE)
+    rest = f"(?:{alphabet.pattern(end)}{BLANK})?" if end else ""
+    return f"{pattern}{BLANK}{rest}(?={STOP})"

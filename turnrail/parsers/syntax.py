@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from functools import cached_property
 
 from turnrail.parsers.description import HOLES, WHITESPACE, BadDescription, Channel, ReplyFormat, padding
+from turnrail.parsers.json_text import could_begin_json
 from turnrail.vocabulary import Vocabulary, spelling_pattern
 
 
@@ -44,10 +45,14 @@ class Syntax:
         format, calls = self.format, self.format.calls
         # The response's closer may end reasoning too, but only as a slip.
         outer = format.end, (format.think or Channel()).close, format.response.close
-        markers = [padding(marker)[1] for marker in outer if not marker.isspace()]
+        markers = [padding(marker)[1] for marker in outer]
         if calls:
             markers += calls.arguments.closers_in(self)
             markers += [padding((calls.preamble or Channel()).close)[1], calls.close, calls.tail]
-            markers += [*calls.arguments.closers, calls.open.lstrip(WHITESPACE)]
-            markers += [HOLES.split(head.partition("{id}")[2])[0] for head in calls.heads]
-        return tuple(tuple(self.vocabulary.encode_markup(marker)) for marker in markers if marker)
+            markers += calls.arguments.closers
+            # A marker that is a piece of JSON would also fit inside a value, and lead deeper into it.
+            opener = calls.open.lstrip(WHITESPACE)
+            markers += [] if could_begin_json(opener) else [opener]
+            after_ids = (HOLES.split(head.partition("{id}")[2])[0] for head in calls.heads)
+            markers += filter(self.starts_with_control, after_ids)
+        return tuple(tuple(self.vocabulary.encode_markup(marker)) for marker in markers if marker.strip())

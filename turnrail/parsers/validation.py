@@ -22,8 +22,9 @@ def _problems(syntax: Syntax) -> Iterator[str]:
     if (format.think or format.response.open or format.lead) and not format.cues:
         yield "cues: reasoning, `response.open` and `lead` all need one, to find where the turn starts"
     for cue in format.cues:
-        if not any(map(cue.startswith, syntax.vocabulary.controls)):
-            yield f"cues: {cue!r} must start with a control token, or a message could spell it"
+        pieces = syntax.vocabulary.split_markup(cue)
+        if not cue.strip() or (isinstance(pieces[0], str) and len(pieces) > 1):
+            yield f"cues: {cue!r} must start with a control token, or else be words without one"
     if format.lead.strip(WHITESPACE):
         yield "lead: it may hold only spaces, tabs and newlines"
     if format.think and (format.think.open.isspace() or not format.think.close.strip()):
@@ -99,7 +100,7 @@ def _bare_problems(syntax: Syntax, calls: Calls) -> Iterator[str]:
 def _ending_problems(syntax: Syntax, calls: Calls) -> Iterator[str]:
     if calls.trailer:
         whole = calls.trailer + calls.tail
-        if not calls.arguments.takes_trailer:
+        if not calls.arguments.is_json:
             yield "trailer: only JSON arguments can have one"
         if whole.startswith(calls.tail):
             yield "trailer: it needs a `tail`, and must not start as that does"
