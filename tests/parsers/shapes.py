@@ -4,8 +4,10 @@ import re
 from dataclasses import dataclass
 
 from tests.parsers.generation import Generation
+from turnrail.codecs.fenced import Fenced
 from turnrail.codecs.json_object import JsonObject
 from turnrail.codecs.keyed import Keyed
+from turnrail.codecs.pythonic import Pythonic
 from turnrail.parsers.description import HOLES, Calls, Channel, ReplyFormat
 
 JSON = JsonObject()
@@ -125,6 +127,27 @@ SHAPES = {
     "bracket_first": Shape(
         _format(lead="\n", calls=Calls("[", ("{name}(",), JSON, ")", "", ", ", "]", only_first=True)),
         ('[tide({"days": 2}), ping({})]', '\n[tide({"days": 2})]'),
+    ),
+    "pythonic_first": Shape(
+        _format(calls=Calls("[", ("{name}(",), Pythonic(), ")", "", ", ", "]", only_first=True)),
+        ("[tide(days=2), ping()]",),
+    ),
+    "pythonic_in_words": Shape(
+        _format(
+            calls=Calls("<function_calls>", ("{name}(",), Pythonic(), ")", "", "\n", "</function_calls>")
+        ),
+        (
+            "<function_calls>tide(days=2)\nping()</function_calls>",
+            "Aye.<function_calls>tide(days=2)</function_calls>",
+        ),
+    ),
+    "fenced": Shape(
+        _format(
+            *("<|channel>", "<channel|>", "<|call>", "<call|>", '<|"|>'),
+            think=Channel("<|channel>thought\n", "\n<channel|>"),
+            calls=Calls("<|call>", ("call:{name}{",), Fenced('<|"|>'), "}<call|>", separator="<|call>"),
+        ),
+        ("<|channel>thought\nHm.\n<channel|><|call>call:tide{days:2}<call|><|call>call:ping{}<call|>",),
     ),
     "bare_array": Shape(
         _format(calls=Calls("[", NAMED, JSON, "}", "", ", ", "]", only_first=True)), (f"[{TIDE}, {PING}]",)

@@ -153,6 +153,9 @@ class OneInteger(Codec):
         pairs = [pair for form in schema.signatures for pair in form.declared.items()]
         return [sequence(literal(f"({key}="), json.value(value), literal(")")) for key, value in pairs]
 
+    def write(self, arguments):
+        return "".join(f"({key}={value})" for key, value in arguments.items())
+
     def read(self, call):
         found = yield from call.expect("({key}={type})")
         if found:

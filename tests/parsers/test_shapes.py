@@ -111,7 +111,7 @@ def test_text_and_arguments_stream(shape):
     said = generation.parser().feed(generation.ids(shape.said.partition("Aye.")[0] + "Aye.")[:-1])
     assert fold(said).text == "Aye."
     begun = generation.parser().feed(generation.ids(shape.calls[0].partition("2")[0])[:-1])
-    assert fold(begun).calls[0].arguments.startswith('{"days": ')
+    assert fold(begun).calls[0].arguments.startswith('{"days')
 
 
 @every_shape
@@ -127,7 +127,7 @@ def test_closers_lead_out_of_an_answer_that_takes_anything(shape):
 def test_a_call_can_be_resampled_from_its_arguments(shape):
     generation, markup = shape.generation(True, tools=TOOLS), shape.calls[0]
     generation.begin(build(generation.blueprint.target, Retry("tide"), generation.demand, generation.budgets))
-    start = markup.index(shape.format.calls.arguments.openers[0], markup.index("tide"))
+    start = markup.index(shape.format.calls.arguments.write({"days": 2}))
     assert generation.admits(markup[start:])
     assert not generation.admits(markup)
 

@@ -142,8 +142,8 @@ class Topology:
         calls = self._calls if openings.after_text else None
         if required and not calls:
             return None
-        # With no opener to end it, text ahead of a required call could be a failed attempt at that call.
-        only_calls = required and not (openings.opener or close)
+        # Where a call needs no opener, text ahead of a required one could be a failed attempt at it.
+        only_calls = required and openings.heads and not close
         if not (self._demand.answer or only_calls):
             return self._in_text(calls, may_end=may_end)
         paths = [] if required else [self._answer]

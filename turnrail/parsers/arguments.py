@@ -64,9 +64,9 @@ class ArgumentSyntax(ABC):
     def read(self, call: OpenCall) -> Waiting[bool]:
         """Read and emit the arguments, and pass the call's tail. False if the call breaks off."""
 
+    @abstractmethod
     def write(self, arguments: Mapping[str, Any]) -> str:
-        """The arguments as the model writes them, for a template that drops earlier calls."""
-        raise NotImplementedError
+        """Already escaped arguments as the model writes them, for a template that drops earlier calls."""
 
     def problem(self, syntax: Syntax) -> str | None:
         """What is wrong with this codec's fields, as `field: why`."""

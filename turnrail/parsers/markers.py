@@ -113,7 +113,7 @@ def live_markers(syntax: Syntax, *, tools: bool) -> Mapping[Place, list[LiveMark
         slips = [_padded(Meaning.CLOSE_THINK_AS_RESPONSE, format.response.close), *openers]
     # A string in a JSON answer may quote any ordinary text, and no call can follow the answer anyway.
     answer_ends = [
-        replace(marker, last=not syntax.has_control(marker.text)) for marker in (close_texts[0], end)
+        replace(marker, last=not syntax.has_control(marker.text)) for marker in (*close_texts, end)
     ]
 
     table = {
