@@ -6,12 +6,12 @@ grammars, so each is bounded here, before anything is built from it.
 
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from turnrail.codecs.keyed import Keyed
 from turnrail.formats.known import KnownFormat
-from turnrail.formats.stored import BadField, within
+from turnrail.formats.stored import BadField, is_data, within
 from turnrail.parsers.description import HOLES
 from turnrail.prompt.reasoning import EFFORTS
 from turnrail.prompt.template import Jinja
@@ -26,6 +26,8 @@ MAX_HOLES = 4
 MAX_DEPTH = 8
 MAX_GROWTH = 64
 """How many times longer a template could become through `edits`, each of which may feed the next."""
+MAX_KEY_GROWTH = 4096
+"""The same for a key and `escapes`. XML's five entities come to 2880."""
 MAX_WAYS = 1024
 """The ways in which a pattern could be tried at one place in a reply."""
 
@@ -83,7 +85,8 @@ def _problems(known: KnownFormat) -> Iterator[tuple[str, str]]:
     if known.reasoning and not set(known.reasoning.efforts) <= set(EFFORTS):
         yield "reasoning.efforts", f"each must be one of {', '.join(EFFORTS)}"
     yield from _sampling_problems(known.card_sampling)
-    if isinstance(known.writer, Jinja) and _growth(known.writer.edits) > MAX_GROWTH:
+    # A writer that holds code is a family's own, which the file only names.
+    if isinstance(known.writer, Jinja) and is_data(known.writer) and _growth(known.writer.edits) > MAX_GROWTH:
         yield (
             "writer.edits",
             f"they could make the template {MAX_GROWTH} times as long; quote more of it in each",
@@ -91,9 +94,15 @@ def _problems(known: KnownFormat) -> Iterator[tuple[str, str]]:
     if calls := known.reply.calls:
         if len(calls.heads) * max(len(calls.bare), 1) > MAX_HEADS:
             yield "reply.calls.heads", f"with `bare`, they give more than {MAX_HEADS} ways to begin a call"
-        loose_tail = calls.arguments.loose_tail if isinstance(calls.arguments, Keyed) else None
-        if loose_tail and (why := _pattern_problem(loose_tail.pattern)):
-            yield "reply.calls.arguments.loose_tail.pattern", why
+        if isinstance(calls.arguments, Keyed):
+            yield from _keyed_problems(calls.arguments, "reply.calls.arguments")
+
+
+def _keyed_problems(codec: Keyed, at: str) -> Iterator[tuple[str, str]]:
+    if max(_growth(codec.escapes), _growth([pair[::-1] for pair in codec.escapes])) > MAX_KEY_GROWTH:
+        yield f"{at}.escapes", f"they could make a key over {MAX_KEY_GROWTH} times as long"
+    if codec.loose_tail and (why := _pattern_problem(codec.loose_tail.pattern)):
+        yield f"{at}.loose_tail.pattern", why
 
 
 def _sampling_problems(sampling: Mapping[str, float]) -> Iterator[tuple[str, str]]:
@@ -104,7 +113,7 @@ def _sampling_problems(sampling: Mapping[str, float]) -> Iterator[tuple[str, str
             yield f"card_sampling.{name}", "it must be from {} to {}".format(*_SAMPLING[name])
 
 
-def _growth(edits: tuple[tuple[str, str], ...]) -> float:
+def _growth(edits: Sequence[tuple[str, str]]) -> float:
     return math.prod(max(len(new) / len(old), 1) if old else math.inf for old, new in edits)
 
 
