@@ -6,6 +6,15 @@ from turnrail.codecs.keyed import Keyed
 from turnrail.codecs.nested_xml import NestedXml
 from turnrail.formats.qwen import QWEN3
 from turnrail.parsers.description import KINDS, Calls
+from turnrail.parsers.syntax import Syntax
+from turnrail.parsers.validation import validate
+
+
+def served(model, format):
+    """The model, with its prompts as they are and its replies in this format."""
+    syntax = Syntax(format, model.vocabulary, model.end_ids)
+    validate(syntax)
+    return replace(model, chat=replace(model.chat, syntax=syntax))
 
 
 def _shape(head, codec, tail, controls=()):

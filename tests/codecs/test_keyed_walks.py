@@ -3,12 +3,11 @@
 import asyncio
 import json
 import random
-from dataclasses import replace
 from itertools import takewhile
 
 import pytest
 
-from tests.codecs.keyed_shapes import MARK, NESTED_XML, SHAPES
+from tests.codecs.keyed_shapes import MARK, NESTED_XML, SHAPES, served
 from tests.codecs.test_keyed_shapes import both_grammars, read
 from tests.grammar.schema.grammars import INTEGER, STRING, arguments, is_valid, record
 from tests.support import folders
@@ -16,8 +15,6 @@ from tests.support.thinning import thinned
 from tests.support.walking import PROFILES, WalkingEngine, walk
 from tests.support.walks import generated_schemas, random_request, recorded_schemas
 from turnrail.codecs.raw_values import CDATA
-from turnrail.parsers.syntax import Syntax
-from turnrail.parsers.validation import validate
 from turnrail.runtime.service import Service
 
 _SHAPES = SHAPES | {"nested_xml": NESTED_XML}
@@ -83,11 +80,9 @@ def test_walks_that_keep_trying_to_write_markers_are_read_as_valid_calls(format,
 
 
 async def _served_walks(model, format, shielded, requests):
-    syntax = Syntax(format, model.vocabulary, model.end_ids)
-    validate(syntax)
-    service = Service(
-        replace(model, chat=replace(model.chat, syntax=syntax)), WalkingEngine(syntax, shielded=shielded)
-    )
+    model = served(model, format)
+    syntax = model.chat.syntax
+    service = Service(model, WalkingEngine(syntax, shielded=shielded))
     pool, rng, walks = recorded_schemas() + generated_schemas(40) + _AWKWARD * 4, random.Random(0), []
     for _ in range(requests):
         request = random_request(syntax, pool, rng)
