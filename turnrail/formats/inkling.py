@@ -40,7 +40,7 @@ FORMATS = (
     KnownFormat(
         "inkling",
         Signs(template=("<|content_model_end_sampling|>", "<|content_invoke_tool_json|>")),
-        Jinja(blocks=True, off_effort="none"),
+        Jinja(blocks=True, off={"reasoning_effort": "none"}),
         INKLING,
         Reasoning(("minimal", "low", "medium", "high", "max")),
     ),

@@ -1,7 +1,7 @@
 """What a writer is given, and the adaptations that several writers share."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby, zip_longest
 from typing import Any, Protocol
@@ -15,6 +15,10 @@ class Unwritable(ValueError):
     """No prompt of this format can be written for this model. The message says why."""
 
 
+CallWriter = Callable[[Sequence[tuple[str, Mapping[str, Any]]]], str]
+"""Writes a turn's calls, each a name and its arguments, as the model would."""
+
+
 @dataclass(frozen=True)
 class Source:
     """What a model's files give a writer."""
@@ -22,6 +26,7 @@ class Source:
     vocabulary: Vocabulary
     template: str = ""
     named_tokens: Mapping[str, str] = field(default_factory=dict)
+    write_calls: CallWriter | None = None
 
     def control(self, spelling: str) -> int:
         if spelling not in self.vocabulary.controls:
@@ -58,6 +63,7 @@ class Traits:
     """What a writer can carry. The renderer refuses the rest, or warns of it."""
 
     calls: bool = True
+    text_beside_calls: bool = True
     names: bool = False
     images: bool = False
     options: frozenset[str] = frozenset()

@@ -93,6 +93,8 @@ class Renderer:
             raise _unsupported("images", "messages")
         if not traits.names and any(message.name and message.role != "tool" for message in messages):
             warnings.append("messages: this model's chat format has no place for a message's name")
+        if not traits.text_beside_calls and any(m.calls and m.text.strip() for m in messages):
+            warnings.append("messages: this model's chat template has no place for text beside tool_calls")
         if unanswered := _skipped_call(messages):
             warnings.append(f"messages: tool call '{unanswered}' has no result")
 

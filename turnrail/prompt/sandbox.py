@@ -1,8 +1,9 @@
 """The Jinja dialect that chat templates are written in, sandboxed."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from datetime import datetime
+from functools import lru_cache
 from typing import Any, ClassVar, NoReturn
 
 import jinja2
@@ -41,6 +42,20 @@ class Template:
             raise TemplateFailed(str(error) or type(error).__name__) from error
 
 
+compiled = lru_cache(maxsize=8)(Template)
+"""Finding a model's format tries its template in many ways, and compiling takes longer than all of those."""
+
+
+def either_template(default: str, for_tools: str) -> str:
+    """One source for a model that ships a second template for tools."""
+    if for_tools in ("", default):
+        return default
+    has_tools = "tools or messages | selectattr('tool_calls') | list"
+    # The empty strings keep the tags from trimming the templates. Jinja drops a template's last newline.
+    first, second = ("{{ '' }}" + text.removesuffix("\n") + "{{ '' }}" for text in (for_tools, default))
+    return f"{{% if {has_tools} %}}{first}{{% else %}}{second}{{% endif %}}"
+
+
 class _Environment(ImmutableSandboxedEnvironment):
     _DICT_ATTRIBUTES = frozenset(dir(dict))
 
@@ -68,6 +83,8 @@ def _tojson(
     separators: tuple[str, str] | None = None,
     sort_keys: bool = False,
 ) -> str:
+    if isinstance(value, Iterator):  # Jinja's `map` and `select` give one.
+        value = list(value)
     text = json.dumps(
         value, ensure_ascii=ensure_ascii, indent=indent, separators=separators, sort_keys=sort_keys
     )

@@ -1,48 +1,60 @@
 """Write a prompt with the model's own Jinja template, handing it only what it will not lose."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from itertools import groupby
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from turnrail.chat import Call, Message, Refusal, Role, Tool
+from turnrail.chat import Call, Message, Refusal, Tool
+from turnrail.prompt import declarations
 from turnrail.prompt.conversation import (
     Conversation,
     Source,
     Traits,
     Unwritable,
-    arguments_of,
-    orphan,
-    paired,
     with_answer_note,
+    with_system_note,
     with_tools_first,
 )
+from turnrail.prompt.declarations import Declaration
 from turnrail.prompt.escaping import HERE, Escaper, unescape
-from turnrail.prompt.keywords import with_root_note
+from turnrail.prompt.history import History
 from turnrail.prompt.memo import JsonMemo
-from turnrail.prompt.sandbox import Template, TemplateFailed
-from turnrail.vocabulary import Segment
+from turnrail.prompt.sandbox import TemplateFailed, compiled
+from turnrail.prompt.wants import Wants, call_wants, chat_wants
+from turnrail.vocabulary import Segment, shared_start
 
 _SUPPLIED = {"messages", "tools", "add_generation_prompt", "enable_thinking", "thinking"}
 """Variables that no template option may set."""
+_QUESTION = Message("user", ("Go.",))
 
 
 @dataclass(frozen=True)
 class Jinja:
-    """What a family's template expects, where that cannot be found out by trying it."""
+    """How to use a template. What it wants as input is not stated here, but found by trying it."""
 
     calls: bool = True
+    """Whether the prompt may hold tools, calls and results."""
     raw_arguments: bool = False
-    """Whether the template takes arguments as text rather than as an object."""
+    """Whether to hand arguments over as text, if the template takes both that and an object."""
     blocks: bool = False
     """Whether each content part is a block of its own, and null content is none."""
-    off_effort: str | None = None
-    """The effort that stands for thinking off, where there is no switch."""
-    adapt: Callable[[Conversation], Conversation] | None = None
     one_system: bool = False
     """Whether neighbouring system messages are to be joined, since the model has only ever seen one."""
+    on: Mapping[str, str | int | bool] = field(default_factory=dict)
+    """The template's variables that switch thinking on. `enable_thinking` and `thinking` are always set."""
+    off: Mapping[str, str | int | bool] = field(default_factory=dict)
+    """Those that switch it off."""
+    off_note: str = ""
+    """A line of the system message that switches it off, such as `/no_think`."""
+    effort_variable: str = "reasoning_effort"
+    """The template's variable for the reasoning effort."""
+    tools_note: str = ""
+    """For a template that never shows tools: the end of the system message, with `{tools}` for their list."""
+    writes_calls: bool = False
+    """For a template that drops earlier calls: whether to write them into the assistant's text."""
     edits: tuple[tuple[str, str], ...] = ()
     """Fixes to the template's source. One that does not apply is skipped."""
+    adapt: Callable[[Conversation], Conversation] | None = None
 
     def __call__(self, source: Source) -> "TemplateWriter":
         return TemplateWriter(source, self)
@@ -56,25 +68,24 @@ class TemplateWriter:
         for old, new in dialect.edits:
             text = text.replace(old, new)
         self._dialect = dialect
-        self._template = Template(text)
-        self._named_tokens = source.named_tokens
+        self._source = source
+        self._template = compiled(text)
         self._escaper = Escaper(source.vocabulary)
-        self._declaration = JsonMemo(self._escaper.data)
-        options = self._template.variables - _SUPPLIED - source.named_tokens.keys()
-        self.traits = Traits(dialect.calls, options=frozenset(o for o in options if not o.endswith("_token")))
+        self._declaration: Callable[[Declaration], Any] = JsonMemo(self._escaper.data)
 
-        if not self._shows_all("user", "assistant", "user"):
-            raise Unwritable("the chat template fails on a plain conversation, or drops part of it")
-        self._takes_system = self._shows_all("system", "user")
-        self._takes_late_system = self._shows_all("system", "system", "user", "assistant", "system", "user")
-        self._takes_repeats = self._shows_all("user", "user", "assistant", "assistant", "user")
+        self.wants = chat_wants(self._tried)
         if dialect.calls:
-            probed = self._probe_tools()
-            if not all(f"probe{n}" in probed for n in range(4)):
-                raise Unwritable("the chat template does not show tools, calls and results")
-            if "probe4" not in probed:
-                # Qwen3-Coder's first template prints a tool's properties alone, and so loses its `$defs`.
-                self._declaration = JsonMemo(lambda tool: self._escaper.data(with_root_note(tool)))
+            self.wants = call_wants(self._tried, self.wants, prefer_text=dialect.raw_arguments)
+        self.shows_tools = dialect.calls and declarations.shows_tools(self._declared)
+        if self.shows_tools and not (dialect.adapt or declarations.shows_any_tool_whole(self._declared)):
+            self._declaration = JsonMemo(self._declaration_shown_whole)
+        self._missing_cue = self._find_missing_cue()
+        options = self._template.variables - _SUPPLIED - source.named_tokens.keys()
+        self.traits = Traits(
+            dialect.calls,
+            text_beside_calls=self.wants.text_beside_calls != "lost",
+            options=frozenset(option for option in options if not option.endswith("_token")),
+        )
 
     def write(self, conversation: Conversation) -> list[Segment]:
         try:
@@ -85,118 +96,84 @@ class TemplateWriter:
 
     def markup(self, conversation: Conversation) -> str:
         """The prompt as one string, with the caller's text still escaped."""
-        conversation = with_tools_first(conversation)
-        if self._dialect.adapt:
-            conversation = self._dialect.adapt(conversation)
-        conversation = with_answer_note(conversation)
-        messages = self._messages(conversation.messages)
-        if conversation.open:
-            _mark_end(messages[-1], conversation.messages[-1])
-        rendered = self._template.render(self._variables(conversation) | {"messages": messages})
+        rendered = self._render(conversation, self.wants, cue=not conversation.open)
         if not conversation.open:
-            return rendered
+            return rendered + self._missing_cue
         opened, found, _ = rendered.partition(HERE)
         if not found:
             raise TemplateFailed("it does not show the part of the final message that is to be continued")
         return opened
 
-    def _variables(self, conversation: Conversation) -> dict[str, Any]:
+    def transcript(self, conversation: Conversation) -> str:
+        """Like `markup`, but with no turn split in two, and with no cue for another."""
+        whole_turns = replace(self.wants, one_call_a_turn=False, text_beside_calls="shown")
+        return self._render(conversation, whole_turns, cue=False)
+
+    def _render(self, conversation: Conversation, wants: Wants, *, cue: bool, **overrides: Any) -> str:
+        dialect = self._dialect
+        conversation = with_tools_first(conversation)
+        if dialect.adapt:
+            conversation = dialect.adapt(conversation)
+        conversation = with_answer_note(conversation)
+        if dialect.off_note and conversation.thinking is False:
+            conversation = with_system_note(conversation, dialect.off_note)
+        tools_note = self._tools_note(conversation.tools)
+        if tools_note:
+            conversation = with_system_note(conversation, "")
+        write_calls = self._source.write_calls if dialect.writes_calls else None
+        history = History(self._escaper, wants, dialect.blocks, dialect.one_system, write_calls)
+        messages = history.fields(conversation.messages, open=conversation.open)
+        if tools_note:
+            # The note's example holds control tokens, so it is added after the caller's text was escaped.
+            messages[0]["content"] = "\n\n".join(filter(None, [messages[0]["content"], tools_note]))
+        variables = self._variables(conversation, wants) | overrides
+        return self._template.render(variables | {"messages": messages, "add_generation_prompt": cue})
+
+    def _tools_note(self, tools: tuple[Tool, ...]) -> str:
+        note = self._dialect.tools_note
+        return (
+            note.replace("{tools}", self._escaper.text(declarations.listing(tools))) if note and tools else ""
+        )
+
+    def _variables(self, conversation: Conversation, wants: Wants) -> dict[str, Any]:
+        dialect = self._dialect
         variables: dict[str, Any] = {name: self._escaper.data(v) for name, v in conversation.options.items()}
-        variables |= self._named_tokens
-        variables["tools"] = [self._declaration(tool.declaration) for tool in conversation.tools] or None
-        variables["add_generation_prompt"] = not conversation.open
+        variables |= self._source.named_tokens
+        tools = [self._declaration(tool.declaration) for tool in conversation.tools]
+        variables["tools"] = tools if tools or wants.no_tools == "empty" else None
         if conversation.thinking is not None:
             variables["enable_thinking"] = variables["thinking"] = conversation.thinking
-        effort = self._dialect.off_effort if conversation.thinking is False else conversation.effort
-        if effort:
-            variables["reasoning_effort"] = effort
+            variables |= dialect.on if conversation.thinking else dialect.off
+        if conversation.effort and conversation.thinking is not False:
+            variables[dialect.effort_variable] = conversation.effort
         return variables
 
-    def _messages(self, messages: Sequence[Message]) -> list[dict[str, Any]]:
-        if messages[0].role == "tool":
-            raise orphan(messages[0])
-        if self._dialect.one_system or not self._takes_late_system:
-            messages = _merge_runs(messages, {"system"})
-        messages = [self._system_as_user(message, position) for position, message in enumerate(messages)]
-        if not self._takes_repeats:
-            messages = _merge_runs(messages, {"user", "assistant"})
-        return [self._message(message, call) for message, call in paired(messages)]
-
-    def _system_as_user(self, message: Message, position: int) -> Message:
-        """Where the template has no system turn, the text stays in its place as a user's."""
-        takes_system_here = self._takes_system if position == 0 else self._takes_late_system
-        if message.role != "system" or takes_system_here:
-            return message
-        return Message("user", (f"[System]\n{message.text}\n[/System]",))
-
-    def _message(self, message: Message, answered: Call | None) -> dict[str, Any]:
-        escape = self._escaper.text
-        fields: dict[str, Any] = {"role": message.role, "content": escape(message.text)}
-        if message.role == "tool":
-            fields["tool_call_id"] = escape(answered.id if answered else message.call_id or "")
-            if name := message.name or (answered and answered.name):
-                fields["name"] = escape(name)
-        elif self._dialect.blocks and len(message.content) != 1:
-            fields["content"] = [{"type": "text", "text": escape(str(part))} for part in message.content]
-        if message.reasoning:
-            fields["reasoning_content"] = fields["thinking"] = escape(message.reasoning)
-        if message.calls:
-            fields["tool_calls"] = [self._call(call) for call in message.calls]
-        return fields
-
-    def _call(self, call: Call) -> dict[str, Any]:
-        escaper = self._escaper
-        raw = self._dialect.raw_arguments
-        arguments = escaper.text(call.arguments or "{}") if raw else escaper.data(arguments_of(call))
-        function = {"name": escaper.text(call.name), "arguments": arguments}
-        return {"id": escaper.text(call.id), "type": "function", "function": function}
-
-    def _shows_all(self, *roles: Role) -> bool:
-        """Whether the template shows every message of such a conversation, in order."""
-        messages = [{"role": role, "content": f"probe{n}"} for n, role in enumerate(roles)]
+    def _tried(self, conversation: Conversation, wants: Wants, *, cue: bool = True, **overrides: Any) -> str:
         try:
-            rendered = self._template.render(self._variables(Conversation(())) | {"messages": messages})
-        except TemplateFailed:
-            return False
-        places = [rendered.find(message["content"]) for message in messages]
-        return -1 not in places and places == sorted(places)
-
-    def _probe_tools(self) -> str:
-        """The prompt for a tool loop whose parts are numbered. It is empty if the template fails."""
-        function = {
-            "name": "probe0",
-            "description": "A probe.",
-            "parameters": {"type": "object", "properties": {}, "$defs": {"probe4": {}}},
-        }
-        messages = (
-            Message("user", ("Go.",)),
-            Message("assistant", calls=(Call("call", "probe1", '{"key": "probe2"}'),)),
-            Message("tool", ("probe3",), call_id="call"),
-        )
-        tool = Tool("probe0", None, {"type": "function", "function": function})
-        try:
-            return self.markup(Conversation(messages, (tool,)))
+            return self._render(conversation, wants, cue=cue, **overrides)
         except TemplateFailed:
             return ""
 
+    def _declared(self, declaration: Declaration) -> str:
+        """A prompt with this one tool, handed to the template as it is."""
+        tool = Tool(declaration["function"]["name"], None, declaration)
+        if self._dialect.adapt or self._dialect.tools_note:
+            return self._tried(Conversation((_QUESTION,), (tool,)), self.wants)
+        return self._tried(Conversation((_QUESTION,)), self.wants, tools=[declaration])
 
-def _mark_end(fields: dict[str, Any], message: Message) -> None:
-    """No template can leave a turn open, so it is written closed and cut at a mark."""
-    if not message.text:
-        fields["reasoning_content"] = fields["thinking"] = fields["thinking"] + HERE
-    elif isinstance(fields["content"], str):
-        fields["content"] += HERE
-    else:
-        fields["content"][-1]["text"] += HERE
+    def _declaration_shown_whole(self, declaration: Declaration) -> Any:
+        return self._escaper.data(declarations.shown_whole(declaration, self._declared))
 
-
-def _merge_runs(messages: Sequence[Message], roles: set[Role]) -> list[Message]:
-    """Make one message of each run of these roles."""
-    merged: list[Message] = []
-    for role, run in groupby(messages, key=lambda message: message.role):
-        first, *rest = run
-        if rest and role in roles:
-            merged.append(replace(first, content=("\n\n".join(m.text for m in (first, *rest)),)))
-        else:
-            merged += [first, *rest]
-    return merged
+    def _find_missing_cue(self) -> str:
+        """Where a template writes no cue, the control tokens that begin every kind of turn serve as one."""
+        question = Conversation((_QUESTION,))
+        asked = self._tried(question, self.wants)
+        if not self._dialect.calls or asked != self._tried(question, self.wants, cue=False):
+            return ""
+        turns = Message("assistant", ("Done.",)), Message("assistant", calls=(Call("a", "look", "{}"),))
+        texts = [self._tried(replace(question, messages=(_QUESTION, turn)), self.wants) for turn in turns]
+        if not all(text.startswith(asked) for text in texts):
+            return ""
+        vocabulary = self._source.vocabulary
+        first = vocabulary.split_markup(shared_start(texts)[len(asked) :])[:1]
+        return vocabulary.decode(segment for segment in first if isinstance(segment, int))

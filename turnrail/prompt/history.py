@@ -1,0 +1,147 @@
+"""A conversation's messages as the dicts that one template wants, with the caller's text escaped."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import count, groupby
+from typing import Any
+
+from turnrail.chat import Call, Message, Role
+from turnrail.prompt.conversation import CallWriter, arguments_of, orphan, paired
+from turnrail.prompt.escaping import HERE, Escaper
+from turnrail.prompt.wants import Wants
+
+_REASONING_FIELDS = ("reasoning_content", "reasoning", "thinking")
+
+_Paired = tuple[Message, Call | None]
+"""A message, and for a result the call that it answers."""
+
+
+@dataclass(frozen=True)
+class History:
+    escaper: Escaper
+    wants: Wants
+    blocks: bool = False
+    one_system: bool = False
+    write_calls: CallWriter | None = None
+    """For a template that drops calls, which are then written into their message's text."""
+
+    def fields(self, messages: Sequence[Message], *, open: bool) -> list[dict[str, Any]]:
+        """With `open`, the last message ends in the mark `HERE`, since no template can leave a turn open."""
+        if messages[0].role == "tool":
+            raise orphan(messages[0])
+        wants = self.wants
+        if self.one_system or not wants.takes_late_system:
+            messages = _merge_runs(messages, {"system"})
+        messages = [self._system_as_user(message, position) for position, message in enumerate(messages)]
+        if not wants.takes_repeats:
+            messages = _merge_runs(messages, {"user", "assistant"})
+        pairs = list(paired(messages))
+        if wants.ids != "as sent":
+            pairs = list(self._with_own_ids(pairs))
+        if wants.text_beside_calls == "apart":
+            pairs = list(_text_apart(pairs))
+        if wants.one_call_a_turn:
+            pairs = list(_one_call_a_turn(pairs))
+        written = [self._message(message, answered) for message, answered in pairs]
+        if open:
+            _mark_end(written[-1], messages[-1])
+        return written
+
+    def _system_as_user(self, message: Message, position: int) -> Message:
+        """Where the template has no system turn, the text stays in its place as a user's."""
+        takes_system_here = self.wants.takes_system if position == 0 else self.wants.takes_late_system
+        if message.role != "system" or takes_system_here:
+            return message
+        return Message("user", (f"[System]\n{message.text}\n[/System]",))
+
+    def _with_own_ids(self, pairs: list[_Paired]) -> Iterator[_Paired]:
+        """Calls are numbered from the start, so a growing conversation keeps its ids and its cache."""
+        numbers = count()
+        waiting: list[tuple[Call, Call]] = []
+
+        def renamed(call: Call) -> Call:
+            number, named = next(numbers), self.wants.ids == "named"
+            return replace(call, id=f"functions.{call.name}:{number}" if named else f"call{number:05}")
+
+        for message, answered in pairs:
+            if message.calls:
+                waiting = [(call, renamed(call)) for call in message.calls]
+                yield replace(message, calls=tuple(new for _, new in waiting)), None
+            elif answered:
+                yield message, waiting.pop([old for old, _ in waiting].index(answered))[1]
+            elif message.role == "tool":
+                raise orphan(message)
+            else:
+                yield message, None
+
+    def _message(self, message: Message, answered: Call | None) -> dict[str, Any]:
+        escape, wants = self.escaper.text, self.wants
+        fields: dict[str, Any] = {"role": message.role, "content": escape(message.text)}
+        if message.role == "tool":
+            fields["role"] = wants.result_role
+            fields["tool_call_id"] = escape(answered.id if answered else message.call_id or "")
+            if name := message.name or (answered and answered.name):
+                fields["name"] = escape(name)
+        elif self.blocks and len(message.content) != 1:
+            fields["content"] = [{"type": "text", "text": escape(str(part))} for part in message.content]
+        elif wants.null_content and message.calls and not message.text:
+            fields["content"] = None
+        if message.reasoning or (wants.empty_reasoning and message.role == "assistant"):
+            fields |= dict.fromkeys(_REASONING_FIELDS, escape(message.reasoning or ""))
+        if message.calls and self.write_calls:
+            calls = [(escape(c.name), self.escaper.data(arguments_of(c))) for c in message.calls]
+            markup = self.write_calls(calls)
+            fields["content"] = escape(message.text) + markup if message.text else markup.lstrip("\n")
+        elif message.calls:
+            fields["tool_calls"] = [self._call(call) for call in message.calls]
+        return fields
+
+    def _call(self, call: Call) -> dict[str, Any]:
+        escaper, as_text = self.escaper, self.wants.text_arguments
+        arguments = escaper.text(call.arguments or "{}") if as_text else escaper.data(arguments_of(call))
+        function = {"name": escaper.text(call.name), "arguments": arguments}
+        return {"id": escaper.text(call.id), "type": "function", "function": function}
+
+
+def _mark_end(fields: dict[str, Any], message: Message) -> None:
+    if not message.text:
+        fields |= dict.fromkeys(_REASONING_FIELDS, fields["reasoning"] + HERE)
+    elif isinstance(fields["content"], str):
+        fields["content"] += HERE
+    else:
+        fields["content"][-1]["text"] += HERE
+
+
+def _merge_runs(messages: Sequence[Message], roles: set[Role]) -> list[Message]:
+    """Make one message of each run of these roles."""
+    merged: list[Message] = []
+    for role, group in groupby(messages, key=lambda message: message.role):
+        run = list(group)
+        if len(run) > 1 and role in roles:
+            text = "\n\n".join(message.text for message in run if message.text)
+            reasoning = "\n\n".join(message.reasoning for message in run if message.reasoning)
+            calls = tuple(call for message in run for call in message.calls)
+            run = [replace(run[0], content=(text,), reasoning=reasoning, calls=calls)]
+        merged += run
+    return merged
+
+
+def _text_apart(pairs: list[_Paired]) -> Iterator[_Paired]:
+    for message, answered in pairs:
+        if message.calls and message.text.strip():
+            yield Message("assistant", message.content), None
+        yield (replace(message, content=()) if message.calls else message), answered
+
+
+def _one_call_a_turn(pairs: list[_Paired]) -> Iterator[_Paired]:
+    """Each later call of a turn gets a turn of its own, ahead of its result."""
+    later: list[Call] = []
+    for message, answered in pairs:
+        if message.role != "tool":
+            due = len(later)
+        else:
+            due = later.index(answered) + 1 if answered and answered in later else 0
+        yield from ((Message("assistant", calls=(call,)), None) for call in later[:due])
+        later = later[due:] + list(message.calls[1:])
+        yield replace(message, calls=message.calls[:1]), answered
+    yield from ((Message("assistant", calls=(call,)), None) for call in later)
