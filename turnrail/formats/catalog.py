@@ -19,4 +19,6 @@ FAMILIES = (kimi_k3, kimi_k2, deepseek, qwen4, qwen, glm, inkling, gpt_oss, smol
 """Detection takes the first format that fits, so a later version stands ahead of the one it grew from."""
 
 WITH_TOOLS: dict[str, KnownFormat] = {known.name: known for family in FAMILIES for known in family.FORMATS}
-NAMES = (*WITH_TOOLS, *plain.TEMPLATES, plain.CHAT_JSON)
+DERIVED = "derived"
+"""The name of any format that is derived from a model's template."""
+NAMES = (*WITH_TOOLS, DERIVED, *plain.TEMPLATES, plain.CHAT_JSON)

@@ -1,21 +1,47 @@
-"""Finding a model's chat format, and binding it to the model's vocabulary and template."""
+"""Finding a model's chat format, and binding it to the model's vocabulary and template.
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+Detection takes the first of these that works:
 
+1. a known format whose signs fit, if the template proves it;
+2. the folder's `chat.json`;
+3. a format with tools that is derived from the template and proved;
+4. plain chat, with reasoning if the template has any.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, Literal
+
+from turnrail.derive.candidates import Deriver
+from turnrail.derive.markup import Markup
+from turnrail.derive.proof import Proof, prove
+from turnrail.derive.turns import Turns, Underivable
 from turnrail.files import read_object
 from turnrail.formats import catalog, plain
+from turnrail.formats.known import KnownFormat
 from turnrail.model.folder import Folder, ModelUnusable
-from turnrail.parsers.description import BadDescription, ReplyFormat
+from turnrail.parsers.description import BadDescription, Calls, ReplyFormat
 from turnrail.parsers.syntax import Syntax
 from turnrail.parsers.validation import validate
-from turnrail.prompt.conversation import Source, Unwritable
+from turnrail.parsers.writing import WrittenCall, write_calls
+from turnrail.prompt.conversation import Source, Unwritable, Writer
 from turnrail.prompt.encoder import PromptEncoder
 from turnrail.prompt.renderer import Renderer
+from turnrail.prompt.sandbox import either_template
+from turnrail.prompt.template import Jinja, TemplateWriter
 from turnrail.vocabulary import Vocabulary
 
-DOES_NOT_FIT = (Unwritable, BadDescription, ModelUnusable)
+DOES_NOT_FIT = (Unwritable, BadDescription, Underivable, ModelUnusable)
 """What `Binder` raises when a format does not fit the model. The message says why."""
+
+Origin = Literal["known", "derived", "file", "plain"]
+
+
+@dataclass(frozen=True)
+class Rejected:
+    name: str
+    why: str
 
 
 @dataclass(frozen=True)
@@ -24,47 +50,47 @@ class BoundFormat:
     syntax: Syntax
     renderer: Renderer
     card_sampling: Mapping[str, float] = field(default_factory=dict)
+    origin: Origin = "plain"
+    description: KnownFormat | None = None
+    proof: Proof | None = None
+    """None where there is no template to prove it against."""
+    rejected: tuple[Rejected, ...] = ()
+    """The formats that detection tried first."""
+    no_tools: str | None = None
+    """Why tools are refused."""
 
 
 class Binder:
     def __init__(self, folder: Folder, vocabulary: Vocabulary, end_ids: tuple[int, ...]) -> None:
         self._folder = folder
         self._vocabulary = vocabulary
-        self._source = Source(vocabulary, folder.template, folder.named_tokens)
+        template = either_template(folder.template, folder.tool_template)
+        self._source = Source(vocabulary, template, folder.named_tokens)
         self._end_ids = end_ids
 
     def detect(self) -> BoundFormat:
-        """A family with tools if one fits, or else plain chat by the folder's `chat.json` or its template."""
-        model_type, template = self._folder.model_type, self._folder.template
+        folder = self._folder
         # Someone put a chat.json there on purpose, so a broken one is reported even if it would not be used.
-        chat_json = self.bind(plain.CHAT_JSON) if (self._folder.path / "chat.json").exists() else None
-        formats = catalog.WITH_TOOLS.values()
-        candidates = [known.name for known in formats if known.signs.fit(model_type, template)]
-        if chat_json:
-            candidates += [known.name for known in formats if known.by_vocabulary]
-        near_miss = None
-        for name in candidates:
-            try:
-                return self.bind(name)
-            except DOES_NOT_FIT as error:
-                near_miss = near_miss or f"it looks like {name}, but {error}"
-        if chat_json:
-            return chat_json
-        if not template:
+        has_chat_json = (folder.path / "chat.json").exists() and not folder.template_given
+        chat_json = self.bind(plain.CHAT_JSON) if has_chat_json else None
+        rejected: list[Rejected] = []
+        bound = self._first_proved(self._matches(by_vocabulary=has_chat_json), "known", rejected) or chat_json
+        if bound is None and not folder.template:
             raise Unwritable(
-                near_miss
-                or f"it has no chat template and model type '{model_type}' has no built-in one; "
+                f"it looks like {rejected[0].name}, but {rejected[0].why}"
+                if rejected
+                else f"it has no chat template and model type '{folder.model_type}' has no built-in one; "
                 "add a chat.json to its folder, or name a format with --format"
             )
-        name = next(name for name, signs in plain.TEMPLATES.items() if signs.fit(model_type, template))
-        return self.bind(name)
+        return replace(bound or self._derived(rejected), rejected=tuple(rejected))
 
     def bind(self, name: str) -> BoundFormat:
+        """A format that is asked for by name is served even if its proof fails."""
         if known := catalog.WITH_TOOLS.get(name):
-            syntax = Syntax(known.reply, self._vocabulary, self._end_ids)
-            validate(syntax)
-            renderer = Renderer(known.writer(self._source), PromptEncoder(self._vocabulary), known.reasoning)
-            return BoundFormat(name, syntax, renderer, known.card_sampling)
+            return self._bound(known, "known", proving=True)
+        if name == catalog.DERIVED:
+            rejected: list[Rejected] = []
+            return replace(self._derived(rejected), rejected=tuple(rejected))
         writer = (
             plain.ChatJsonWriter(self._source, read_object(self._folder.path / "chat.json", ModelUnusable))
             if name == plain.CHAT_JSON
@@ -73,4 +99,86 @@ class Binder:
         syntax = Syntax(ReplyFormat(stops=writer.stops), self._vocabulary, self._end_ids)
         if not syntax.stop_ids:
             raise Unwritable("neither its chat template nor its configuration has a token that ends a reply")
-        return BoundFormat(name, syntax, Renderer(writer, PromptEncoder(self._vocabulary)))
+        renderer = Renderer(writer, PromptEncoder(self._vocabulary))
+        return BoundFormat(name, syntax, renderer, no_tools=f"the format '{name}' describes no calls")
+
+    def bind_description(self, known: KnownFormat, prove: bool) -> BoundFormat:
+        bound = self._bound(known, "file", proving=prove)
+        return bound if known.reply.calls else replace(bound, no_tools="its description has no `calls`")
+
+    def _matches(self, *, by_vocabulary: bool) -> Iterator[KnownFormat]:
+        formats = catalog.WITH_TOOLS.values()
+        matches = [
+            known for known in formats if known.signs.fit(self._folder.model_type, self._source.template)
+        ]
+        if by_vocabulary:
+            matches += [known for known in formats if known.by_vocabulary and known not in matches]
+        # A template that the user gave must be the one that writes the prompt.
+        return (
+            known for known in matches if isinstance(known.writer, Jinja) or not self._folder.template_given
+        )
+
+    def _derived(self, rejected: list[Rejected]) -> BoundFormat:
+        deriver, known_rejected = Deriver(self._source, self._end_ids), len(rejected)
+        try:
+            if bound := self._first_proved(deriver.with_tools(), "derived", rejected):
+                return bound
+        except DOES_NOT_FIT as error:
+            rejected.append(Rejected(catalog.DERIVED, str(error)))
+        # The first reading of the template is the likeliest, so its failure tells the most.
+        del rejected[known_rejected + 1 :]
+        return replace(self._for_chat(deriver), no_tools=rejected[-1].why)
+
+    def _for_chat(self, deriver: Deriver) -> BoundFormat:
+        try:
+            known = deriver.for_chat()
+        except DOES_NOT_FIT:
+            known = None  # The plain format says what is wrong, if it fails too.
+        if known and known.reasoning and (bound := self._first_proved(iter([known]), "derived", [])):
+            return bound
+        model_type, template = self._folder.model_type, self._folder.template
+        return self.bind(
+            next(name for name, signs in plain.TEMPLATES.items() if signs.fit(model_type, template))
+        )
+
+    def _first_proved(
+        self, candidates: Iterator[KnownFormat], origin: Origin, rejected: list[Rejected]
+    ) -> BoundFormat | None:
+        for known in candidates:
+            try:
+                bound = self._bound(known, origin, proving=True)
+                why = bound.proof.failure if bound.proof else None
+            except DOES_NOT_FIT as error:
+                why = str(error)
+            if why is None:
+                return bound
+            rejected.append(Rejected(known.name, why))
+        return None
+
+    def _bound(self, known: KnownFormat, origin: Origin, *, proving: bool) -> BoundFormat:
+        syntax = Syntax(known.reply, self._vocabulary, self._end_ids)
+        validate(syntax)
+        calls = known.reply.calls
+        source = replace(self._source, write_calls=partial(_written, calls) if calls else None)
+        writer = known.writer(source)
+        renderer = Renderer(writer, PromptEncoder(self._vocabulary), known.reasoning)
+        proof = None
+        if proving and (oracle := _oracle(known, writer, source)):
+            proof = prove(
+                syntax, renderer, Turns(oracle, self._vocabulary, Markup(self._vocabulary)), source.template
+            )
+        return BoundFormat(known.name, syntax, renderer, known.card_sampling, origin, known, proof)
+
+
+def _oracle(known: KnownFormat, writer: Writer, source: Source) -> TemplateWriter | None:
+    """The template as its maker wrote it, if that shows calls. Else the template as the format mends it."""
+    dialect = known.writer if isinstance(known.writer, Jinja) else Jinja()
+    unmended = replace(dialect, edits=(), adapt=None, writes_calls=False)
+    try:
+        return writer if isinstance(writer, TemplateWriter) and unmended == dialect else unmended(source)
+    except Unwritable:
+        return writer if isinstance(writer, TemplateWriter) else None
+
+
+def _written(description: Calls, calls: Sequence[tuple[str, Mapping[str, Any]]]) -> str:
+    return write_calls(description, [WrittenCall(name, arguments) for name, arguments in calls])

@@ -35,6 +35,10 @@ COUNTED_EXCESS = 1 << 17
 
 _MOST_COUNTED_TOKENS = 1 << 23
 _JSON_SPACE = " \t\n\r"
+_WAYS_OUT = (
+    "Ask for a JSON answer instead, or start the server with --format and a format's name or a description "
+    "file. `turnrail check` shows what was tried."
+)
 
 
 @dataclass(frozen=True)
@@ -218,7 +222,10 @@ class Preparer:
             message = f"{model} has no usable chat format: {reason}. /v1/completions still works."
             raise Refusal(message, "model", code="unsupported_chat_format")
         if request.all_tools and chat.syntax.format.calls is None:
-            raise Refusal(f"{model} does not support tool calling", "tools", code="unsupported_field")
+            message = (
+                f"No format for tool calls is proved for model '{self.name}': {chat.no_tools}. {_WAYS_OUT}"
+            )
+            raise Refusal(message, "tools", code="unsupported_field")
         for part in (part for message in request.messages for part in message.content):
             if isinstance(part, Image):
                 raise ImageRefused(self.name, part.param)

@@ -1,0 +1,96 @@
+"""From a template to the formats that may describe it. None is to be served until it is proved."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import fields, is_dataclass, replace
+from typing import Any
+
+from turnrail.derive.calls import TOOLS, CallFinder
+from turnrail.derive.channels import find_channels
+from turnrail.derive.markup import Markup
+from turnrail.derive.switch import find_switch
+from turnrail.derive.turns import Turns
+from turnrail.formats.catalog import DERIVED
+from turnrail.formats.known import KnownFormat, Signs
+from turnrail.parsers.description import BadDescription, ReplyFormat
+from turnrail.parsers.syntax import Syntax
+from turnrail.parsers.validation import validate
+from turnrail.prompt.conversation import Source
+from turnrail.prompt.template import Jinja
+
+# The wording is that of DeepSeek V3.1's model card. That family's templates are the ones that need it.
+_TOOLS_NOTE = """\
+## Tools
+You have access to the following tools:
+
+{tools}
+
+IMPORTANT: ALWAYS adhere to this exact format for tool use:
+"""
+
+
+class Deriver:
+    """Raises `Underivable` or `Unwritable`, with the reason."""
+
+    def __init__(self, source: Source, end_ids: Sequence[int]) -> None:
+        self._source = source
+        self._markup = Markup(source.vocabulary)
+        self._end_ids = end_ids
+        self._ends = [spelling for spelling, token in source.vocabulary.controls.items() if token in end_ids]
+
+    def with_tools(self) -> Iterator[KnownFormat]:
+        """The likeliest first."""
+        known, turns = self._without_calls(Jinja())
+        finder = CallFinder(turns, known.reply, self._ends)
+        if isinstance(known.writer, Jinja) and not turns.writer.shows_tools:
+            known = replace(known, writer=replace(known.writer, tools_note=_TOOLS_NOTE + finder.example()))
+        for reply in finder.replies():
+            yield replace(known, reply=self._with_slips(self._with_controls(reply)))
+
+    def for_chat(self) -> KnownFormat:
+        known, _ = self._without_calls(Jinja(calls=False))
+        return replace(known, reply=self._with_controls(known.reply))
+
+    def _without_calls(self, dialect: Jinja) -> tuple[KnownFormat, Turns]:
+        source = self._source
+        turns = Turns(dialect(source), source.vocabulary, self._markup, TOOLS if dialect.calls else ())
+        switched, reasoning = find_switch(turns, source.template, dialect)
+        if switched != dialect:
+            turns = replace(turns, writer=switched(source))
+        reply = find_channels(turns, source.template, self._ends)
+        return KnownFormat(DERIVED, Signs(), switched, reply, reasoning if reply.think else None), turns
+
+    def _with_controls(self, reply: ReplyFormat) -> ReplyFormat:
+        used = (control for marker in _texts(reply) for control in self._markup.controls(marker))
+        return replace(reply, controls=tuple(c for c in dict.fromkeys(used) if c not in reply.stops))
+
+    def _with_slips(self, reply: ReplyFormat) -> ReplyFormat:
+        """Allow for the slips that models of all families make, wherever that leaves no ambiguity."""
+        calls, think = reply.calls, reply.think
+        if calls is None or not self._markup.controls(calls.open):
+            return reply
+        changes: list[dict[str, Any]] = []
+        if think:
+            changes.append({"think": replace(think, may_stay_open=True)})
+        if calls.after_response and not (calls.first.strip() or calls.close.strip()):
+            changes.append({"calls": replace(calls, bare=("",))})
+        for change in changes:
+            if self._is_sound(lenient := replace(reply, **change)):
+                reply = lenient
+        return reply
+
+    def _is_sound(self, reply: ReplyFormat) -> bool:
+        try:
+            validate(Syntax(reply, self._source.vocabulary, self._end_ids))
+        except BadDescription:
+            return False
+        return True
+
+
+def _texts(value: Any) -> Iterator[str]:
+    """Every string in a description."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, tuple):
+        yield from (text for item in value for text in _texts(item))
+    elif is_dataclass(value):
+        yield from _texts(tuple(getattr(value, field.name) for field in fields(value)))
