@@ -127,6 +127,13 @@ def test_a_newline_between_calls_does_not_swallow_the_start_of_a_longer_marker(s
     assert not parser.strays
 
 
+@both_grammars
+def test_a_newline_after_a_call_does_not_commit_the_model_to_another(shielded):
+    generation = Generation(QWEN3, shielded, "<think>\n\n</think>\n\n", tools=[PING])
+    reply = generation.read('<tool_call>\n{"name": "ping", "arguments": {}}\n</tool_call>\n')
+    assert (reply.text, calls_of(reply)) == ("", [("ping", {})])
+
+
 def test_a_marker_that_shares_a_token_with_a_name_is_no_part_of_the_name():
     calls = Calls(open="<tool_call>", first="[", heads=("{name}(",), arguments=JsonObject(), tail=")")
     generation = Generation(replace(LLAMA, calls=calls), True, tools=[TIDE])

@@ -11,7 +11,7 @@ from turnrail.grammar.prose import Prose
 from turnrail.grammar.scalars.characters import Chars
 from turnrail.grammar.scalars.spelling import ebnf_class
 from turnrail.grammar.target import GrammarTarget
-from turnrail.grammar.tree import NOTHING, Leaf, Named, Node, maybe, then, up_to
+from turnrail.grammar.tree import NOTHING, Leaf, Named, Node, maybe, some_of, then, up_to
 from turnrail.lazy import cached_property
 from turnrail.parsers.clashes import reserved_names
 from turnrail.parsers.description import FILLINGS, MAX_ID, WHITESPACE, Calls
@@ -92,11 +92,12 @@ class CallRules:
         )
 
     def _after_call(self, written: int) -> Node:
-        calls = self.description
-        more = (
-            NOTHING if calls.separator is None else up_to(self._most - written, calls.separator, self._call)
-        )
-        return then(more, maybe(calls.close) if calls.may_stay_open or calls.close.isspace() else calls.close)
+        separator, close = self.description.separator, self.description.close
+        more = NOTHING if separator is None else up_to(self._most - written, separator, self._call)
+        if separator and more != NOTHING and not close:
+            # A newline that was meant to end the turn must not commit the model to another call.
+            return then(more, some_of(separator.removesuffix(separator.lstrip(WHITESPACE))))
+        return then(more, maybe(close) if self.description.may_stay_open or close.isspace() else close)
 
     @cached_property
     def _call(self) -> Node:

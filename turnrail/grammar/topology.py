@@ -4,8 +4,6 @@ Each method gives the rest of the turn from the place that it is named for. With
 that ends in reasoning, and a required call, `turn` gives: reasoning, `</think>`, a short text, calls.
 """
 
-from itertools import groupby
-
 from turnrail.chat import Refusal
 from turnrail.grammar.calls import CallRules
 from turnrail.grammar.demand import Budgets, Demand, Retry, Start, in_time
@@ -14,7 +12,7 @@ from turnrail.grammar.fragments import answer_fragment, arguments_fragment
 from turnrail.grammar.lookalikes import distinct_answer
 from turnrail.grammar.prose import Prose
 from turnrail.grammar.target import GrammarTarget
-from turnrail.grammar.tree import NOTHING, Leaf, Node, maybe, one_of, then, up_to
+from turnrail.grammar.tree import NOTHING, Leaf, Node, maybe, one_of, some_of, then, up_to
 from turnrail.lazy import cached_property
 from turnrail.parsers.description import Channel, padding
 from turnrail.parsers.markers import Place
@@ -58,7 +56,7 @@ class Topology:
         return then(self._from(start), maybe(end if end.isspace() else _padded(end)))
 
     def _from(self, start: Start) -> Node:
-        think, lead = self._format.think, _some_of(self._format.lead)
+        think, lead = self._format.think, some_of(self._format.lead)
         if isinstance(start, Retry):
             if start.tool is None or self._calls is None:
                 return self._answer
@@ -117,9 +115,9 @@ class Topology:
             return one_of(paths)
         openings, preamble = self._openings, calls.description.preamble
         beside_text = not (self._format.response.open or self._demand.answer or self._demand.required)
-        gap = _some_of(_GAP if beside_text else "")
+        gap = some_of(_GAP if beside_text else "")
         if self._format.response.open or not openings.after_text:
-            ahead = gap if beside_text and not openings.opener else _some_of(openings.padding)
+            ahead = gap if beside_text and not openings.opener else some_of(openings.padding)
             paths.append(then(ahead, calls.opened))
         if calls.description.optional_open:
             paths.append(then(gap, calls.unopened))
@@ -150,7 +148,7 @@ class Topology:
         # The start of an answer that the prompt holds must not be taken for the start of a call.
         if calls and (required or not may_end or openings.opener or close):
             closing = then(_padded(close), self._format.between)
-            paths.append(then(closing, _some_of(openings.padding), calls.opened))
+            paths.append(then(closing, some_of(openings.padding), calls.opened))
         return one_of(paths)
 
     def _in_text(self, calls: CallRules | None, *, may_end: bool) -> Node:
@@ -161,7 +159,7 @@ class Topology:
         text = self._text("text", prose, None, visible=not may_end) if not self._demand.required else NOTHING
         if calls is None:
             return then(text, close)
-        ahead = _some_of(self._openings.padding if closer else "")
+        ahead = some_of(self._openings.padding if closer else "")
         ways, paths = [then(self._format.between, ahead, calls.opened)], []
         # If no text may come first, the opener is the only way on. It is then forced, which saves a pass.
         if calls.description.bare and not (self._demand.required and self._budgets.preamble == 0):
@@ -193,11 +191,6 @@ class Topology:
         if budget is None:
             return Leaf(label, text)
         return Leaf(f"{label}(up to {budget} tokens)", self.rules.add("within", text, f"max_tokens={budget}"))
-
-
-def _some_of(whitespace: str) -> Node:
-    """The whitespace, or any start of it, or any other part that keeps its order."""
-    return then(*(up_to(len(list(run)), letter) for letter, run in groupby(whitespace)))
 
 
 def _padded(marker: str) -> Node:

@@ -1,6 +1,7 @@
 """The shape of a turn, as a small tree that is read twice: for its EBNF and for its outline."""
 
 from dataclasses import dataclass
+from itertools import groupby
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,3 +64,8 @@ def up_to(most: int, *items: Node | str) -> Node:
 
 def maybe(*items: Node | str) -> Node:
     return up_to(1, *items)
+
+
+def some_of(whitespace: str) -> Node:
+    """The whitespace, or any start of it, or any other part that keeps its order."""
+    return then(*(up_to(len(list(run)), letter) for letter, run in groupby(whitespace)))

@@ -47,6 +47,8 @@ class ReplyParser:
         self._has_thought = False
         self._reasoning: list[str] = []
         self._bare: BareCalls | None = None
+        self._in_prompt = True
+        """Whitespace that a template puts around its markers begins no response."""
         self._in_calls = False
         self._calls = 0
         self._call_reader: Waiting[bool]
@@ -106,7 +108,6 @@ class ReplyParser:
     def _read_prompt(self, prompt_ids: Sequence[int]) -> Mode:
         """Follow the prompt's last turn, keep the state that it leads to, and drop its events."""
         turn, lead = last_turn(self._alphabet, prompt_ids), self._format.lead
-        self._in_prompt = True
         self._read(turn)
         self._in_prompt = False
         self._events, self._reasoning, self._padding = [], [], ""
@@ -116,8 +117,8 @@ class ReplyParser:
         self._scanner.unread, self._scanner.strays = "", 0  # The reader of an open call holds this scanner.
         if self._state == self._think:
             return "think"
-        undecided = self._format.response.open or (self._format.think and not self._has_thought)
-        return "none" if self._state == self._between and undecided else "response"
+        may_vary = self._format.response.open or (self._format.think and not self._has_thought)
+        return "none" if self._state == self._between and may_vary else "response"
 
     def _read(self, text: str) -> None:
         scanner = self._scanner
