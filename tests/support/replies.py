@@ -96,6 +96,7 @@ WRITERS = {
     "kimi_k2_5": Writer(("", "</think>"), _BARE, _K2_CALLS, _k2),
     "qwen3": Writer(("<think>\n", "\n</think>\n\n"), _BARE, ("", "\n", ""), _qwen3),
     "qwen3_5": Writer(("", "\n</think>\n\n"), _BARE, ("", "\n", ""), _qwen3_5),
+    "qwen4": Writer(("", "</think>"), _BARE, ("", "", ""), _qwen3_5),
     "glm5_2": Writer(("", "</think>"), _BARE, ("", "", ""), _glm),
     "deepseek_v4": Writer(
         ("", "</think>"), _BARE, ("\n\n<｜DSML｜tool_calls>\n", "", "</｜DSML｜tool_calls>"), _deepseek

@@ -16,6 +16,7 @@ SYNTAXES = (
     "kimi_k2_5",
     "qwen3",
     "qwen3_5",
+    "qwen4",
     "glm5_2",
     "deepseek_v4",
     "inkling",
