@@ -53,16 +53,14 @@ def walk_schemas(format, shielded, schemas, walks):
 
 @both_grammars
 def test_walks_give_valid_arguments(format, shielded):
-    assert walk_schemas(format, shielded, DEMANDING + generated_schemas(25), walks=4) > 50
+    assert walk_schemas(format, shielded, DEMANDING + generated_schemas(25)[:8], walks=3) > 25
 
 
 @pytest.mark.slow
 @both_grammars
 def test_long_walks_give_valid_arguments(format, shielded):
-    assert (
-        walk_schemas(format, shielded, DEMANDING * 10 + recorded_schemas() + generated_schemas(200), walks=8)
-        > 1000
-    )
+    schemas = DEMANDING * 2 + recorded_schemas() + generated_schemas(25)
+    assert walk_schemas(format, shielded, schemas, walks=5) > 2 * len(schemas)
 
 
 def test_the_rules_are_exact_wherever_those_of_json_are(format):

@@ -113,6 +113,14 @@ def test_a_constant_takes_each_usual_spelling(text):
     assert tool.read(rendered("lfm2_2_5_v4", {"one": text})) == {"one": text}
 
 
+@pytest.mark.parametrize("schema", [TEXT, BOUNDED_TEXT, record(text={"const": "<|tool_call_end|>"})])
+def test_a_portable_string_quotes_a_control_token_by_escaping_it(schema):
+    tool = Tool(LFM, schema, shielded=False)
+    assert tool.read(r'text="\u003c|tool_call_end|>"') == {"text": "<|tool_call_end|>"}
+    for source in "'%s'", '"%s"', "r'%s'", "'''%s'''", r"'\%s'":
+        assert tool.read("text=" + source % "<|tool_call_end|>") is None, source
+
+
 def test_commas_and_spaces():
     tool = Tool(LFM, record(["a"], a=INTEGER, b={"type": "array"}))
     for source in "a=1, b=[2, {'c': 3}]", "a=1,b=[2,{'c':3}]", "b=[\n  2,\n  {'c': 3,},\n], a=1,":

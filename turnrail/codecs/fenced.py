@@ -128,7 +128,8 @@ class _FencedNotation(Notation):
 
     def free_key(self, writer: JsonRules, limits: StringLimits) -> str:
         # If such a key could hold a colon, a value of the wrong type would pass for more of the key.
-        keys = [*bare_free_keys(writer, limits, without=":}"), self.string(writer, limits)]
+        # A quotation mark is kept out because it is far likelier to be a slip into JSON.
+        keys = [*bare_free_keys(writer, limits, without=':}"'), self.string(writer, limits)]
         return sequence(either(keys), '":"', writer.space)
 
     def sort(self, keys: list[str]) -> list[str]:

@@ -38,9 +38,9 @@ class Pythonic(Codec):
         return tail_problem(syntax, ")")
 
     def key_spellings(self, key: str, vocabulary: Vocabulary) -> list[tuple[int, ...]]:
-        nested = SINGLE.escape(key) + "'"
-        argument = key if _BARE_KEY.fullmatch(key) else nested
-        return [tuple(vocabulary.encode(text)) for text in (argument + "=", nested + ":")]
+        inside = SINGLE.escape(key)
+        keywords = [f"{key}="] if _BARE_KEY.fullmatch(key) else [f"'{inside}'=", f"{inside}'="]
+        return [tuple(vocabulary.encode(text)) for text in (*keywords, f"{inside}':")]
 
     def rules(self, json: JsonRules, schema: Schema) -> list[str]:
         json.use(PYTHON)

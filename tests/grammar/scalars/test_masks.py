@@ -10,17 +10,20 @@ from tests.support import folders
 from turnrail.grammar.ebnf import literal
 from turnrail.grammar.scalars.conditions import StringLimits
 from turnrail.grammar.scalars.counting import LONGEST_TOKEN
+from turnrail.grammar.scalars.spelling import Quotes
 from turnrail.grammar.scalars.strings import string_fragment
 from turnrail.runtime.compiler import Compiler
 from turnrail.vocabulary import Vocabulary
 
-PIECES = ["a", "é", '"', "\\", "n", "<", "|", "/", "\n", ",", "1"]
+SINGLE = Quotes("'", python=True, multiline=True)
+OPENERS = {True: b'"', False: b"", SINGLE: b"'"}
+PIECES = ["a", "é", '"', "'", "\\", "n", "<", "|", "/", "\n", ",", "1"]
 WORDS = [
     *("".join(pair) for pair in itertools.product(PIECES, repeat=2)),
     *(
         "a" * count + tail
         for count in (3, 14, 15, 16, 17, 18, 40, 256)
-        for tail in ("", '",', "\n<", "<|", "1")
+        for tail in ("", '",', "',", "\n<", "<|", "1")
     ),
     *("p>" + "a" * count for count in (0, 15, 16, 17)),
 ]
@@ -35,7 +38,7 @@ def compiler():
     return Compiler(vocabulary, (controls["<|end|>"],), shielded=True)
 
 
-@pytest.mark.parametrize("quoted", [True, False])
+@pytest.mark.parametrize("quoted", [True, False, SINGLE], ids=["json", "raw", "python"])
 @pytest.mark.parametrize("forbidden", [(), ("<|", "\n</p>")])
 @pytest.mark.parametrize(
     "limits",
@@ -57,7 +60,7 @@ def test_a_mask_holds_exactly_the_tokens_that_parse(compiler, limits, quoted, fo
     lengths = {0, 15, 19, 20, 29, *(most - left for left in (0, 1, 15, 16, 17, 18, 256) if left <= most)}
     for length, tail in itertools.product(lengths, [b"", b"<", b"</", b"\xc3"]):
         matcher = constraint.matcher()
-        if not matcher.accept_text(b'"' * quoted + b"a" * length + tail):
+        if not matcher.accept_text(OPENERS[quoted] + b"a" * length + tail):
             assert tail or length > most, length
             continue
         allowed, parsed = np.flatnonzero(matcher.allowed()).tolist(), []
