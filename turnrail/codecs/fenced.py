@@ -18,13 +18,13 @@ from typing import Any
 import regex
 
 from turnrail.codecs.literals import CONTROLS, SPACES, LiteralReader, bare_free_keys, tail_problem
+from turnrail.codecs.raw_strings import verbatim
 from turnrail.grammar.codec import Codec
-from turnrail.grammar.ebnf import EMPTY, either, literal, sequence
+from turnrail.grammar.ebnf import EMPTY, either, sequence
 from turnrail.grammar.scalars.conditions import StringLimits
 from turnrail.grammar.schema.json_rules import JsonRules
 from turnrail.grammar.schema.notation import Notation
 from turnrail.grammar.schema.shapes import Scalar
-from turnrail.grammar.target import GrammarTarget
 from turnrail.grammar.values import Schema
 from turnrail.parsers.arguments import OpenCall, Waiting
 from turnrail.parsers.syntax import Syntax
@@ -108,14 +108,14 @@ class _FencedNotation(Notation):
         return self._fenced(writer, writer.text(limits, quoted=False, forbidden=target.forbidden))
 
     def fixed_string(self, writer: JsonRules, text: str) -> str:
-        return self._fenced(writer, _verbatim(writer.target, text))
+        return self._fenced(writer, verbatim(writer.target, text))
 
     def constants(self, writer: JsonRules, values: Iterable[Scalar]) -> Iterator[str]:
         """The strings share their fences: xgrammar merges no choices that start with a control token."""
         texts = []
         for value in values:
             if isinstance(value, str):
-                texts.append(_verbatim(writer.target, value))
+                texts.append(verbatim(writer.target, value))
             else:
                 yield writer.constant(value)
         if texts:
@@ -123,7 +123,7 @@ class _FencedNotation(Notation):
 
     def key(self, writer: JsonRules, name: str) -> str:
         if _may_be_bare(name):
-            return sequence(_verbatim(writer.target, name + ":"), writer.space)
+            return sequence(verbatim(writer.target, name + ":"), writer.space)
         return sequence(self.fixed_string(writer, name), '":"', writer.space)
 
     def free_key(self, writer: JsonRules, limits: StringLimits) -> str:
@@ -138,12 +138,6 @@ class _FencedNotation(Notation):
     def _fenced(self, writer: JsonRules, text: str) -> str:
         fence = writer.target.marker(self.fence)
         return writer.rules.add("fenced", sequence(fence, text, fence))
-
-
-def _verbatim(target: GrammarTarget, text: str) -> str:
-    if target.forbids(text):  # Only its ids tell this text from the control token that it spells.
-        return sequence(*(f"Token({token})" for token in target.syntax.vocabulary.encode(text)))
-    return literal(text)
 
 
 class _FencedReader(LiteralReader):
