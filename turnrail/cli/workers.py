@@ -28,7 +28,7 @@ class _Worker:
         spawn = multiprocessing.get_context("spawn")
         self.pipe, far_end = spawn.Pipe()
         self.process = spawn.Process(target=_work, args=(options, listener, far_end))
-        self.process.start()
+        process.start(self.process)
         self.started_at = time.monotonic()
         far_end.close()
 
