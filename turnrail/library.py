@@ -17,6 +17,7 @@ from turnrail import chat
 from turnrail.grammar.matcher import Constraint, Matcher
 from turnrail.model.folder import ModelUnusable
 from turnrail.model.loading import load_model
+from turnrail.model.overrides import given_format, given_template
 from turnrail.protocols.chat.decode import decode_mapping
 from turnrail.runtime import reply
 from turnrail.runtime.prepare import Prepared, Preparer
@@ -229,13 +230,23 @@ class ChatFormat:
 
 
 def load_format(
-    model: str | os.PathLike[str], *, format: str | None = None, context_length: int | None = None
+    model: str | os.PathLike[str],
+    *,
+    format: str | os.PathLike[str] | None = None,
+    chat_template: str | os.PathLike[str] | None = None,
+    context_length: int | None = None,
 ) -> ChatFormat:
-    """Read a model's tokenizer and configuration, from a folder or the hub. No weights are fetched."""
+    """Read a model's tokenizer and configuration, from a folder or the hub. No weights are fetched.
+
+    `format` is a format's name or a description file. `chat_template` is a Jinja file or its text, which
+    replaces the model's own template.
+    """
     if context_length is not None and context_length < 1:
         raise ValueError(f"context_length must be at least 1, not {context_length}")
+    chosen = None if format is None else given_format(format, ModelError)
+    template = None if chat_template is None else given_template(chat_template, ModelError)
     try:
-        loaded = load_model(os.fspath(model), format)
+        loaded = load_model(os.fspath(model), chosen, template)
     except ModelUnusable as error:
         raise ModelError(str(error)) from None
     if loaded.chat is None:

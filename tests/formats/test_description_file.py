@@ -90,6 +90,7 @@ def test_every_codec_has_a_kind():
         ("card_sampling.top_p", 7, "from 0.01 to 1"),
         ("card_sampling.top_k", float("nan"), "finite"),
         ("writer", "os.system", "an object, or one of"),
+        ("writer.calls", False, "where the reply has calls"),
         ("writer.adapt", "print", "no such field"),
         ("writer.edits", [["a", "aa"]] * 30, "times as long"),
         ("writer.edits", [["", "a"]], "times as long"),

@@ -92,6 +92,8 @@ def _problems(known: KnownFormat) -> Iterator[tuple[str, str]]:
             f"they could make the template {MAX_GROWTH} times as long; quote more of it in each",
         )
     if calls := known.reply.calls:
+        if isinstance(known.writer, Jinja) and not known.writer.calls:
+            yield "writer.calls", "it cannot be false where the reply has calls"
         if len(calls.heads) * max(len(calls.bare), 1) > MAX_HEADS:
             yield "reply.calls.heads", f"with `bare`, they give more than {MAX_HEADS} ways to begin a call"
         if isinstance(calls.arguments, Keyed):

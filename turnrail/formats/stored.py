@@ -47,7 +47,7 @@ class BadField(ValueError):
 def store(value: Any) -> Any:
     if not is_dataclass(value):
         return to_jsonable_python(value)
-    stored = {"kind": _KINDS[type(value)]} if isinstance(value, ArgumentSyntax) else {}
+    stored: dict[str, Any] = {"kind": _KINDS[type(value)]} if isinstance(value, ArgumentSyntax) else {}
     return stored | {field.name: store(getattr(value, field.name)) for field in _changed(value)}
 
 
@@ -80,11 +80,11 @@ def stored_fields(shape: type) -> dict[str, Any]:
     return {
         field.name: hints[field.name]
         for field in _fields(shape)
-        if Callable not in map(get_origin, choices(hints[field.name]))
+        if not any(get_origin(option) is Callable for option in _options(hints[field.name]))
     }
 
 
-def choices(hint: Any) -> tuple[Any, ...]:
+def _options(hint: Any) -> tuple[Any, ...]:
     return get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,)
 
 
@@ -93,7 +93,7 @@ def within(at: str, *steps: str | int) -> str:
 
 
 def _value(hint: Any, stored: Any, at: str) -> Any:
-    options = choices(hint)
+    options = _options(hint)
     if stored is None and NoneType in options:
         return None
     if ArgumentSyntax in options:
