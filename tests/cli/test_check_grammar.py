@@ -27,6 +27,7 @@ def test_check_shows_the_format_and_its_markers_ids():
     assert (status, rows["format"]) == (0, "kimi_k3")
     assert (rows["<|open|>"], rows["<|end_of_msg|>"]) == ("163587", "163586 (stop)")
     assert (rows["tool calls"], rows["images"]) == ("yes", "no")
+    assert (rows["origin"], "no chat template" in rows["none"]) == ("known to turnrail", True)
     assert rows["reasoning"] == "yes; efforts low, high, max"
 
 
@@ -39,9 +40,8 @@ def test_a_hub_name_is_checked_without_a_progress_bar():
 def test_check_says_what_a_plain_format_cannot_serve():
     status, rows = check(folders.folder("chat_json"))
     assert status == 0
-    assert [rows[name] for name in ("chat", "JSON answers", "tool calls", "reasoning")] == ["yes"] * 2 + [
-        "no"
-    ] * 2
+    assert [rows[name] for name in ("chat", "JSON answers", "reasoning")] == ["yes", "yes", "no"]
+    assert rows["tool calls"].startswith("no: the format 'chat_json'")
 
 
 def test_check_refuses_chatml_on_kimi_linear_and_names_the_marker(tmp_path):

@@ -70,7 +70,13 @@ def test_every_cap_and_setting_has_a_flag():
 @pytest.mark.parametrize("name", [param.opts[0] for param in main.commands["serve"].params])
 def test_every_flag_is_read_from_the_environment(parsed, name):
     option = OPTIONS[name]
-    value = {"--engine": "noise", "--weights": "float16", "--log-level": "error"}.get(name, "7")
+    words = {
+        "--engine": "noise",
+        "--weights": "float16",
+        "--log-level": "error",
+        "--chat-template": "{{ 7 }}",
+    }
+    value = words.get(name, "7")
     remote = name.startswith(("--engine-", "--first", "--next", "--workers"))
     base = {"TURNRAIL_ENGINE": "vllm", "TURNRAIL_ENGINE_URL": "http://127.0.0.1:1"} if remote else {}
     variable = "TURNRAIL_" + name[2:].upper().replace("-", "_")

@@ -53,12 +53,12 @@ def replay(files: tuple[Path, ...], **values: Any) -> None:
     raise SystemExit(run(files, flags.model_options(values)))
 
 
-@main.command(params=[*flags.MODEL])
-def check(**values: Any) -> None:
-    """Show a model's chat format and what it can serve.
+@main.command(params=[*flags.MODEL, flags.WRITE_FORMAT])
+def check(write_format: Path | None, **values: Any) -> None:
+    """Show a model's chat format, its proof, and what it can serve.
 
     No weights are loaded. The exit status is 1 if the model has no usable chat format.
     """
     from turnrail.cli.check import run
 
-    raise SystemExit(run(flags.model_options(values)))
+    raise SystemExit(run(flags.model_options(values), write_format))

@@ -10,7 +10,8 @@ from click.core import ParameterSource
 from turnrail.chat import Caps
 from turnrail.cli.options import DEFAULT_MODEL, EngineKind, EngineOptions, ModelOptions, ServeOptions
 from turnrail.cli.terminal import CommandError, warn
-from turnrail.cli.values import bounded, folder, key, port, positive, seconds, size, text, whole
+from turnrail.cli.values import bounded, key, path, port, positive, seconds, size, text, whole
+from turnrail.model.overrides import given_format, given_template
 from turnrail.runtime.engines import WEIGHTS
 from turnrail.server.settings import Settings
 
@@ -37,11 +38,13 @@ _LOG_LEVELS = ("debug", "info", "warning", "error")
 
 MODEL = (
     _flag("--model NAME", f"A hub name or a folder.  [default: {DEFAULT_MODEL}]"),
-    _flag("--format NAME", "The chat format, in place of the one that is detected."),
+    _flag("--format NAME|FILE", "A chat format or a description file, in place of what is detected."),
+    _flag("--chat-template FILE", "A Jinja template, in place of the model's own."),
     _flag("--context-length N", "The most tokens in a prompt and its reply together.", positive),
     _flag("--no-continue-assistant", "Start a new turn after a final assistant message."),
 )
 JSON = _flag("--json", "Print the structural tag, which a stock xgrammar engine can enforce.")
+WRITE_FORMAT = _flag("--write-format FILE", "Write the format to a new description file.", path)
 CAPS = (
     _cap("preamble_tokens", "Tokens of text before a call that is required.", least=0),
     _cap("whitespace", "Characters in a run of whitespace in JSON."),
@@ -56,7 +59,7 @@ SERVER = (
     _flag("--port N", "The port to listen on. 0 takes a free one.", port, 8000),
     _flag("--api-key KEY", "Demand this key on every route but /health and the inspector page.", key),
     _flag("--allowed-host NAME", "A name to answer to without a key, or *. May be repeated.", multiple=True),
-    _flag("--record DIR", "Write each turn, with its user text, to a file for replay.", folder),
+    _flag("--record DIR", "Write each turn, with its user text, to a file for replay.", path),
     _flag("--workers N", "Front-end processes. Not for the embedded engine.", positive, 1),
     _flag("--drain-seconds N", "How long running replies may take after SIGTERM.", whole, 120),
     _flag("--log-level LEVEL", f"One of {', '.join(_LOG_LEVELS)}.", click.Choice(_LOG_LEVELS, False), "info"),
@@ -101,7 +104,8 @@ def model_options(values: Mapping[str, Any]) -> ModelOptions:
     caps = {cap.name: values.get(f"max_{cap.name}") for cap in fields(Caps)}
     return ModelOptions(
         model=values["model"],
-        format=values["format"],
+        format=values["format"] and given_format(values["format"], CommandError),
+        template=values["chat_template"] and given_template(values["chat_template"], CommandError),
         context_length=values["context_length"],
         continue_assistant=not values["no_continue_assistant"],
         caps={name: value for name, value in caps.items() if value is not None},

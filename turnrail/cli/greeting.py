@@ -5,6 +5,8 @@ import shlex
 from typing import Any
 
 from turnrail.cli.options import ServeOptions
+from turnrail.model.binding import BoundFormat
+from turnrail.model.loading import Model
 from turnrail.runtime.service import Service
 
 _CITY = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
@@ -24,7 +26,7 @@ _TEXT: dict[str, Any] = {"prompt": "The capital of Portugal is", "max_tokens": 1
 
 def greeting(service: Service, options: ServeOptions, url: str) -> str:
     chat, context, asked = service.model.chat, service.context_length, options.model.context_length
-    facts = [f"format {chat.name if chat else 'none'}", f"{service.engine.name} engine", f"{context} tokens"]
+    facts = [f"format {_format(service.model)}", f"{service.engine.name} engine", f"{context} tokens"]
     lines = [f"Ready on {url} with {service.name} ({', '.join(facts)})"]
     if asked and asked > context:
         lines.append(f"--context-length {asked} is more than the engine can hold, so it is {context}.")
@@ -32,10 +34,32 @@ def greeting(service: Service, options: ServeOptions, url: str) -> str:
         lines.append(f"Only /v1/completions works. There is no usable chat format: {service.model.problem}.")
         route, body = "completions", _TEXT
     else:
+        lines += _format_notes(chat)
         route, body = "chat/completions", _CALL if chat.syntax.format.calls else _ANSWER
     has_key = bool(options.settings.api_key)
     request = _curl(f"{url}/v1/{route}", {"model": service.name, **body}, has_key=has_key)
     return "\n".join(["", *lines, f"The inspector is at {url}/. Or paste this:", "", request, ""])
+
+
+def _format(model: Model) -> str:
+    if model.chat is None:
+        return "none"
+    return f"{model.chat.name} from {model.format_file}" if model.format_file else model.chat.name
+
+
+def _format_notes(chat: BoundFormat) -> list[str]:
+    notes = []
+    if chat.origin == "derived":
+        notes.append("The format is derived from the chat template.")
+    if chat.no_tools:
+        notes.append(f"Warning: requests with tools are refused: {chat.no_tools.removesuffix('.')}.")
+    if chat.proof and chat.proof.failure:
+        notes.append(f"Warning: format {chat.name} may spoil right replies, since {chat.proof.failure}.")
+    if chat.origin == "file" and not chat.proof:
+        notes.append("Warning: the description is not proved, since no chat template writes its turns.")
+    if notes:
+        notes.append("`turnrail check`, with the same model and format, shows the markers and each probe.")
+    return notes
 
 
 def _curl(url: str, body: dict[str, Any], *, has_key: bool) -> str:

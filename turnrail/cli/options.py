@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from turnrail.model.overrides import GivenDescription, GivenTemplate
 from turnrail.server.settings import Settings
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
@@ -17,7 +18,8 @@ class ModelOptions:
     """What decides a request's grammar. Whatever is not stated here may come from a recording."""
 
     model: str | None = None
-    format: str | None = None
+    format: str | GivenDescription | None = None
+    template: GivenTemplate | None = None
     context_length: int | None = None
     continue_assistant: bool = True
     caps: Mapping[str, int] = field(default_factory=dict, hash=False)

@@ -39,7 +39,8 @@ def _preparer_options(options: ModelOptions) -> dict[str, Any]:
 
 def _model(options: ModelOptions) -> Model:
     try:
-        return _load(DEFAULT_MODEL if options.model is None else options.model, options.format)
+        name = DEFAULT_MODEL if options.model is None else options.model
+        return _load(name, options.format, options.template)
     except ModelUnusable as error:
         raise CommandError(str(error)) from None
 

@@ -25,7 +25,7 @@ def text(value: str) -> str:
     return value
 
 
-def folder(value: str) -> Path:
+def path(value: str) -> Path:
     return Path(text(value)).expanduser()
 
 
