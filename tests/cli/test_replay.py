@@ -148,7 +148,7 @@ def test_another_tokenizer_is_noticed():
 @pytest.mark.parametrize(
     ("fields", "words"),
     [
-        ({"version": 2, "token_ids": "another shape"}, "version 2, and this turnrail reads up to version 1"),
+        ({"version": 3, "token_ids": "another shape"}, "version 3, and this turnrail reads up to version 2"),
         ({"version": "1"}, "version"),
         ({"token_ids": [1, -1]}, "token_ids.1"),
         ({"token_ids": [1.5]}, "token_ids.0"),

@@ -1,5 +1,6 @@
 """A server's settings into a recording, and a recording's settings into a command's options."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import asdict, fields
 from pathlib import Path
@@ -8,8 +9,9 @@ from typing import Any
 from turnrail.chat import Caps, ChatRequest
 from turnrail.cli.options import ModelOptions
 from turnrail.cli.terminal import CommandError
+from turnrail.model.overrides import GivenDescription, GivenTemplate
 from turnrail.protocols.chat.to_body import chat_body
-from turnrail.replay.recording import Recording, RecordingError
+from turnrail.replay.recording import Recording, RecordingError, format_fields
 from turnrail.runtime.service import Service
 
 
@@ -25,11 +27,23 @@ def with_recorded_settings(stated: ModelOptions, recording: Recording) -> ModelO
     known = {cap.name for cap in fields(Caps)}
     return ModelOptions(
         model=recording.model if stated.model is None else stated.model,
-        format=stated.format or recording.format,
+        format=stated.format or _format(recording),
+        template=stated.template or _template(recording),
         context_length=stated.context_length or recording.context_length,
         continue_assistant=stated.continue_assistant and recording.continue_assistant,
         caps={name: value for name, value in recording.caps.items() if name in known} | dict(stated.caps),
     )
+
+
+def _format(recording: Recording) -> str | GivenDescription | None:
+    if recording.format_description is None:
+        return recording.format
+    return GivenDescription("format_description", json.dumps(recording.format_description), prove=False)
+
+
+def _template(recording: Recording) -> GivenTemplate | None:
+    text = recording.chat_template
+    return None if text is None else GivenTemplate("the recorded chat_template", text)
 
 
 def record(folder: Path, service: Service, name: str, request: ChatRequest, token_ids: Sequence[int]) -> None:
@@ -39,7 +53,6 @@ def record(folder: Path, service: Service, name: str, request: ChatRequest, toke
         request=chat_body(request),
         token_ids=list(token_ids),
         model=model.hub_name or str(model.folder.absolute()),
-        format=model.chat.name,
         context_length=service.context_length,
         caps=asdict(service.caps),
         continue_assistant=service.continue_assistant,
@@ -47,5 +60,6 @@ def record(folder: Path, service: Service, name: str, request: ChatRequest, toke
         engine=service.engine.name,
         terminated=bool(token_ids) and token_ids[-1] in model.chat.syntax.stop_ids,
         text=model.vocabulary.decode(token_ids),
+        **format_fields(model),
     )
     recording.save(folder, name)

@@ -77,11 +77,9 @@ def _preparer(path: Path, recording: Recording, stated: ModelOptions) -> Prepare
     try:
         preparer = _open_once(with_recorded_settings(stated, recording))
     except CommandError as error:
-        if stated.model is None and recording.model:
-            raise CommandError(
-                f"{path}: {error.message} The recording names it; --model overrides that."
-            ) from None
-        raise
+        recorded = stated.model is None and recording.model
+        hint = " The recording names the model; --model overrides that." if recorded else ""
+        raise CommandError(f"{path}: {error.message}{hint}") from None
     vocabulary, ids = preparer.model.vocabulary, recording.token_ids
     if recording.text is not None and (
         max(ids, default=0) >= len(vocabulary) or vocabulary.decode(ids) != recording.text

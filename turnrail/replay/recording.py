@@ -13,7 +13,11 @@ from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, ValidationError
 
-VERSION = 1
+from turnrail.formats import description_file
+from turnrail.model.loading import Model
+
+VERSION = 2
+_SINCE_VERSION_2 = ("format_description", "chat_template")
 
 
 class RecordingError(Exception):
@@ -29,6 +33,10 @@ class Recording(BaseModel):
     model: str | None = None
     """A hub name or a folder."""
     format: str | None = None
+    format_description: dict[str, Any] | None = None
+    """What a description file would hold, where the format's name does not tell it."""
+    chat_template: str | None = None
+    """The template that was given in place of the model's own."""
     context_length: PositiveInt | None = None
     caps: dict[str, Annotated[int, Field(ge=0, le=65536)]] = {}
     continue_assistant: bool = True
@@ -44,14 +52,17 @@ class Recording(BaseModel):
 
     @classmethod
     def read(cls, stored: dict[str, Any]) -> Self:
-        version = stored.get("version")
+        version = stored.get("version", 1)
         if isinstance(version, int) and version > VERSION:
             raise RecordingError(
                 f"it is a recording of version {version}, and this turnrail reads up to version {VERSION}; "
                 "upgrade turnrail"
             )
+        if version == 1:
+            # In version 1 these names were free for people's notes.
+            stored = {name: value for name, value in stored.items() if name not in _SINCE_VERSION_2}
         try:
-            return cls.model_validate(stored)
+            return cls.model_validate(stored | {"version": version})
         except ValidationError as error:
             first = error.errors()[0]
             raise RecordingError(
@@ -62,7 +73,8 @@ class Recording(BaseModel):
     def save(self, folder: Path, name: str) -> Path:
         """Only its owner can read the file, and it appears whole or not at all."""
         path = folder / f"{datetime.now(UTC):%Y%m%dT%H%M%S}Z-{name}.json"
-        lines = (f'  "{field}": {json.dumps(value, ensure_ascii=False)}' for field, value in self)
+        stated = {field: value for field, value in self if value is not None}
+        lines = (f'  "{field}": {json.dumps(value, ensure_ascii=False)}' for field, value in stated.items())
         descriptor, draft = tempfile.mkstemp(dir=folder, prefix=".")
         try:
             with os.fdopen(descriptor, "w", encoding="utf-8", newline="\n") as file:
@@ -70,3 +82,15 @@ class Recording(BaseModel):
             return Path(draft).replace(path)
         finally:
             Path(draft).unlink(missing_ok=True)
+
+
+def format_fields(model: Model) -> dict[str, Any]:
+    """The fields that bring this model's format back, with no other file and with nothing derived again."""
+    chat = model.chat
+    assert chat, "only a model with a chat format admits a chat request"
+    fields: dict[str, Any] = {"version": VERSION, "format": chat.name}
+    if chat.description and chat.origin != "known":
+        fields["format_description"] = description_file.to_object(chat.description)
+    if model.given_template:
+        fields["chat_template"] = model.given_template.text
+    return fields

@@ -18,7 +18,7 @@ from turnrail.protocols.completions.decode import decode as decode_text
 from turnrail.protocols.protocol import ReplyInfo, openai_envelope
 from turnrail.protocols.reader import BodyReader
 from turnrail.protocols.validation import BodyModel, TokenId, invalid, unknown_token
-from turnrail.replay.recording import Recording
+from turnrail.replay.recording import Recording, format_fields
 from turnrail.replay.tokens import replay_blocking
 from turnrail.runtime.service import Service
 from turnrail.server.gateway import Gateway
@@ -58,8 +58,12 @@ def _rendered(service: Service, body: Json, *, explain: bool) -> Json:
     if not explain:
         return rendered
     pieces = _pieces(prepared.prompt_ids, service.model.vocabulary)
-    prompt = "".join(text for text, _ in pieces)
-    return rendered | {"prompt": prompt, "prompt_pieces": pieces, "outline": prepared.blueprint.outline()}
+    return rendered | {
+        "prompt": "".join(text for text, _ in pieces),
+        "prompt_pieces": pieces,
+        "outline": prepared.blueprint.outline(),
+        "recording": format_fields(service.model),
+    }
 
 
 def _pieces(ids: Sequence[int], vocabulary: Vocabulary) -> list[tuple[str, bool]]:
@@ -81,6 +85,15 @@ class _ReplayBody(BodyModel):
     token_ids: list[TokenId]
 
 
+def _differences(recording: Json, service: Service) -> list[str]:
+    """A client's description or template is never loaded, so the client is told where they would matter."""
+    if service.model.chat is None:
+        return []
+    served = format_fields(service.model)
+    stated = (field for field in ("format", "format_description", "chat_template") if recording.get(field))
+    return [field for field in stated if recording[field] != served.get(field)]
+
+
 def _replayed(service: Service, raw: Json) -> Json:
     reader, vocabulary = BodyReader(), service.model.vocabulary
     body = reader.read(_ReplayBody, raw)
@@ -89,6 +102,8 @@ def _replayed(service: Service, raw: Json) -> Json:
     for at, token in enumerate(body.token_ids):
         if token >= len(vocabulary):
             raise unknown_token(f"token_ids.{at}", token, len(vocabulary))
+    for field in _differences(raw, service):
+        reader.warn(f"{field}: the ids were replayed under this server's, which is not the recorded one")
     decoded = decode(body.request, vocabulary, reader)
     outcome = replay_blocking(service, decoded.request, body.token_ids)
     info = ReplyInfo(os.urandom(12).hex(), int(time.time()), service.name, outcome.prepared.warnings)
