@@ -73,9 +73,10 @@ def random_request(syntax, pool, rng):
     return chat(**fields)
 
 
-def run_walks(name, *, shielded, requests, each, generated, whole_vocabulary=False, seed=0):
-    """A count of outcomes, and the faults."""
-    model, rng = folders.model(name) if whole_vocabulary else thinned(name), random.Random(f"{name} {seed}")
+def run_walks(name, *, shielded, requests, each, generated, whole_vocabulary=False, seed=0, model=None):
+    """A count of outcomes, and the faults. `model` is for a format that has no folder."""
+    model = model or (folders.model(name) if whole_vocabulary else thinned(name))
+    rng = random.Random(f"{name} {seed}")
     syntax = model.chat.syntax
     service = Service(model, WalkingEngine(syntax, shielded=shielded))
     pool, outcomes, faults = recorded_schemas() + generated_schemas(generated), Counter(), []

@@ -16,6 +16,7 @@ from typing import Any
 from turnrail.codecs.fenced import Fenced
 from turnrail.codecs.json_object import JsonObject
 from turnrail.codecs.keyed import Keyed
+from turnrail.codecs.nested_xml import NestedXml
 from turnrail.codecs.pythonic import Pythonic
 from turnrail.derive.markup import Markup
 from turnrail.derive.turns import Underivable
@@ -50,6 +51,8 @@ def find_codec(write: Write, markup: Markup) -> tuple[Codec, str]:
         return JsonObject(), _AS_JSON
     if re.search(_AS_PYTHON, one):
         return Pythonic(), _AS_PYTHON
+    if (mark := markup.from_last_control(one.partition(f"<{KEY}>")[0])) and f"{mark}</{KEY}>" in one:
+        return NestedXml(mark), re.escape(f"{mark}<{KEY}>{VALUE}{mark}</{KEY}>")
     parts = _TWO_ARGUMENTS.fullmatch(write({KEY: VALUE, _LATER_KEY: _LATER_VALUE}))
     if parts is None:
         raise Underivable("the template does not write a call's arguments after its name, each key first")

@@ -115,7 +115,8 @@ def _cues(turns: Turns, think: Channel | None) -> tuple[str, ...]:
     cues = []
     for place in places:
         off, on = (_before_reasoning(replace(place, thinking=flag).cue(), think) for flag in (False, True))
-        off, on = turns.markup.from_last_control(off), turns.markup.from_last_control(on)
+        # A template without control tokens for its roles has only words, such as `ASSISTANT:`.
+        off, on = (turns.markup.from_last_control(cue) or cue.lstrip() for cue in (off, on))
         cues += [turns.markup.shared_start(off, on)] if off.strip() == on.strip() else [off, on]
     return tuple(dict.fromkeys(filter(None, cues)))
 

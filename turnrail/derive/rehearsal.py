@@ -64,7 +64,11 @@ class Rehearsal:
         return fold(ReplyParser(self._syntax, prompt_ids, tools=demand.tools).feed(ids))
 
     def _follow(self, tag: str, ids: Sequence[int]) -> None:
-        matcher = Constraint(tag, self._compiler.compile_structural_tag(tag), len(self._vocabulary)).matcher()
+        try:
+            compiled = self._compiler.compile_structural_tag(tag)
+        except RuntimeError as error:
+            raise NotAdmitted(f"the grammar does not compile: {str(error).strip()[-200:]}") from error
+        matcher = Constraint(tag, compiled, len(self._vocabulary)).matcher()
         for position, token in enumerate(ids):
             if not matcher.accept(token):
                 admitted = self._vocabulary.decode(ids[:position])[-_CONTEXT_BYTES:]

@@ -161,6 +161,8 @@ class Binder:
         calls = known.reply.calls
         source = replace(self._source, write_calls=partial(_written, calls) if calls else None)
         writer = known.writer(source)
+        if calls and isinstance(writer, TemplateWriter) and not writer.shows_tools:
+            raise Unwritable("the chat template does not show tools")
         renderer = Renderer(writer, PromptEncoder(self._vocabulary), known.reasoning)
         proof = None
         if proving and (oracle := _oracle(known, writer, source)):

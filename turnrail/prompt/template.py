@@ -77,7 +77,8 @@ class TemplateWriter:
         if dialect.calls:
             self.wants = call_wants(self._tried, self.wants, prefer_text=dialect.raw_arguments)
         self.shows_tools = dialect.calls and declarations.shows_tools(self._declared)
-        if self.shows_tools and not (dialect.adapt or declarations.shows_any_tool_whole(self._declared)):
+        prints_tools = self.shows_tools and not self._writes_tools_itself
+        if prints_tools and not declarations.shows_any_tool_whole(self._declared):
             self._declaration = JsonMemo(self._declaration_shown_whole)
         self._missing_cue = self._find_missing_cue()
         options = self._template.variables - _SUPPLIED - source.named_tokens.keys()
@@ -129,6 +130,10 @@ class TemplateWriter:
         variables = self._variables(conversation, wants) | overrides
         return self._template.render(variables | {"messages": messages, "add_generation_prompt": cue})
 
+    @property
+    def _writes_tools_itself(self) -> bool:
+        return bool(self._dialect.adapt or self._dialect.tools_note)
+
     def _tools_note(self, tools: tuple[Tool, ...]) -> str:
         note = self._dialect.tools_note
         return (
@@ -157,7 +162,7 @@ class TemplateWriter:
     def _declared(self, declaration: Declaration) -> str:
         """A prompt with this one tool, handed to the template as it is."""
         tool = Tool(declaration["function"]["name"], None, declaration)
-        if self._dialect.adapt or self._dialect.tools_note:
+        if self._writes_tools_itself:
             return self._tried(Conversation((_QUESTION,), (tool,)), self.wants)
         return self._tried(Conversation((_QUESTION,)), self.wants, tools=[declaration])
 
