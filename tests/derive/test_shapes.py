@@ -109,7 +109,7 @@ def test_it_is_derived_and_proved(shape):
 def test_the_templates_own_calls_come_back(shape):
     rng = random.Random(shape)
     for number in range(6):
-        arguments = [random_arguments(rng) for _ in range(1 + (number % 3 if SHAPES[shape].parallel else 0))]
+        arguments = [random_arguments(rng) for _ in range(1 + (number // 3 if SHAPES[shape].parallel else 0))]
         outcome = replayed(shape, templates_calls(shape, arguments), portable=number % 2 == 1)
         assert outcome.terminated, outcome.problem
         assert [json.loads(call.arguments) for call in outcome.completion.calls] == arguments

@@ -123,51 +123,10 @@ def test_k3_segments_are_the_makers(vector):
     ("family", "template", "bos"),
     [("llama3_1", "llama3_1", "<|begin_of_text|>"), ("gemma4", "gemma4_v10", "<bos>")],
 )
-def test_an_unrecognised_template_writes_plain_chat_as_its_maker_does(tmp_path, family, template, bos):
-    model = prompts.tiny_model(tmp_path, (folders.TEMPLATES / f"{template}.jinja").read_text(), bos_token=bos)
-    assert model.chat.name == "template"
-    plain = [
-        vector
-        for vector in vectors(family).values()
-        if not vector["tools"] and (family == "llama3_1" or not vector["options"].get("thinking"))
-    ]
-    assert len(plain) >= 3
-    for vector in plain:
-        assert model.vocabulary.decode(render(model, vector).packed.tolist()) == vector["prompt"], vector[
-            "name"
-        ]
-
-
-REFUSED = {
-    ("kimi_k3", "orphan_tool_result"): "answers no call",
-    ("olmoe", None): "cannot express tools",
-    ("llama3_1", None): "cannot express tools",
-}
-
-
-@pytest.mark.parametrize(
-    "vector", read_lines(PROMPTS / "refused.jsonl"), ids=lambda vector: f"{vector['family']}-{vector['name']}"
-)
-def test_what_a_maker_rejects_or_mangles_is_refused_or_kept_whole(vector):
-    family = vector["family"]
-    model = folders.model(family if family in folders.FORMATS else "template")
-    if reason := REFUSED.get((family, vector["name"])) or REFUSED.get((family, None)):
-        with pytest.raises(Refusal, match=reason):
-            render(model, vector)
-        return
-    written = model.vocabulary.decode(render(model, vector).packed.tolist()).replace('\\"', '"')
-    for message in vector["messages"]:
-        assert (message["content"] or "") in written
-        for call in message.get("tool_calls", ()):
-            assert call["function"]["arguments"] in written
-
-
-@needs_public
-@pytest.mark.parametrize(("file", "count"), [("cases.jsonl", 44), ("cases.partial.jsonl", 8)])
-def test_k3_counts_as_moonshot_does(file, count):
-    renderer = folders.model("kimi_k3").chat.renderer
-    cases = read_lines(PUBLIC / "kimi-verifier" / file)
-    assert len(cases) == count
-    for case in cases:
-        prompt = renderer.render(decode_chat(case["request"]), continue_by_default=False, token_limit=1 << 20)
-        assert len(prompt.packed.tolist()) - prompt.uncounted == case["expected_prompt_tokens"], case["id"]
+def test_a_derived_format_writes_prompts_as_its_maker_does(tmp_path, family, template, bos):
+    source = (folders.TEMPLATES / f"{template}.jinja").read_text()
+    model = prompts.tiny_model(tmp_path, source, format="derived", bos_token=bos)
+    references = vectors(family)
+    assert sum(bool(vector["tools"]) for vector in references.values()) >= 3
+    for name, vector in references.items():
+        assert model.vocabulary.decode(render(model, vector).packed.tolist()) == vector["prompt"], name

@@ -102,7 +102,7 @@ def test_a_template_that_prints_only_the_fields_is_given_the_rest(tmp_path):
     template = (folders.TEMPLATES / "qwen3_coder_v2.jinja").read_text()
     markers = ["<|im_start|>", "<|im_end|>", "<tool_call>", "</tool_call>"]
     model = tiny_model(tmp_path, template, markers)
-    assert model.chat.name == "qwen3_coder"
+    assert model.chat.syntax.format.calls
     assert_all_is_shown(model, 50)
     assert "Parameters also" not in text(model, user("Hi"), tools=[tool("tide")])
 

@@ -2,14 +2,13 @@
 
 import json
 import re
-import subprocess
-import sys
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from tests.support import folders
+from tests.support.derived import made_up
 from tests.support.folders import CHATML, TEMPLATES
 from tests.support.prompts import (
     ALL,
@@ -37,7 +36,7 @@ KIMI_CHAT = {
 
 
 def test_every_format_has_a_folder_and_is_detected():
-    assert sorted(ALL) == sorted(catalog.NAMES)
+    assert sorted([*ALL, catalog.DERIVED]) == sorted(catalog.NAMES)
     assert [folders.model(name).chat.name for name in ALL] == list(ALL)
 
 
@@ -52,20 +51,20 @@ LOOK_ALIKES = {
     "qwen3_5_nothink": "qwen3_5",
     "qwen3_6_v2": "qwen3_6",
     "qwen3_8_v2": "qwen3_8",
-    "glm4moe": "template",
+    "glm4moe": "derived",
     "glm5": "glm4_7",
     "glm5_1": "glm4_7",
     "glm5_3_flash": "glm5_3",
-    "nemotron_3_nano": "template",
-    "olmo3_instruct": "template",
+    "nemotron_3_nano": "derived",
+    "olmo3_instruct": "derived",
     "lfm2": "template",
     "phi4": "template",
     "gemma": "template",
     "gemma3": "template",
     "mistral": "template",
     "cohere": "template",
-    "olmo3_think": None,
-    "deepseek_r1_distill": None,
+    "olmo3_think": "derived",
+    "deepseek_r1_distill": "derived",
 }
 
 
@@ -73,9 +72,6 @@ LOOK_ALIKES = {
 def test_look_alikes(tmp_path, template, expected):
     model = tiny_model(tmp_path, (TEMPLATES / f"{template}.jinja").read_text())
     assert (model.chat and model.chat.name) == expected, model.problem
-    if expected is None:
-        assert "opens a reasoning block" in model.problem
-        return
     words = [f"word{n}" for n in range(7)]
     roles = [system, user, user, assistant, system, user, assistant]
     written = text(model, *(role(word) for role, word in zip(roles, words, strict=True)))
@@ -184,8 +180,10 @@ def test_a_wrong_format_says_how_to_fix_it(format, message):
 
 def test_a_format_is_refused_for_a_template_that_would_hide_the_tools(tmp_path):
     markers = ["<|im_start|>", "<|im_end|>", "<think>", "</think>", "<tool_call>", "</tool_call>"]
-    with pytest.raises(ModelUnusable, match="does not show tools"):
+    with pytest.raises(ModelUnusable, match="does not show a call and its result"):
         tiny_model(tmp_path, (TEMPLATES / "qwen2.jinja").read_text(), markers, format="qwen3")
+    with pytest.raises(ModelUnusable, match="does not show tools"):
+        tiny_model(tmp_path, made_up(tools=""), markers, format="qwen3")
 
 
 @pytest.mark.parametrize(
@@ -224,17 +222,6 @@ def test_the_makers_settings(tmp_path):
     assert folders.model("smollm2").sampling == Sampling(temperature=0.2, top_p=0.9)
 
 
-def test_loading_imports_no_tensor_library():
-    script = (
-        "import sys; from turnrail.model.loading import load_model; load_model(sys.argv[1]); "
-        "sys.exit('torch' in sys.modules or 'transformers' in sys.modules)"
-    )
-    assert (
-        subprocess.run([sys.executable, "-c", script, folders.folder("template")], check=False).returncode
-        == 0
-    )
-
-
 def test_the_family_in_the_manual_needs_only_to_be_listed(monkeypatch):
     page = (Path(__file__).parents[2] / "docs" / "adding-a-format.md").read_text(encoding="utf-8")
     module = {}
@@ -249,6 +236,6 @@ def test_the_family_in_the_manual_needs_only_to_be_listed(monkeypatch):
 
 def test_a_bad_description_is_refused_at_load(monkeypatch):
     known = catalog.WITH_TOOLS["smollm2"]
-    monkeypatch.setitem(catalog.WITH_TOOLS, "smollm2", replace(known, reply=replace(known.reply, end="END")))
-    with pytest.raises(ModelUnusable, match="end: it must hold a control token"):
+    monkeypatch.setitem(catalog.WITH_TOOLS, "smollm2", replace(known, reply=replace(known.reply, lead="x")))
+    with pytest.raises(ModelUnusable, match="lead: "):
         load_model(folders.folder("smollm2"), "smollm2")

@@ -173,7 +173,16 @@ SHAPES = {
 def model_of(template, ends=("<|done|>",), format=None, **folder):
     """A model with a few thousand real tokens, and a control token for each marker of its template."""
     base = thinned("template", markup=True).vocabulary
-    spellings = dict.fromkeys([*_TOKEN.findall(template), *ends, "<s>", "</s>", "<think>", "</think>"])
+    spellings = dict.fromkeys(
+        [
+            *_TOKEN.findall(template + folder.get("tool_template", "")),
+            *ends,
+            "<s>",
+            "</s>",
+            "<think>",
+            "</think>",
+        ]
+    )
     if "DSML" in template:
         spellings = [spelling for spelling in spellings if "DSML" not in spelling] + ["｜DSML｜"]
     controls = {spelling: len(base) + number for number, spelling in enumerate(spellings)}

@@ -1,0 +1,103 @@
+"""Each template is handed a conversation in the way that it wants."""
+
+import pytest
+
+from tests.support.derived import made_up, makers, model_of
+from tests.support.prompts import assistant, call, in_order, render, result, text, tool, user
+from turnrail.chat import Refusal
+
+TOOLS = [tool("tide"), tool("ferry")]
+TIDE, FERRY = call("a", "tide", {"port": "Oban"}), call("b", "ferry", {"port": "Mull"})
+LOOP = [user("Hi"), assistant(None, TIDE), result("a", "2.1 m")]
+WRITTEN = '<|open|>assistant\n<|call|>{"name": "tide", "arguments": {"port": "Oban"}}<|called|><|done|>'
+
+
+def raising_if(condition):
+    return "{{ raise_exception('No.') if " + condition + " }}"
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        {},
+        {"call": '<|call|>{"name": "{{ name }}", "arguments": {{ values }}}<|called|>'},
+        {
+            "text": "{{ m.content if not m.tool_calls }}"
+            + raising_if("m.tool_calls and m.content is not none")
+        },
+        {"reasoning": raising_if("m.reasoning_content is not string")},
+        {"tools": "{% for tool in tools %}{{ tool | tojson }}{% endfor %}"},
+    ],
+    ids=["an object", "text", "null content", "reasoning always", "tools never null"],
+)
+def test_a_call_reaches_the_prompt_as_the_model_wrote_it(parts):
+    model = model_of(made_up(**parts))
+    assert WRITTEN in text(model, *LOOP, tools=TOOLS)
+    assert WRITTEN in text(model, *LOOP)
+
+
+def test_a_family_that_prefers_text_does_not_get_it_encoded_twice():
+    encodes_again = makers("qwen3").replace("tool_call.arguments is string", "false")
+    model = model_of(encodes_again, ("<|im_end|>",))
+    assert model.chat.name == "qwen3"
+    assert '"arguments": {"port": "Oban"}}' in text(model, *LOOP, tools=TOOLS)
+
+
+def test_ids_are_numbered_and_stay_as_the_conversation_grows():
+    nine = raising_if("c.id | length != 9")
+    model = model_of(
+        made_up(
+            call="[CALLS]{{ name }}[CALL_ID]" + nine + "{{ c.id }}[ARGS]{{ values | tojson }}",
+            result="[RESULT]{{ m.tool_call_id }} {{ m.content }}",
+            cue="",
+            head="",
+        )
+    )
+    first = [user("Hi"), assistant(None, TIDE, FERRY), result("b", "08:10"), result("a", "2.1 m")]
+    written = text(model, *first, assistant(None, TIDE), result("a", "2.2 m"), tools=TOOLS)
+    assert written.startswith(text(model, *first, tools=TOOLS))
+    assert in_order(
+        written,
+        "tide[CALL_ID]call00000",
+        "ferry[CALL_ID]call00001",
+        "call00000 2.1 m",
+        "call00001 08:10",
+        "call00002 2.2 m",
+    )
+    with pytest.raises(Refusal, match="'z' answers no call"):
+        render(model, *LOOP, result("z", "?"), tools=TOOLS)
+
+
+def test_parallel_calls_take_turns_where_the_template_has_room_for_one():
+    model = model_of(made_up(before=raising_if("m.tool_calls | length > 1")))
+    both = assistant("Checking.", TIDE, FERRY)
+    answered = text(model, user("Hi"), both, result("b", "08:10"), result("a", "2.1 m"), tools=TOOLS)
+    assert in_order(answered, "Checking.", "Oban", "2.1 m", "Mull", "08:10")
+    assert in_order(text(model, user("Hi"), both, result("b", "08:10"), tools=TOOLS), "Oban", "Mull", "08:10")
+    assert in_order(text(model, user("Hi"), both, user("Stop."), tools=TOOLS), "Oban", "Mull", "Stop.")
+
+
+def test_text_that_no_turn_can_hold_is_warned_of():
+    follows_assistant = "loop.index0 and messages[loop.index0 - 1].role == 'assistant'"
+    model = model_of(made_up(text="{{ m.content if not m.tool_calls }}" + raising_if(follows_assistant)))
+    prompt = render(model, user("Hi"), assistant("Checking.", TIDE), result("a", "2.1 m"), tools=TOOLS)
+    assert prompt.warnings == (
+        "messages: this model's chat template has no place for text beside tool_calls",
+    )
+    assert render(model, *LOOP, tools=TOOLS).warnings == ()
+
+
+def test_a_tool_is_changed_only_as_far_as_its_template_needs():
+    fields = (
+        "{% for t in tools or [] %}{{ t.function.name + ': ' + t.function.description }}"
+        "{% for key, field in t.function.parameters.properties.items() %} {{ key + ' is ' + field.type }}"
+        "{% endfor %}{% endfor %}"
+    )
+    model = model_of(made_up(tools=fields))
+
+    def shown(**properties):
+        return text(model, user("Hi"), tools=[tool("tide", "Tides.", **properties)]).partition("<|open|>")[0]
+
+    assert shown(port={"type": "string"}) == "tide: Tides. port is string"
+    assert shown(days={"type": "integer", "minimum": 3}).endswith('"minimum": 3}}} days is integer')
+    assert shown(days={"type": ["integer", "null"]}).endswith('["integer", "null"]}}} days is integer')
