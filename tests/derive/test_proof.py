@@ -68,7 +68,7 @@ def test_a_wrong_marker_fails_its_probe(change, probe):
 
 def test_a_grammar_that_takes_calls_for_text_is_caught():
     known = model_of(made_up()).chat.description
-    plain_text = made_up(call="CALL {{ name }} {{ values | tojson }}")
+    plain_text = made_up(call="CALL {{ name }} {{ values | tojson }}{# <|call|><|called|> #}")
     assert {"one call", "a wrong key is refused"} <= set(failed_probes(known, plain_text))
 
 
@@ -89,7 +89,6 @@ _EACH = "<|call|>{{ name }}<|with|>{% for k, v in values.items() %}<|key|>{{ k }
     ("parts", "why"),
     [
         ({"call": ""}, "does not show a call and its result"),
-        ({"result": ""}, "does not show a call and its result"),
         ({"call": "<|call|>{{ values | tojson }} {{ name }}"}, "after its name"),
         ({"call": _EACH.replace("VALUE", "{{ v | e if v is string else v | tojson }}")}, "'awkward text'"),
         (

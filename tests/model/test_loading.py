@@ -236,6 +236,6 @@ def test_the_family_in_the_manual_needs_only_to_be_listed(monkeypatch):
 
 def test_a_bad_description_is_refused_at_load(monkeypatch):
     known = catalog.WITH_TOOLS["smollm2"]
-    monkeypatch.setitem(catalog.WITH_TOOLS, "smollm2", replace(known, reply=replace(known.reply, lead="x")))
-    with pytest.raises(ModelUnusable, match="lead: "):
+    monkeypatch.setitem(catalog.WITH_TOOLS, "smollm2", replace(known, reply=replace(known.reply, lead=" ")))
+    with pytest.raises(ModelUnusable, match="cues: "):
         load_model(folders.folder("smollm2"), "smollm2")

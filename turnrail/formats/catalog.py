@@ -15,7 +15,7 @@ from turnrail.formats import (
 )
 from turnrail.formats.known import KnownFormat
 
-FAMILIES = (kimi_k3, kimi_k2, deepseek, qwen4, qwen, glm, inkling, gpt_oss, smollm2, smollm3)
+FAMILIES = (kimi_k3, kimi_k2, deepseek, smollm3, qwen4, qwen, glm, inkling, gpt_oss, smollm2)
 """Detection takes the first format that fits, so a later version stands ahead of the one it grew from."""
 
 WITH_TOOLS: dict[str, KnownFormat] = {known.name: known for family in FAMILIES for known in family.FORMATS}
