@@ -237,6 +237,16 @@ SHAPES = {
         ),
         (f"<call>\n{TIDE}\n</call>\n<call>\n{PING}\n</call>\n", f"Aye.\n<call>\n{TIDE}\n</call>"),
     ),
+    "newline_in_every_joint": Shape(
+        _format(
+            *("<calls>", "</calls>", "<call>", "<|done|>"),
+            response=Channel("<answer>", "</answer>"),
+            calls=Calls("<calls>", (f"<call>{NAMED[0]}",), JSON, "}", "\n", "\n", "\n</calls>"),
+            end="<|done|>",
+        ),
+        (f"<calls>\n<call>{TIDE}\n<call>{PING}\n</calls>",),
+        said="<answer>Aye.</answer><|done|>",
+    ),
     "spaces_in_joints": Shape(
         _format(
             *("<|calls|>", "<|/calls|>", "<|call|>", "<|/call|>", "<think>", "</think>"),

@@ -7,11 +7,13 @@ from dataclasses import replace
 import pytest
 
 from tests.parsers.generation import Generation, both_grammars, syntax_of
-from tests.parsers.shapes import SHAPES
+from tests.parsers.shapes import JSON, NAMED, SHAPES, Shape
 from tests.support.requests import PING, answering, calls_of, function, named, record
 from turnrail.chat import Refusal, TextDelta, fold
+from turnrail.codecs.pythonic import Pythonic
 from turnrail.grammar.blueprint import build
 from turnrail.grammar.demand import Retry
+from turnrail.parsers.description import BadDescription, Calls, Channel, ReplyFormat
 from turnrail.parsers.parser import ReplyParser
 from turnrail.parsers.syntax import Syntax
 from turnrail.parsers.writing import WrittenCall, write_calls
@@ -139,7 +141,9 @@ def test_a_reply_cut_anywhere_can_be_closed(shape):
     for cut in range(0, len(ids), 9):
         walker = generation.walker(random.Random(cut))
         walker.catch_up(ids[:cut])
-        check_reply(generation, ids[:cut] + walker.close_all(400, float("inf")))
+        closed = ids[:cut] + walker.close_all(400, float("inf"))
+        check_reply(generation, closed)
+        assert len(fold(generation.parser().feed(closed)).calls) <= len(CALLS)
 
 
 @every_shape
@@ -298,3 +302,67 @@ def test_a_long_series_of_numbered_tokens_is_forbidden_by_its_start():
     generation = Generation(format, False, response_format=NOTE)
     assert [word for word in generation.blueprint.target.forbidden if "SPECIAL" in word] == ["<SPECIAL_"]
     assert not generation.admits('{"name": "<SPECIAL_21>"}')
+
+
+def made_up_shape(rng):
+    """Fields drawn apart from each other, as a description file could combine them."""
+
+    def any_of(*choices):
+        return rng.choice(choices)
+
+    def rarely():
+        return rng.random() < 0.25
+
+    heads, arguments, tail = any_of(
+        (NAMED, JSON, "}"),
+        (('{"id": "{id}", "name": "{name}", "arguments": ',), JSON, "}<|b|>"),
+        (("{name}<|b|>{id}<|c|>", "{name}<|c|>"), JSON, ""),
+        ((" to={name}<|c|>",), JSON, ""),
+        (("<call {name}>\n",), JSON, "\n</call>"),
+        (("{name}(",), Pythonic(), ")"),
+    )
+    calls = Calls(
+        any_of("", "[", "<|a|>", "\n<|a|>\n", " <calls>", "calls<|a|>"),
+        *(heads, arguments, tail),
+        first=any_of("", "", "\n", " ["),
+        separator=any_of(None, "", "\n", ", ", "\n<|a|>"),
+        close=any_of("", "", "\n", "]", "\n</calls>", " <|d|>"),
+        after_response=not rarely(),
+        trailer=' "{id}"' if rarely() and rarely() else "",
+        may_stay_open=rarely(),
+        preamble=Channel("<say>", "<|d|>") if rarely() and rarely() else None,
+        only_first=rarely(),
+        optional_open=rarely(),
+    )
+    think = Channel(any_of("", "<think>\n", "<|t|>"), any_of("\n</think>\n\n", "<|/t|>\n"), rarely())
+    response = Channel(
+        any_of("", "", "", "<|r|>\n", "<answer>\n"), any_of("", "", "", "<|/r|>", "\n</answer>\n")
+    )
+    format = ReplyFormat(
+        stops=("<|stop|>",),
+        controls=tuple(f"<|{word}|>" for word in ("cue", "a", "b", "c", "d", "t", "/t", "r", "/r", "e")),
+        cues=("<|cue|>",),
+        lead=any_of("", "", "\n", " \n"),
+        think=any_of(None, think),
+        response=response,
+        calls=calls,
+        between=any_of("", "", "", "<|e|>"),
+        end=any_of("", "", "\n\n", "\n</assistant>\n", "<|e|>"),
+    )
+    return Shape(format, ())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(8))
+def test_any_description_that_passes_validation_is_read_as_its_grammar_meant(seed):
+    rng, sound = random.Random(seed), 0
+    for _ in range(100):
+        shape, demand = made_up_shape(rng), rng.choice(list(DEMANDS.values()))
+        try:
+            generation = shape.generation(rng.random() < 0.5, **demand)
+        except BadDescription:
+            continue
+        sound += 1
+        for _ in range(12):
+            check_reply(generation, generation.closed_walk(rng))
+    assert sound >= 25

@@ -5,7 +5,7 @@ from functools import lru_cache
 from itertools import permutations, product, takewhile
 
 from turnrail.parsers.alphabet import alphabet_of
-from turnrail.parsers.description import HOLES, NAME_CHARACTERS
+from turnrail.parsers.description import HOLES, NAME_CHARACTERS, WHITESPACE
 from turnrail.parsers.markers import LiveMarker, Meaning, Place, live_markers, text_markers
 from turnrail.parsers.syntax import Syntax
 
@@ -33,8 +33,10 @@ def reserved_names(syntax: Syntax) -> dict[str, str]:
 def _hidden_markers(syntax: Syntax) -> Iterator[str]:
     spell = alphabet_of(syntax).spell
     for place, markers in live_markers(syntax, tools=True).items():
-        for one, other in permutations((marker for marker in markers if not marker.last), 2):
-            short, long = spell(one.text), spell(other.text)
+        for one, other in permutations(
+            (marker for marker in markers if marker.text.strip() and not marker.last), 2
+        ):
+            short, long = (spell(marker.text).lstrip(WHITESPACE) for marker in (one, other))
             if short == long:
                 differ = one.meaning is not other.meaning
                 hides = place is Place.BETWEEN_CHANNELS and other.meaning in _OPENERS and differ
@@ -64,7 +66,7 @@ def _markers_like_heads(syntax: Syntax) -> Iterator[tuple[LiveMarker, str, str, 
         heads = [marker for marker in live if marker.meaning is Meaning.START_CALL]
         for head, marker in product(heads, (marker for marker in live if marker not in heads)):
             lead, _, head_rest = spell(head.text).partition("{name}")
-            if (text := spell(marker.text)).startswith(lead):
+            if (text := spell(marker.text).lstrip(WHITESPACE)).startswith(lead):
                 name = "".join(takewhile(NAME_CHARACTERS.__contains__, text.removeprefix(lead)))
                 if name:
                     yield marker, name, text.removeprefix(lead + name), head_rest.replace("{name}", name)

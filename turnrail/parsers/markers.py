@@ -147,11 +147,9 @@ def _at_most(whitespace: str) -> str:
 def _first_head(syntax: Syntax, head: str) -> LiveMarker:
     """Where a response could begin instead, only a name makes it a head. Whitespace may come first."""
     openings = openings_of(syntax)
-    if syntax.format.response.open:
-        strict = len(openings.heads) > 1 or not syntax.has_control(head)
-        return LiveMarker(Meaning.START_CALL, head, _at_most(openings.padding), strict=strict)
+    strict = len(openings.heads) > 1 or not (syntax.format.response.open and syntax.has_control(head))
     text = head.lstrip(WHITESPACE)
-    return LiveMarker(Meaning.START_CALL, text, BLANK, strict=True, any_spacing=openings.any_spacing)
+    return LiveMarker(Meaning.START_CALL, text, BLANK, strict=strict, any_spacing=openings.any_spacing)
 
 
 def _between_calls(syntax: Syntax, calls: Calls | None, slips: list[LiveMarker]) -> list[LiveMarker]:

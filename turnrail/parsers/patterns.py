@@ -26,6 +26,9 @@ def _pattern(alphabet: Alphabet, marker: LiveMarker) -> str:
         return pattern
     if marker.text.isspace():
         return f"{pattern}(?={STOP})"
-    end = alphabet.syntax.format.end.strip(WHITESPACE)
-    rest = f"(?:{alphabet.pattern(end)}{BLANK})?" if end else ""
-    return f"{pattern}{BLANK}{rest}(?={STOP})"
+    syntax = alphabet.syntax
+    end = syntax.format.end.strip(WHITESPACE)
+    endings = [f"(?={STOP})"]
+    if end:
+        endings.append(alphabet.pattern(end) + ("" if syntax.has_control(end) else f"{BLANK}(?={STOP})"))
+    return f"{pattern}{BLANK}(?:{'|'.join(endings)})"

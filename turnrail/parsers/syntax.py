@@ -6,7 +6,7 @@ from functools import cached_property
 
 from turnrail.parsers.description import HOLES, WHITESPACE, BadDescription, Channel, ReplyFormat, padding
 from turnrail.parsers.json_text import could_begin_json
-from turnrail.vocabulary import Vocabulary, spelling_pattern
+from turnrail.vocabulary import Vocabulary, shared_start, spelling_pattern
 
 
 class Syntax:
@@ -48,7 +48,12 @@ class Syntax:
         markers = [padding(marker)[1] for marker in outer]
         if calls:
             markers += calls.arguments.closers_in(self)
-            markers += [padding((calls.preamble or Channel()).close)[1], calls.close, calls.tail]
+            markers += [padding((calls.preamble or Channel()).close)[1], calls.close]
+            # Whitespace that the closer shares with the way to another call is forced before the two part.
+            shared = shared_start([calls.close, (calls.separator or "") + calls.heads[0]])
+            forced = len(shared) - len(shared.lstrip(WHITESPACE))
+            markers += [calls.close[forced:]] if forced else []
+            markers.append(calls.tail)
             markers += calls.arguments.closers
             # A marker that is a piece of JSON would also fit inside a value, and lead deeper into it.
             opener = calls.open.lstrip(WHITESPACE)
