@@ -82,7 +82,10 @@ def test_a_switch_that_does_nothing_is_caught():
     assert failed_probes(known, thinking(switch="true")) == ["thinking off"]
 
 
-_EACH = "<|call|>{{ name }}<|with|>{% for k, v in values.items() %}<|key|>{{ k }}<|is|>VALUE<|end|>{% endfor %}<|called|>"
+_EACH = (
+    "<|call|>{{ name }}<|with|>"
+    "{% for k, v in values.items() %}<|key|>{{ k }}<|is|>VALUE<|end|>{% endfor %}<|called|>"
+)
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Each shape is derived from its template, and keeps the whole guarantee. The oracle is transformers' Jinja."""
+"""Each shape is derived from its template, and keeps the whole guarantee. The oracle is transformers."""
 
 import json
 import random

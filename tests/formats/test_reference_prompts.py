@@ -135,3 +135,38 @@ def test_a_derived_format_writes_prompts_as_its_maker_does(tmp_path, family, tem
         kept = "Checking now.<|eot_id|><|start_header_id|>assistant<|end_header_id|>\n\n"
         expected = references["parallel_calls"] if name == "results_out_of_order" else vector
         assert written.replace(kept, "") == expected["prompt"], name
+
+
+REFUSED = {
+    ("kimi_k3", "orphan_tool_result"): "answers no call",
+    ("olmoe", None): "cannot express tools",
+    ("llama3_1", None): "cannot express tools",
+}
+
+
+@pytest.mark.parametrize(
+    "vector", read_lines(PROMPTS / "refused.jsonl"), ids=lambda vector: f"{vector['family']}-{vector['name']}"
+)
+def test_what_a_maker_rejects_or_mangles_is_refused_or_kept_whole(vector):
+    family = vector["family"]
+    model = folders.model(family if family in folders.FORMATS else "template")
+    if reason := REFUSED.get((family, vector["name"])) or REFUSED.get((family, None)):
+        with pytest.raises(Refusal, match=reason):
+            render(model, vector)
+        return
+    written = model.vocabulary.decode(render(model, vector).packed.tolist()).replace('\\"', '"')
+    for message in vector["messages"]:
+        assert (message["content"] or "") in written
+        for call in message.get("tool_calls", ()):
+            assert call["function"]["arguments"] in written
+
+
+@needs_public
+@pytest.mark.parametrize(("file", "count"), [("cases.jsonl", 44), ("cases.partial.jsonl", 8)])
+def test_k3_counts_as_moonshot_does(file, count):
+    renderer = folders.model("kimi_k3").chat.renderer
+    cases = read_lines(PUBLIC / "kimi-verifier" / file)
+    assert len(cases) == count
+    for case in cases:
+        prompt = renderer.render(decode_chat(case["request"]), continue_by_default=False, token_limit=1 << 20)
+        assert len(prompt.packed.tolist()) - prompt.uncounted == case["expected_prompt_tokens"], case["id"]

@@ -116,7 +116,8 @@ SHAPES = {
         made_up(
             text="{{ '' if m.tool_calls else m.content }}",
             before="[",
-            call="{{ name }}({% for k, v in values.items() %}{{ k }}={{ v | tojson }}{{ '' if loop.last else ', ' }}{% endfor %})",
+            call="{{ name }}({% for k, v in values.items() %}{{ k }}={{ v | tojson }}"
+            "{{ '' if loop.last else ', ' }}{% endfor %})",
             joint=", ",
             after="]",
         ),
