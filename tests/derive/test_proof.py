@@ -119,7 +119,6 @@ def test_tools_are_refused_with_the_cause_and_chat_still_works(parts, why):
         ("enable_thinking", ()),
         ("thinking is not false", ()),
         ("thinking_mode == 'thinking'", ()),
-        ("thinking_budget != 0", ()),
         ("reasoning_effort | default('no_think') in ['low', 'high']", ("low", "high")),
         ("reasoning_effort != 'none'", ()),
         ("'/no_think' not in messages[0].content", ()),

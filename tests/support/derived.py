@@ -156,6 +156,11 @@ SHAPES = {
         ),
         "<|call|>",
     ),
+    "an end token within the turn": Shape(
+        made_up(call="<|done|>\n\ncall<|role|>\n" + _OBJECT + "}", end="<|done|>\n\n"),
+        "<|done|>\n\ncall",
+        ("</s>",),
+    ),
     "no cue": Shape(made_up(head="<|model|>", cue=""), "<|call|>"),
     "Gemma 4": Shape(makers("gemma4_v10"), "<|tool_call>", ("<turn|>", "<|tool_response>")),
     "Mistral": Shape(makers("mistral_medium_3_5"), "[TOOL_CALLS]", ("</s>",)),

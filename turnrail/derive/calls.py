@@ -45,6 +45,9 @@ class CallFinder:
     def __init__(self, turns: Turns, reply: ReplyFormat, ends: Sequence[str]) -> None:
         self._turns = turns
         self._markup = turns.markup
+        if reply.end.strip() and turns.written(assistant(_ONE)).startswith(reply.end):
+            # What ends an answer stands ahead of calls too, so it closes the response and not the message.
+            reply = replace(reply, response=Channel(close=reply.end), end="")
         self._reply = reply
         self._stops = tuple(dict.fromkeys([*reply.stops, *self._call_stops(ends)]))
         self._ends = (*self._stops, *ends)
@@ -62,11 +65,12 @@ class CallFinder:
         before, _, rest = one[0].partition("{name}")
         two = self._skeleton(assistant(_ONE, _OTHER))
         joint = two[1].partition("{name}")[0] if len(two) == 3 else None
-        # Spaces ahead of a head without a tag may be the start of a word, and so belong to it.
-        lead = "" if self._reply.response.open else leading_space(before)
+        # Where a response has an opener, whitespace may be the start of a head, as in ` to={name}`.
+        is_lead = not self._reply.response.open or self._markup.tag.match(before.lstrip())
+        lead = leading_space(before) if is_lead else ""
         reply = replace(self._reply, stops=self._stops, lead=max(self._reply.lead, lead, key=len))
-        before = before.removeprefix(lead)
-        with_text = self._body(assistant(_ONE, text=ANSWER)).partition(_NAME)[0]
+        before = before.removeprefix(lead).removeprefix(reply.response.close)
+        with_text = self._body(assistant(_ONE, text=ANSWER)).rpartition(_NAME)[0]
         for opener in self._openers(before, follows_text=ANSWER in with_text):
             calls = self._cut(opener, before, rest, joint, two[-1] if joint is not None else one[1])
             calls = replace(
@@ -110,7 +114,7 @@ class CallFinder:
             return ["", tag[0]] if self._reply.response.open.startswith(tag[0]) else [tag[0], ""]
         if self._reply.response.open:
             return [""]
-        word = _START_OF_DATA.split(before)[0]
+        word = _START_OF_DATA.split(before)[0].partition("\n")[0]
         if word or follows_text:
             return [word or before, ""]
         return [before, ""] if before == "[" else [""]
@@ -147,8 +151,10 @@ class CallFinder:
             return replace(calls, only_first=is_data, after_response=not is_data)
         if not response.open:
             return replace(calls, open=leading_space(gap).strip(" ") + calls.open if calls.open else "")
+        if ahead.strip() == response.open.strip() and response.close:
+            return calls
         preamble = Channel(ahead, "".join(self._markup.atoms(gap)[:1]))
-        return calls if preamble == response else replace(calls, preamble=preamble, after_response=False)
+        return replace(calls, preamble=preamble, after_response=False)
 
     def _sorts_keys(self) -> bool:
         call = (_NAME, {"probe_z": VALUE, "probe_a": VALUE})

@@ -5,7 +5,7 @@ from dataclasses import fields, is_dataclass, replace
 from typing import Any
 
 from turnrail.derive.calls import TOOLS, CallFinder
-from turnrail.derive.channels import find_channels
+from turnrail.derive.channels import find_channels, within_turn
 from turnrail.derive.markup import Markup
 from turnrail.derive.switch import find_switch
 from turnrail.derive.turns import Turns
@@ -35,12 +35,11 @@ class Deriver:
         self._source = source
         self._markup = Markup(source.vocabulary)
         self._end_ids = end_ids
-        self._ends = [spelling for spelling, token in source.vocabulary.controls.items() if token in end_ids]
 
     def with_tools(self) -> Iterator[KnownFormat]:
         """The likeliest first."""
         known, turns = self._without_calls(Jinja())
-        finder = CallFinder(turns, known.reply, self._ends)
+        finder = CallFinder(turns, known.reply, self._ends(turns))
         if isinstance(known.writer, Jinja) and not turns.writer.shows_tools:
             known = replace(known, writer=replace(known.writer, tools_note=_TOOLS_NOTE + finder.example()))
         for reply in finder.replies():
@@ -56,8 +55,12 @@ class Deriver:
         switched, reasoning = find_switch(turns, source.template, dialect)
         if switched != dialect:
             turns = replace(turns, writer=switched(source))
-        reply = find_channels(turns, source.template, self._ends)
+        reply = find_channels(turns, source.template, self._ends(turns))
         return KnownFormat(DERIVED, Signs(), switched, reply, reasoning if reply.think else None), turns
+
+    def _ends(self, turns: Turns) -> list[str]:
+        controls, inner = self._source.vocabulary.controls, within_turn(turns)
+        return [end for end, token in controls.items() if token in self._end_ids and end not in inner]
 
     def _with_controls(self, reply: ReplyFormat) -> ReplyFormat:
         used = (control for marker in _texts(reply) for control in self._markup.controls(marker))

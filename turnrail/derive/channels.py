@@ -31,14 +31,22 @@ _THINK_CLOSER = re.compile(r"</[\w:]*(?:think|thought)[\w:]*>|\[/THINK\]")
 _FOLLOW_UP = Message("user", ("And tomorrow",))
 
 
+def within_turn(turns: Turns) -> set[str]:
+    """The control tokens that a turn goes on after. None can be a stop, whatever the configuration says."""
+    thinking = replace(turns, thinking=True)
+    samples = {ANSWER: assistant(text=ANSWER, thought=THOUGHT), SAMPLE_CALL[0]: assistant(SAMPLE_CALL)}
+    parts = (thinking.written(message).partition(word) for word, message in samples.items())
+    return {control for ahead, found, _ in parts if found for control in turns.markup.controls(ahead)}
+
+
 def find_channels(turns: Turns, template: str, ends: Sequence[str]) -> ReplyFormat:
-    """`ends` spells the model's own end tokens."""
+    """`ends` spells those of the model's own end tokens that stand within no turn."""
     think = find_think(turns, template)
     cues = _cues(turns, think)
     reasoned = replace(turns, thinking=True).written(assistant(text=ANSWER, thought=THOUGHT))
     # Some formats begin each channel as they begin the turn.
     between = next((cue for cue in cues if think and f"{THOUGHT}{think.close}{cue}" in reasoned), "")
-    reply = ReplyFormat(stops=_stops(turns, reasoned, ends), cues=cues, think=think, between=between)
+    reply = ReplyFormat(stops=_stops(turns, ends), cues=cues, think=think, between=between)
 
     answer = without_empty_reasoning(turns.written(assistant(text=ANSWER)), think, between)
     opener, found, closer = until_stop(answer, [*reply.stops, *ends]).partition(ANSWER)
@@ -94,7 +102,7 @@ def _opened_by_cue(turns: Turns) -> str:
     return last + trailing_space(cue) if opens else ""
 
 
-def _stops(turns: Turns, reasoned: str, ends: Sequence[str]) -> tuple[str, ...]:
+def _stops(turns: Turns, ends: Sequence[str]) -> tuple[str, ...]:
     """The last turn may end in another token than earlier ones do, or be left open."""
     controls, answer = turns.markup.controls, assistant(text=ANSWER)
     when_last = controls(turns.past(answer).partition(ANSWER)[2])
@@ -102,11 +110,12 @@ def _stops(turns: Turns, reasoned: str, ends: Sequence[str]) -> tuple[str, ...]:
         turns.past(answer, _FOLLOW_UP).partition(ANSWER)[2].partition(_FOLLOW_UP.text)[0]
     )
     known_ends = [control for control in (*when_last, *when_followed) if control in ends]
-    stops = [*known_ends, *when_followed, *ends][:1]
+    closing = [control for control in when_followed[:1] if control not in within_turn(turns)]
+    stops = [*known_ends, *closing, *ends][:1]
     if not stops:
         raise Underivable("neither its chat template nor its configuration has a token that ends a reply")
-    within_turn = controls(until_stop(reasoned, stops))
-    return tuple(dict.fromkeys([*stops, *(stop for stop in when_followed[:1] if stop not in within_turn)]))
+    ahead_of_stop = controls(until_stop(turns.written(answer), stops))
+    return tuple(dict.fromkeys([*stops, *(stop for stop in closing if stop not in ahead_of_stop)]))
 
 
 def _cues(turns: Turns, think: Channel | None) -> tuple[str, ...]:

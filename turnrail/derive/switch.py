@@ -16,7 +16,6 @@ _SWITCHES: tuple[tuple[_Variables, _Variables], ...] = (
     ({"thinking_mode": "thinking"}, {"thinking_mode": "chat"}),
     ({"thinking_mode": "enabled"}, {"thinking_mode": "disabled"}),
     ({"reasoning": True}, {"reasoning": False}),
-    ({}, {"thinking_budget": 0}),
 )
 _EFFORT_VARIABLES = ("reasoning_effort", "reasoning_strength", "thinking_effort")
 _NO_EFFORT = ("none", "no_think", "off")

@@ -20,7 +20,7 @@ from tests.runtime.engines.remote.rig import (
     until,
     writes,
 )
-from tests.support import folders
+from tests.support import derived, folders
 from tests.support.standin import ABOUT, DETOKENIZE, GENERATE, HEALTH, StandIn
 from turnrail.runtime.engines.base import EngineUnusable
 from turnrail.runtime.engines.remote.engine import RemoteEngine
@@ -299,3 +299,11 @@ async def test_a_model_without_a_chat_format_still_serves_text(kind):
         started(engine_for(standin, replace(model(), chat=None))) as engine,
     ):
         assert engine.ready
+
+
+async def test_an_end_token_within_a_turn_is_refused_with_the_remedy(standin):
+    shape = derived.SHAPES["an end token within the turn"]
+    served = derived.model_of(shape.template, ("</s>", "<|done|>"))
+    assert served.chat.syntax.format.calls
+    assert "end a reply at <|done|>" in (message := await refusal(engine_for(standin, served)))
+    assert "from eos_token_id" in message
