@@ -50,8 +50,8 @@ class Probe:
         """Raises `EngineFault` for a problem that may pass, and `EngineUnusable` for one that needs a fix."""
         if ends := [token for token in self._reply_markers if token in self._model.end_ids]:
             raise EngineUnusable(
-                f"{self._engine} would end a reply at {self._vocabulary.decode(ends[:1])}, which stands within "
-                f"a turn of this format: remove {ends[0]} from eos_token_id in the model's configuration."
+                f"{self._engine} would end a reply at {self._vocabulary.decode(ends[:1])}, which stands "
+                f"within a turn: remove {ends[0]} from eos_token_id in the model's configuration."
             )
         try:
             profile = await self._api.describe(self._client, await self._listing())
