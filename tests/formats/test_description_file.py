@@ -85,6 +85,8 @@ def test_every_codec_has_a_kind():
         ("reply.calls.arguments.type_marks", [["text", "t"]], "'string'"),
         ("reply.calls.arguments.escapes", [["a", "aa"]] * 30, "times as long"),
         ("reply.calls.arguments.escapes", [["a", ""]], "times as long"),
+        ("reply.end", "{key}", "{key} is a hole"),
+        ("reasoning", GONE, "needs both"),
         ("reasoning.efforts", ["heroic"], "one of"),
         ("card_sampling.heat", 1, "no such field"),
         ("card_sampling.top_p", 7, "from 0.01 to 1"),

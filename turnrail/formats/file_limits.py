@@ -31,6 +31,9 @@ MAX_KEY_GROWTH = 4096
 MAX_WAYS = 1024
 """The ways in which a pattern could be tried at one place in a reply."""
 
+_WITH_HOLES = tuple(
+    f"reply.calls.{field}" for field in ("heads", "trailer", "arguments.head", "arguments.loose_tail.named")
+)
 _NAME = re.compile(r"[\w.-]{1,64}", re.ASCII)
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _SAMPLING = {
@@ -73,7 +76,10 @@ def _check_text(text: str, at: str) -> None:
     is_marker = at.startswith("reply.")
     if len(text) > (most := MAX_MARKER if is_marker else MAX_TEXT):
         raise BadField(at, f"it is longer than {most} characters")
-    if is_marker and len(HOLES.findall(text)) > MAX_HOLES:
+    holes = HOLES.findall(text) if is_marker else []
+    if holes and not at.startswith(_WITH_HOLES):
+        raise BadField(at, f"{{{holes[0]}}} is a hole, which this marker cannot have")
+    if len(holes) > MAX_HOLES:
         raise BadField(at, f"it has more than {MAX_HOLES} holes")
     if _SURROGATE.search(text):
         raise BadField(at, "it holds half of a surrogate pair")
@@ -82,6 +88,8 @@ def _check_text(text: str, at: str) -> None:
 def _problems(known: KnownFormat) -> Iterator[tuple[str, str]]:
     if not _NAME.fullmatch(known.name):
         yield "name", "it must be 1 to 64 letters, digits, dots, dashes or underscores"
+    if bool(known.reasoning) != bool(known.reply.think):
+        yield "reasoning", "a format that reasons needs both this, if only as {}, and `reply.think`"
     if known.reasoning and not set(known.reasoning.efforts) <= set(EFFORTS):
         yield "reasoning.efforts", f"each must be one of {', '.join(EFFORTS)}"
     yield from _sampling_problems(known.card_sampling)
