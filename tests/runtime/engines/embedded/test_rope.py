@@ -11,6 +11,7 @@ from tests.runtime.engines.embedded.rig import (
     run,
     run_all,
     running,
+    smol,
     tiny,
     tiny_for_text,
 )
@@ -64,6 +65,17 @@ async def test_forced_tokens_that_cross_the_original_length():
     assert all(scored.forced[:6])
     assert_as_in_single_passes(model, ids, scored)
     assert plain.tokens == scored.tokens
+
+
+async def test_a_draft_does_not_cross_the_original_length():
+    [word] = smol().vocabulary.encode(" tide")
+    model, ids = tiny_for_text("phi3"), prompt(ORIGINAL_LENGTH - 29) + [word] * 20
+    repeating = job(ids, 16, "root ::= [a-z ]*", logprobs=0, logit_bias={word: 100})
+    async with running(model) as engine:
+        await run(engine, job(ids, 1))
+        result = await run(engine, repeating)
+    assert result.tokens == [word] * 16
+    assert_as_in_single_passes(model, ids, result)
 
 
 async def test_reading_a_sequence_again_holds_up_no_other_job(monkeypatch):

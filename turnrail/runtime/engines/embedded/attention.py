@@ -129,9 +129,7 @@ class Pass:
         key_heads, sizes = key.shape[1], [size, value.shape[3]]
         # Query heads that share a key head become rows of one query, so its keys are read once.
         group = heads // key_heads
-        queries = (
-            query.reshape(key_heads, group, tokens, size).transpose(1, 2).reshape(1, key_heads, -1, size)
-        )
+        queries = query.reshape(key_heads, group, tokens, size).transpose(1, 2).flatten(1, 2)[None]
         index, parts = self._store(key, value), []
         for feed, count, sight, rows in zip(
             self._feeds,
