@@ -93,6 +93,7 @@ _EACH = (
     [
         ({"call": ""}, "does not show a call and its result"),
         ({"call": "<|call|>{{ values | tojson }} {{ name }}"}, "after its name"),
+        ({"joint": "<|step|> {{ loop.index }} "}, "has a hole"),
         ({"call": _EACH.replace("VALUE", "{{ v | e if v is string else v | tojson }}")}, "'awkward text'"),
         (
             {

@@ -131,10 +131,16 @@ def test_a_derived_format_writes_prompts_as_its_maker_does(tmp_path, family, tem
     assert sum(bool(vector["tools"]) for vector in references.values()) >= 3
     for name, vector in references.items():
         written = model.vocabulary.decode(render(model, vector).packed.tolist())
-        # Llama's template drops the text beside a call, which we keep as a turn of its own.
-        kept = "Checking now.<|eot_id|><|start_header_id|>assistant<|end_header_id|>\n\n"
-        expected = references["parallel_calls"] if name == "results_out_of_order" else vector
-        assert written.replace(kept, "") == expected["prompt"], name
+        expected = (references["parallel_calls"] if name == "results_out_of_order" else vector)["prompt"]
+        if name == "tool_call_with_content":
+            # Llama's template drops this text, and Gemma's ends the turn with it. Ours precedes the call.
+            own_turn = "<|eot_id|><|start_header_id|>assistant<|end_header_id|>\n\n"
+            assert prompts.in_order(
+                written, "Checking now.", '"Bergen"' if family == "llama3_1" else ">Bergen<"
+            )
+            written = written.replace(f"Checking now.{own_turn}", "").replace("Checking now.", "")
+            expected = expected.removesuffix("Checking now.<turn|>\n")
+        assert written == expected, name
 
 
 REFUSED = {

@@ -35,5 +35,7 @@ class KnownFormat:
     reasoning: Reasoning | None = None
     by_vocabulary: bool = False
     """Whether its control tokens alone show that a folder with a `chat.json` is of this format."""
+    template_miswrites_calls: bool = False
+    """Whether the template writes calls as the model never does, so that the proof uses the mended one."""
     card_sampling: Mapping[str, float] = field(default_factory=dict)
     """What the maker recommends in the model card and leaves out of `generation_config.json`."""

@@ -174,6 +174,8 @@ class Binder:
 
 def _oracle(known: KnownFormat, writer: Writer, source: Source) -> TemplateWriter | None:
     """The template as its maker wrote it, if that shows calls. Else the template as the format mends it."""
+    if known.template_miswrites_calls and isinstance(writer, TemplateWriter):
+        return writer
     dialect = known.writer if isinstance(known.writer, Jinja) else Jinja()
     unmended = replace(dialect, edits=(), adapt=None, writes_calls=False)
     try:
@@ -182,5 +184,8 @@ def _oracle(known: KnownFormat, writer: Writer, source: Source) -> TemplateWrite
         return writer if isinstance(writer, TemplateWriter) else None
 
 
-def _written(description: Calls, calls: Sequence[tuple[str, Mapping[str, Any]]]) -> str:
-    return write_calls(description, [WrittenCall(name, arguments) for name, arguments in calls])
+def _written(description: Calls, calls: Sequence[tuple[str, Mapping[str, Any]]], after_text: bool) -> str:
+    markup = write_calls(description, [WrittenCall(name, arguments) for name, arguments in calls])
+    if after_text:
+        return markup
+    return markup.removeprefix(description.open if description.optional_open else "").lstrip("\n")

@@ -3,7 +3,15 @@
 from collections.abc import Iterator
 
 from turnrail.parsers.clashes import clashes
-from turnrail.parsers.description import FILLINGS, HOLES, NAME_CHARACTERS, WHITESPACE, BadDescription, Calls
+from turnrail.parsers.description import (
+    FILLINGS,
+    HOLES,
+    NAME_CHARACTERS,
+    WHITESPACE,
+    BadDescription,
+    Calls,
+    ReplyFormat,
+)
 from turnrail.parsers.json_text import could_end_json
 from turnrail.parsers.openings import openings_of
 from turnrail.parsers.syntax import Syntax
@@ -25,6 +33,9 @@ def _problems(syntax: Syntax) -> Iterator[str]:
         pieces = syntax.vocabulary.split_markup(cue)
         if not cue.strip() or (isinstance(pieces[0], str) and len(pieces) > 1):
             yield f"cues: {cue!r} must start with a control token, or else be words without one"
+    for marker in _fixed_markers(format):
+        if HOLES.search(marker):
+            yield f"markers: {marker!r} has a hole, which only a head or a trailer may have"
     if format.lead.strip(WHITESPACE):
         yield "lead: it may hold only spaces, tabs and newlines"
     if format.think and (format.think.open.isspace() or not format.think.close.strip()):
@@ -39,6 +50,15 @@ def _problems(syntax: Syntax) -> Iterator[str]:
         for check in _head_problems, _opening_problems, _bare_problems, _ending_problems:
             yield from (f"calls.{problem}" for problem in check(syntax, calls))
     yield from clashes(syntax)
+
+
+def _fixed_markers(format: ReplyFormat) -> Iterator[str]:
+    calls = format.calls
+    for channel in filter(None, (format.think, format.response, calls.preamble if calls else None)):
+        yield from (channel.open, channel.close)
+    yield from (format.between, format.end)
+    if calls:
+        yield from (calls.open, calls.first, calls.tail, calls.separator or "", calls.close, *calls.bare)
 
 
 def _head_problems(syntax: Syntax, calls: Calls) -> Iterator[str]:

@@ -15,8 +15,8 @@ class Unwritable(ValueError):
     """No prompt of this format can be written for this model. The message says why."""
 
 
-CallWriter = Callable[[Sequence[tuple[str, Mapping[str, Any]]]], str]
-"""Writes a turn's calls, each a name and its arguments, as the model would."""
+CallWriter = Callable[[Sequence[tuple[str, Mapping[str, Any]]], bool], str]
+"""Writes a turn's calls, each a name and its arguments, as the model would, after text or not."""
 
 
 @dataclass(frozen=True)

@@ -35,6 +35,8 @@ class History:
         messages = [self._system_as_user(message, position) for position, message in enumerate(messages)]
         if not wants.takes_repeats:
             messages = _merge_runs(messages, {"user", "assistant"})
+        if not wants.keeps_system and messages[0].role == "system" and messages[-1].role != "user":
+            messages = _system_in_last_question(messages)
         pairs = list(paired(messages))
         if wants.ids != "as sent":
             pairs = list(self._with_own_ids(pairs))
@@ -90,8 +92,7 @@ class History:
             fields |= dict.fromkeys(_REASONING_FIELDS, escape(message.reasoning or ""))
         if message.calls and self.write_calls:
             calls = [(escape(c.name), self.escaper.data(arguments_of(c))) for c in message.calls]
-            markup = self.write_calls(calls)
-            fields["content"] = escape(message.text) + markup if message.text else markup.lstrip("\n")
+            fields["content"] = escape(message.text) + self.write_calls(calls, bool(message.text))
         elif message.calls:
             fields["tool_calls"] = [self._call(call) for call in message.calls]
         return fields
@@ -124,6 +125,16 @@ def _merge_runs(messages: Sequence[Message], roles: set[Role]) -> list[Message]:
             run = [replace(run[0], content=(text,), reasoning=reasoning, calls=calls)]
         merged += run
     return merged
+
+
+def _system_in_last_question(messages: Sequence[Message]) -> Sequence[Message]:
+    """That is where such a template puts it while the question is the last message."""
+    system, *rest = messages
+    asked = max((n for n, message in enumerate(rest) if message.role == "user"), default=None)
+    if asked is None:
+        return [replace(system, role="user"), *rest]
+    rest[asked] = replace(rest[asked], content=(f"{system.text}\n\n{rest[asked].text}",))
+    return rest
 
 
 def _text_apart(pairs: list[_Paired]) -> Iterator[_Paired]:

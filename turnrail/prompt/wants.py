@@ -40,6 +40,8 @@ class Wants:
     empty_reasoning: bool = False
     """Whether an assistant's message needs the fields for reasoning even when it has none."""
     takes_system: bool = True
+    keeps_system: bool = True
+    """Whether it shows the system message when the last message is not the user's, as in a tool loop."""
     takes_late_system: bool = True
     takes_repeats: bool = True
     """Whether two messages of one role may follow each other."""
@@ -73,6 +75,7 @@ def chat_wants(render: Render) -> Wants:
     return replace(
         wants,
         takes_system=shows(wants, "system", "user"),
+        keeps_system=shows(wants, "system", "user", "assistant"),
         takes_late_system=shows(wants, "system", "system", "user", "assistant", "system", "user"),
         takes_repeats=shows(wants, "user", "user", "assistant", "assistant", "user"),
     )
@@ -117,4 +120,6 @@ def _loop(calls: tuple[Call, ...], text: str) -> Conversation:
 def _shows_loop(prompt: str, calls: tuple[Call, ...], text: str) -> bool:
     words = set(re.findall(r"probe_[a-z_]+", prompt))
     wanted = {word for call in calls for word in re.findall(r"probe_[a-z_]+", f"{call} {call.name}_result")}
-    return wanted <= words and text in prompt and not _GARBLED.search(prompt.partition("Go.")[2])
+    # Gemma 4's template puts the text after the results and ends the turn there, so the model has no cue.
+    in_place = text in prompt.partition(f"{calls[0].name}_result")[0]
+    return wanted <= words and in_place and not _GARBLED.search(prompt.partition("Go.")[2])
