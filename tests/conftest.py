@@ -55,6 +55,11 @@ def pytest_collection_finish():
     gc.freeze()
 
 
+def pytest_unconfigure():
+    """Extension modules report what is still frozen at exit as leaked."""
+    gc.unfreeze()
+
+
 @pytest.fixture(scope="session", autouse=True)
 def keep_every_tokenizer_info():
     """The product keeps xgrammar's index for eight vocabularies, and the tests take turns at more."""
