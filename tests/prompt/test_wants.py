@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.derived import made_up, makers, model_of
-from tests.support.prompts import assistant, call, in_order, render, result, text, tool, user
+from tests.support.prompts import assistant, call, in_order, render, result, system, text, tool, user
 from turnrail.chat import Refusal
 
 TOOLS = [tool("tide"), tool("ferry")]
@@ -101,3 +101,52 @@ def test_a_tool_is_changed_only_as_far_as_its_template_needs():
     assert shown(port={"type": "string"}) == "tide: Tides. port is string"
     assert shown(days={"type": "integer", "minimum": 3}).endswith('"minimum": 3}}} days is integer')
     assert shown(days={"type": ["integer", "null"]}).endswith('["integer", "null"]}}} days is integer')
+
+
+def test_text_that_the_template_would_refuse_is_left_out_with_the_warning():
+    follows_assistant = "loop.index0 and messages[loop.index0 - 1].role == 'assistant'"
+    model = model_of(made_up(reasoning=raising_if(f"m.content and m.tool_calls or {follows_assistant}")))
+    turns = user("Hi"), assistant("Checking.", TIDE), result("a", "2.1 m")
+    assert WRITTEN in text(model, *turns, tools=TOOLS)
+    assert "no place for text" in render(model, *turns, tools=TOOLS).warnings[0]
+
+
+def test_text_beside_a_call_leaves_gemma_its_cue():
+    model = model_of(makers("gemma4_v10"), ("<turn|>", "<|tool_response>"))
+    written = text(model, user("Hi"), assistant("Checking.", TIDE), result("a", "2.1 m"), tools=TOOLS)
+    assert in_order(written, "Checking.", "Oban", "2.1 m")
+    assert written.replace("Checking.", "") == text(model, *LOOP, tools=TOOLS)
+
+
+def test_a_system_message_outlives_the_question_that_carries_it():
+    only_when_asked = "{{ '' if m.role == 'system' and messages[-1].role != 'user' else m.content }}<|done|>"
+    usual = "{{ m.content }}<|done|>{% endif %}"
+    model = model_of(made_up().replace(usual, only_when_asked + "{% endif %}"))
+    assert "system\nBe brief." in text(model, system("Be brief."), user("Hi"))
+    assert "user\nBe brief.\n\nHi" in text(model, system("Be brief."), *LOOP, tools=TOOLS)
+
+
+def test_a_user_may_follow_a_result_where_the_template_allows_only_an_answer():
+    model = model_of(made_up(result=raising_if("(loop.nextitem or m).role == 'user'") + "{{ m.content }}"))
+    written = text(model, *LOOP, user("Stop."), user("Now."), tools=TOOLS)
+    assert in_order(written, "Oban", "2.1 m", "[User]\nStop.", "Now.")
+
+
+@pytest.mark.parametrize("template", ["deepseekv3", "deepseekv3_v3", "deepseek_r1_distill"])
+def test_later_calls_are_shown_as_the_first_were(template):
+    model = model_of(makers(template), ("<｜end▁of▁sentence｜>",))
+    written = text(model, *LOOP, assistant("Now Mull.", FERRY), result("b", "08:10"), tools=TOOLS)
+    turns = written.partition("<｜User｜>")[2]
+    assert turns.count("<｜tool▁calls▁begin｜>") == turns.count("<｜tool▁calls▁end｜>") == 2
+    assert in_order(turns, "Oban", "2.1 m", "Now Mull.", '"Mull"', "08:10")
+
+
+def test_a_tool_is_shown_by_a_template_that_knows_only_plain_types():
+    fields = (
+        "{% for t in tools or [] %}{{ t.function.name + ': ' + t.function.description }}"
+        "{% for field in t.function.parameters.properties.values() %}"
+        + raising_if("field.type not in ['string', 'integer', 'number', 'boolean', 'array', 'object']")
+        + "{% endfor %}{% endfor %}"
+    )
+    declared = tool("tide", port={"anyOf": [{"const": "Oban"}, {"type": "null"}]})
+    assert '{"const": "Oban"}' in text(model_of(made_up(tools=fields)), user("Hi"), tools=[declared])

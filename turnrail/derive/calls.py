@@ -81,6 +81,13 @@ class CallFinder:
             )
             yield replace(reply, calls=_with_optional_id(self._placed(calls, with_text)))
 
+    def opens_only_once(self, reply: ReplyFormat) -> bool:
+        """Whether only a conversation's first calls get their opener, as in DeepSeek R1's template."""
+        openers = self._markup.controls(reply.calls.open) if reply.calls else []
+        step = assistant(_ONE), Message("tool", (RESULT,), call_id=call_id(0))
+        once, twice = self._turns.past(*step), self._turns.past(*step, *step)
+        return any(0 < once.count(opener) == twice.count(opener) for opener in openers)
+
     def _call_stops(self, ends: Sequence[str]) -> list[str]:
         """Where a template leaves a turn of calls open, the token that opens the results ends it."""
         calls = [_ONE] if self._turns.writer.wants.one_call_a_turn else [_ONE, _OTHER]

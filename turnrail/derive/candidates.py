@@ -43,6 +43,8 @@ class Deriver:
         if isinstance(known.writer, Jinja) and not turns.writer.shows_tools:
             known = replace(known, writer=replace(known.writer, tools_note=_TOOLS_NOTE + finder.example()))
         for reply in finder.replies():
+            if isinstance(known.writer, Jinja) and finder.opens_only_once(reply):
+                known = replace(known, writer=replace(known.writer, writes_calls=True))
             yield replace(known, reply=self._with_slips(self._with_controls(reply)))
 
     def for_chat(self) -> KnownFormat:

@@ -59,7 +59,9 @@ def shown_whole(declaration: Declaration, show: Show) -> Declaration:
     if stated(schema := function.get("parameters")).keys() - {"type"}:
         description = f"{function.get('description') or ''}\nParameters as JSON Schema: {spaced_json(schema)}"
         declaration = {**declaration, "function": {**function, "description": description.lstrip()}}
-    return declaration if show(declaration) else _simplified(declaration)
+    # Hermes's template recurses without end on a type that it does not know.
+    attempts = declaration, _simplified(declaration)
+    return next(filter(show, attempts), None) or _simplified(declaration, untyped="string")
 
 
 def listing(tools: Sequence[Tool]) -> str:
@@ -97,18 +99,18 @@ def _facts(schema: Any) -> Iterator[Any]:
             yield value
 
 
-def _simplified(declaration: Declaration) -> Declaration:
+def _simplified(declaration: Declaration, untyped: str = "any") -> Declaration:
     """Only what every template can print: each parameter with one type and a description."""
     function = declaration["function"]
     schema = function.get("parameters")
-    fields = {key: _simple_field(members(field)) for key, field in properties(schema).items()}
+    fields = {key: _simple_field(members(field), untyped) for key, field in properties(schema).items()}
     needed = [key for key in fields if key in required(schema)]
     parameters = {"type": "object", "properties": fields, "required": needed}
     description = function.get("description") or ""
     return {**declaration, "function": {**function, "description": description, "parameters": parameters}}
 
 
-def _simple_field(field: Mapping[str, Any]) -> dict[str, Any]:
+def _simple_field(field: Mapping[str, Any], untyped: str) -> dict[str, Any]:
     kinds = field.get("type") if isinstance(field.get("type"), list) else [field.get("type")]
-    kind = next((kind for kind in _SIMPLE_TYPES if kind in (kinds or ())), "any")
+    kind = next((kind for kind in _SIMPLE_TYPES if kind in (kinds or ())), untyped)
     return {"type": kind, "description": str(field.get("description", ""))}

@@ -35,6 +35,8 @@ class History:
         messages = [self._system_as_user(message, position) for position, message in enumerate(messages)]
         if not wants.takes_repeats:
             messages = _merge_runs(messages, {"user", "assistant"})
+        if not wants.takes_user_after_result:
+            messages = _user_text_in_results(messages)
         if not wants.keeps_system and messages[0].role == "system" and messages[-1].role != "user":
             messages = _system_in_last_question(messages)
         pairs = list(paired(messages))
@@ -42,6 +44,9 @@ class History:
             pairs = list(self._with_own_ids(pairs))
         if wants.text_beside_calls == "apart":
             pairs = list(_text_apart(pairs))
+        elif wants.text_beside_calls == "lost":
+            # The renderer warns of this. Handed the text, some templates would refuse the whole request.
+            pairs = [(replace(m, content=()) if m.calls else m, answered) for m, answered in pairs]
         if wants.one_call_a_turn:
             pairs = list(_one_call_a_turn(pairs))
         written = [self._message(message, answered) for message, answered in pairs]
@@ -125,6 +130,18 @@ def _merge_runs(messages: Sequence[Message], roles: set[Role]) -> list[Message]:
             run = [replace(run[0], content=(text,), reasoning=reasoning, calls=calls)]
         merged += run
     return merged
+
+
+def _user_text_in_results(messages: Sequence[Message]) -> list[Message]:
+    """Agents send a user's text straight after a result, where Mistral's templates allow only an answer."""
+    joined: list[Message] = []
+    for message in messages:
+        if message.role == "user" and joined and joined[-1].role == "tool":
+            text = f"{joined[-1].text}\n\n[User]\n{message.text}\n[/User]"
+            joined[-1] = replace(joined[-1], content=(text,))
+        else:
+            joined.append(message)
+    return joined
 
 
 def _system_in_last_question(messages: Sequence[Message]) -> Sequence[Message]:

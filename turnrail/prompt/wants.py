@@ -52,6 +52,7 @@ class Wants:
     """Numbered ids have the nine characters that Mistral demands. Named ones are Kimi's."""
     result_role: ResultRole = "tool"
     one_call_a_turn: bool = False
+    takes_user_after_result: bool = True
     text_beside_calls: Literal["shown", "apart", "lost"] = "shown"
     """Text that the template would drop is given a turn apart, if the template takes that."""
 
@@ -100,6 +101,9 @@ def call_wants(render: Render, chat: Wants, *, prefer_text: bool) -> Wants:
     alike = [way for way in fitting if way.text_arguments == fitting[0].text_arguments]
     wants = min(alike, key=lambda way: len(render(_loop(_CALLS[:1], ""), way)))
     wants = replace(wants, one_call_a_turn=not shows(wants, *_CALLS))
+    loop = _loop(_CALLS[:1], "")
+    interrupted = replace(loop, messages=(*loop.messages[:-2], loop.messages[-1]))
+    wants = replace(wants, takes_user_after_result=loop.messages[-1].text in render(interrupted, wants))
     with_text = (wants, replace(wants, text_beside_calls="apart"))
     shown = (way for way in with_text if shows(way, _CALLS[0], text="probe_text"))
     return next(shown, replace(wants, text_beside_calls="lost"))
