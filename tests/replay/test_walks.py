@@ -9,7 +9,10 @@ from tests.support.walks import run_walks
 from turnrail.grammar import matcher, texts
 from turnrail.grammar.target import GrammarTarget
 
-WALKED_AT_LENGTH = (*SYNTAXES, *PLAIN)
+WALKED_AT_LENGTH = (
+    *(*SYNTAXES, *PLAIN),
+    *("deepseek_v3_2", "llama3", "llama4", "llama4_json", "lfm2", "lfm2_5", "granite3_3"),
+)
 """Formats with the same description of a reply have the same grammar and parser, so one stands for all."""
 
 either_vocabulary = pytest.mark.parametrize("shielded", [True, False], ids=["local", "portable"])

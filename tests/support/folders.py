@@ -14,7 +14,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from tests.support import vocabularies
+from tests.support import templates, vocabularies
 from turnrail.model.folder import DESCRIBING_FILES, Folder
 from turnrail.model.loading import describe_model
 from turnrail.model.tokenizer import read_vocabulary
@@ -49,8 +49,15 @@ _MAIN = {
     "glm5_2": ("glm", "glm_moe_dsa", "glm5_2"),
     "glm5_3": ("glm", "glm5_next", "glm5_3"),
     "deepseek_v4": ("deepseek", "deepseek_v4", None),
+    "deepseek_v3_2": ("deepseek", "deepseek_v32", None),
     "inkling": ("inkling", "inkling_mm_model", "inkling"),
     "gpt_oss": ("harmony", "gpt_oss", "gptoss"),
+    "llama3": ("llama3", "llama", "llama3_1"),
+    "llama4": ("llama4", "llama4", None),
+    "llama4_json": ("llama4", "llama4", None),
+    "lfm2": ("lfm", "lfm2", "lfm2"),
+    "lfm2_5": ("lfm", "lfm2", "lfm2_2_5"),
+    "granite3_3": ("granite3", "granite", None),
     "olmoe": ("olmoe", "olmoe", None),
     "template": ("small", "llama", "llama3"),
     "chat_json": ("small", "llama", None),
@@ -63,6 +70,9 @@ _VARIANTS = {
 }
 _RECIPES = _MAIN | _VARIANTS
 _EXTRA_FILES = {
+    "llama4": {"chat_template.jinja": templates.LLAMA4},
+    "llama4_json": {"chat_template.jinja": templates.LLAMA4_JSON},
+    "granite3_3": {"chat_template.jinja": templates.GRANITE3_3},
     "olmoe": {"chat_template.jinja": _OLMOE},
     "chat_json": {"chat.json": json.dumps(CHATML)},
     "kimi_k2_thinking": {"chat_template.jinja": "{# Only detection reads it. #}<think></think>"},

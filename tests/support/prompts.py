@@ -11,9 +11,12 @@ from turnrail.protocols.chat.decode import decode_chat
 ALL = folders.FORMATS + folders.VARIANTS
 PLAIN = ("olmoe", "template", "chat_json")
 WITH_TOOLS = tuple(name for name in ALL if name not in PLAIN)
-NO_REASONING = (*PLAIN, "kimi_k2", "kimi_linear", "qwen3_coder", "qwen_instruct", "smollm2")
+NO_REASONING = (
+    *(*PLAIN, "kimi_k2", "kimi_linear", "qwen3_coder", "qwen_instruct", "smollm2"),
+    *("llama3", "llama4", "llama4_json", "lfm2", "granite3_3"),
+)
 REASONING = tuple(name for name in ALL if name not in NO_REASONING)
-ALWAYS_THINKING = ("glm5_3", "gpt_oss", "kimi_k2_thinking", "qwen3_thinking")
+ALWAYS_THINKING = ("glm5_3", "gpt_oss", "kimi_k2_thinking", "qwen3_thinking", "lfm2_5")
 
 
 def loaded(model):

@@ -63,6 +63,14 @@ def _smollm2(name, arguments):
     return _raw({"name": name, "arguments": arguments})
 
 
+def _llama(name, arguments):
+    return _raw({"name": name, "parameters": arguments})
+
+
+def _pythonic(name, arguments):
+    return f"{name}({', '.join(f'{key}={value!r}' for key, value in arguments.items())})"
+
+
 class Writer:
     """Pieces of a reply to the format's default prompt."""
 
@@ -85,6 +93,7 @@ class Writer:
 
 _BARE = ("", "")
 _K2_CALLS = ("<|tool_calls_section_begin|>", "", "<|tool_calls_section_end|>")
+_LFM_CALLS = ("<|tool_call_start|>[", ", ", "]<|tool_call_end|>")
 WRITERS = {
     "kimi_k3": Writer(
         ("", "<|close|>think<|sep|>"),
@@ -101,6 +110,12 @@ WRITERS = {
     "deepseek_v4": Writer(
         ("", "</think>"), _BARE, ("\n\n<｜DSML｜tool_calls>\n", "", "</｜DSML｜tool_calls>"), _deepseek
     ),
+    "deepseek_v3_2": Writer(
+        ("", "</think>"),
+        _BARE,
+        ("\n\n<｜DSML｜function_calls>\n", "", "</｜DSML｜function_calls>"),
+        _deepseek,
+    ),
     "inkling": Writer(
         ("<|content_thinking|>", "<|end_message|><|message_model|>"),
         ("<|content_text|>", "<|end_message|>"),
@@ -113,5 +128,11 @@ WRITERS = {
         ("", "<|start|>assistant", ""),
         _harmony,
     ),
+    "llama3": Writer(None, _BARE, ("<|python_tag|>", "; ", ""), _llama),
+    "llama4": Writer(None, _BARE, ("<|python_start|>[", ", ", "]<|python_end|>"), _pythonic),
+    "llama4_json": Writer(None, _BARE, ("<|python_start|>", "; ", "<|python_end|>"), _llama),
+    "lfm2": Writer(None, _BARE, _LFM_CALLS, _pythonic),
+    "lfm2_5": Writer(("<think>", "</think>"), _BARE, _LFM_CALLS, _pythonic),
+    "granite3_3": Writer(None, _BARE, ("<|tool_call|>[", ", ", "]"), _smollm2),
     "smollm2": Writer(None, _BARE, ("<tool_call>[", ", ", "]</tool_call>"), _smollm2),
 }

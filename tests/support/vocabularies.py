@@ -42,6 +42,10 @@ class Table:
     """For a stand-in: the added tokens that follow its ranks."""
 
 
+def _stand_in(ends, *others):
+    return Table("Qwen3Tokenizer", 20000, 20032, ends, _QWEN3, added=(*others, *ends))
+
+
 TABLES = {
     "kimi_k3": Table("KimiK3Tokenizer", 163584, 163840, ("[EOS]", "<|end_of_msg|>")),
     "kimi_k2": Table("KimiK2InstructTokenizer", 163584, 163840, ("[EOS]", "<|im_end|>")),
@@ -67,6 +71,20 @@ TABLES = {
             *("<|begin_of_text|>", "<|start_header_id|>", "<|end_header_id|>", "<|eot_id|>"),
         ),
     ),
+    "llama3": _stand_in(
+        ("<|eot_id|>", "<|eom_id|>", "<|end_of_text|>"),
+        *("<|begin_of_text|>", "<|start_header_id|>", "<|end_header_id|>", "<|python_tag|>"),
+    ),
+    "llama4": _stand_in(
+        ("<|eot|>", "<|eom|>", "<|end_of_text|>"),
+        *("<|begin_of_text|>", "<|header_start|>", "<|header_end|>", "<|python_start|>", "<|python_end|>"),
+    ),
+    "lfm": _stand_in(
+        ("<|im_end|>",),
+        *("<|startoftext|>", "<|im_start|>", "<think>", "</think>"),
+        *(f"<|tool_{part}_{side}|>" for part in ("list", "call", "response") for side in ("start", "end")),
+    ),
+    "granite3": _stand_in(("<|end_of_text|>",), "<|start_of_role|>", "<|end_of_role|>", "<|tool_call|>"),
 }
 
 

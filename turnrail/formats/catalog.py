@@ -2,11 +2,15 @@
 
 from turnrail.formats import (
     deepseek,
+    deepseek_v3_2,
     glm,
     gpt_oss,
+    granite,
     inkling,
     kimi_k2,
     kimi_k3,
+    lfm,
+    llama,
     plain,
     qwen,
     qwen4,
@@ -15,7 +19,10 @@ from turnrail.formats import (
 )
 from turnrail.formats.known import KnownFormat
 
-FAMILIES = (kimi_k3, kimi_k2, deepseek, smollm3, qwen4, qwen, glm, inkling, gpt_oss, smollm2)
+FAMILIES = (
+    *(kimi_k3, kimi_k2, deepseek, deepseek_v3_2, smollm3, qwen4, qwen, glm, inkling, gpt_oss),
+    *(llama, lfm, granite, smollm2),
+)
 """Detection takes the first format that fits, so a later version stands ahead of the one it grew from."""
 
 WITH_TOOLS: dict[str, KnownFormat] = {known.name: known for family in FAMILIES for known in family.FORMATS}
