@@ -58,6 +58,19 @@ def test_a_call_that_is_cut_anywhere_can_be_closed(format, stride):
         assert calls_of(completion)[0][1].keys() == PAGE.keys()
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("format", [SHAPES["minicpm"], NESTED_XML], ids=["minicpm", "nested_xml"])
+def test_a_cut_call_gets_each_required_key_in_its_own_object(format):
+    free = {"additionalProperties": {"type": "integer"}}
+    crew = {"type": "array", "items": record(rank={"type": "integer"}) | free, "minItems": 2}
+    schema = record(text={"type": "string"}, crew=crew, port={"type": "integer"}) | free
+    service = scripted(format, call(format, "log", {"text": "so " * 99}))
+    request = chat(tools=[function("log", schema)], max_tokens=48, close_at_limit=True, **NO_THINKING)
+    ((_, arguments),) = calls_of(run(service, request))
+    assert arguments.keys() == {"text", "crew", "port"}
+    assert [member.keys() for member in arguments["crew"]] == [{"rank"}] * 2
+
+
 def test_an_outline_shows_the_markers_of_an_argument():
     admitted = asyncio.run(scripted(SHAPES["minimax"]).admit(chat(tools=[MUSTER])))
     layout = r'each as `<parameter name="{key}">` value `</parameter>\n`'

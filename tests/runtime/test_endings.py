@@ -138,6 +138,23 @@ def test_close_at_limit_writes_required_keys_and_makes_up_none(name):
     assert arguments.keys() == {"text", "berth", "port"}
 
 
+@pytest.mark.parametrize("name", ["smollm2", pytest.param("qwen3_5", marks=pytest.mark.slow)])
+def test_close_at_limit_writes_each_required_key_in_its_own_object(name):
+    def open_record(**members):
+        return record(**members) | {"additionalProperties": {"type": "string"}}
+
+    string = {"type": "string"}
+    crew = {"type": "array", "items": open_record(rank=string, watch=string), "minItems": 2}
+    schema = open_record(text=string, ship=open_record(flag=string), crew=crew, port=string)
+    tools = [function("other", open_record(cargo=string)), function("save", schema)]
+    script = WRITERS[name].think() + WRITERS[name].calls(("save", {"text": "so " * 99}))
+    completion = run(scripted_service(name, script), chat(tools=tools, max_tokens=64, close_at_limit=True))
+    ((_, arguments),) = calls_of(completion)
+    assert arguments.keys() == {"text", "ship", "crew", "port"}
+    assert arguments["ship"].keys() == {"flag"}
+    assert [member.keys() for member in arguments["crew"]] == [{"rank", "watch"}] * 2
+
+
 def test_close_at_limit_does_not_call_cut_prose_finished():
     service = scripted_service("smollm2", [Attempt(" on", forever=True)])
     assert run(service, chat(max_tokens=5, close_at_limit=True)).finished.reason == "length"

@@ -8,7 +8,7 @@ elements. An empty one is the first of `""`, `[]`, `{}` and null that the schema
 Limits: a key cannot hold `>` or start with `/`. Where a value may be an array, an object has no key `item`.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from json import dumps
@@ -18,16 +18,13 @@ from typing import Any
 from turnrail.codecs.nested_xml_rules import ITEM, xml_rules
 from turnrail.codecs.raw_values import ValueText
 from turnrail.grammar.codec import Codec
-from turnrail.grammar.schema.document import Document
-from turnrail.grammar.schema.forms import Items, Members, Value, kinds
+from turnrail.grammar.schema.forms import Value
 from turnrail.grammar.schema.json_rules import JsonRules
-from turnrail.grammar.schema.operations import holds
-from turnrail.grammar.schema.shapes import Text
-from turnrail.grammar.schema.validator import check_value
+from turnrail.grammar.schema.lookup import admits, item_values, kinds_of, member_values
 from turnrail.grammar.values import Schema
 from turnrail.parsers.alphabet import FIRST_CONTROL, LAST_CONTROL, Alphabet, has_control
 from turnrail.parsers.arguments import OpenCall, Waiting
-from turnrail.parsers.description import MAX_HOLE, Kind
+from turnrail.parsers.description import MAX_HOLE
 from turnrail.parsers.scanner import Patterns
 from turnrail.parsers.syntax import Syntax
 from turnrail.vocabulary import Vocabulary
@@ -90,7 +87,7 @@ class NestedXml(Codec):
             elif (values := parents[-1].enter(key)) is None:
                 return False
             elif (key := (yield from opening_tag())) is not None:
-                may_be_array = not values or "array" in _kinds_of(values)
+                may_be_array = not values or "array" in kinds_of(values)
                 parents.append(_Parent(call, values, is_array=key == ITEM and may_be_array))
                 continue
             else:
@@ -115,29 +112,18 @@ class _Parent:
         """Begin a child, and give what it may be. None if it is no item of this array."""
         if self._is_array and key != ITEM:
             return None
-        self._emit(
-            (", " if self._children else "") + ("" if self._is_array else f"{encode_basestring(key)}: ")
-        )
-        found = list(dict.fromkeys(self._items() if self._is_array else self._members(key)))
+        if self._children:
+            self._emit(", ")
+        if self._is_array:
+            found = item_values(self._values, self._children)
+        else:
+            self._emit(f"{encode_basestring(key)}: ")
+            found = member_values(self._values, key)
         self._children += 1
         return found
 
     def close(self) -> None:
         self._emit("]" if self._is_array else "}")
-
-    def _items(self) -> Iterator[Value]:
-        for form in (form for value in self._values for form in value.forms if isinstance(form, Items)):
-            if self._children < len(form.prefix):
-                yield form.prefix[self._children]
-            elif form.rest:
-                yield form.rest
-
-    def _members(self, key: str) -> Iterator[Value]:
-        for form in (form for value in self._values for form in value.forms if isinstance(form, Members)):
-            if key in form.declared:
-                yield form.declared[key]
-            else:
-                yield from (value for allowed, value in form.free if holds(Text(allowed), key))
 
 
 @lru_cache(maxsize=64)
@@ -159,21 +145,13 @@ def _opening_tag(call: OpenCall, pattern: Patterns[None]) -> Waiting[str | None]
 
 def _read_text(call: OpenCall, values: list[Value]) -> Waiting[None]:
     """Emit the value of an element that has no children."""
-    admits = partial(_admits, values)
+    is_admitted = partial(admits, values)
     if has_control(call.scanner.unread[:1]):
-        return call.emit(dumps(next(filter(admits, _EMPTY_VALUES), "")))
-    value = ValueText(_kinds_of(values) - {"array", "object"}, admits)
+        return call.emit(dumps(next(filter(is_admitted, _EMPTY_VALUES), "")))
+    value = ValueText(kinds_of(values) - {"array", "object"}, is_admitted)
     while True:
         text, found = call.scanner.take_until(_ANY_CONTROL)
         call.emit(value.add(text))
         if found:
             return call.emit(value.close())
         yield
-
-
-def _kinds_of(values: list[Value]) -> frozenset[Kind]:
-    return frozenset(kind for value in values for form in value.forms for kind in kinds(form))
-
-
-def _admits(values: list[Value], candidate: Any) -> bool:
-    return any(all(check_value(Document(node), candidate) is None for node in value.term) for value in values)

@@ -14,8 +14,9 @@ from contextlib import suppress
 from typing import Any
 
 from turnrail.chat import Refusal
-from turnrail.grammar.schema.forms import Items, Members, Value
+from turnrail.grammar.schema.forms import Value
 from turnrail.grammar.schema.limits import BadSchema
+from turnrail.grammar.schema.lookup import item_values, object_forms
 from turnrail.grammar.values import Schema
 from turnrail.parsers.json_text import could_begin_json, json_pieces, numbered
 from turnrail.parsers.markers import LiveMarker, Meaning, Place, text_markers
@@ -61,14 +62,10 @@ def _sample(marker: LiveMarker) -> Any:
 def _may_resemble(value: Value, sample: Any) -> bool:
     """It errs toward yes."""
     if isinstance(sample, list):
-        arrays = (form for form in value.forms if isinstance(form, Items))
-        firsts = (form.prefix[0] if form.prefix else form.rest for form in arrays)
-        return any(first and _may_resemble(first, sample[0]) for first in firsts)
+        return any(_may_resemble(first, sample[0]) for first in item_values([value], 0))
     if isinstance(sample, dict):
         keys = {key for key in sample if _NAME not in key}
-        return any(
-            isinstance(form, Members) and (form.free or keys <= {*form.declared}) for form in value.forms
-        )
+        return any(form.free or keys <= form.declared.keys() for form in object_forms([value]))
     return True
 
 

@@ -15,14 +15,13 @@ from turnrail.grammar.scalars.expression import BadPattern
 from turnrail.grammar.scalars.strings import string_fragment
 from turnrail.grammar.schema import limits
 from turnrail.grammar.schema.document import Document
-from turnrail.grammar.schema.forms import Members, Value, kinds
+from turnrail.grammar.schema.forms import Members, Value
 from turnrail.grammar.schema.keywords import TEXT_GRAMMAR
 from turnrail.grammar.schema.limits import BadSchema
+from turnrail.grammar.schema.lookup import admits, kinds_of, member_values, object_forms
 from turnrail.grammar.schema.nodes import Node, both
-from turnrail.grammar.schema.operations import holds
 from turnrail.grammar.schema.plan import Plan, make_plan
 from turnrail.grammar.schema.reader import OF_TYPE, read
-from turnrail.grammar.schema.shapes import Text
 from turnrail.grammar.schema.summary import summarise
 from turnrail.grammar.schema.validator import Violation, check_arguments, check_value, parsed
 from turnrail.lazy import cached_property
@@ -80,17 +79,16 @@ class Schema:
         return violation or check_value(self._document, value)
 
     def argument_kinds(self, key: str) -> frozenset[Kind]:
-        return _kinds_of(self._argument(key))
+        return kinds_of(self._argument(key))
 
     def admits_argument(self, key: str, value: Any) -> bool:
         """Whether a value could be this argument's. It guides the parser, and is not the final check."""
-        terms = (argument.term for argument in self._argument(key))
-        return any(all(check_value(Document(node), value) is None for node in term) for term in terms)
+        return admits(self._argument(key), value)
 
     @cached_property
     def signatures(self) -> list[Members]:
         """The objects that the whole value may be."""
-        return [form for form in self.plan.root.forms if isinstance(form, Members)]
+        return object_forms([self.plan.root])
 
     @property
     def signatures_agree_on_strings(self) -> bool:
@@ -103,13 +101,7 @@ class Schema:
 
     def _argument(self, key: str) -> list[Value]:
         """The values that a key may have, across all signatures."""
-        values: list[Value] = []
-        for form in self.signatures:
-            if key in form.declared:
-                values.append(form.declared[key])
-            else:
-                values += [value for allowed, value in form.free if holds(Text(allowed), key)]
-        return values
+        return member_values([self.plan.root], key)
 
     @cached_property
     def _document(self) -> Document:
@@ -117,19 +109,15 @@ class Schema:
 
     @cached_property
     def _objects(self) -> list[Members]:
-        return [form for value in self.plan.values for form in value.forms if isinstance(form, Members)]
+        return object_forms(self.plan.values)
 
     @cached_property
     def _has_free_keys(self) -> bool:
         return any(form.free for form in self._objects)
 
 
-def _kinds_of(values: list[Value]) -> frozenset[Kind]:
-    return frozenset(kind for value in values for form in value.forms for kind in kinds(form))
-
-
 def _read_alike(values: list[Value]) -> bool:
-    found = _kinds_of(values)
+    found = kinds_of(values)
     return len(set(values)) < 2 or "string" not in found or len(found) == 1
 
 

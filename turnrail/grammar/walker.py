@@ -6,7 +6,7 @@ first move that the mask allows: it leaves the string with `"`, writes the key, 
 
 import random
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from itertools import takewhile
 from time import thread_time
@@ -31,6 +31,9 @@ _IDLE_MOVES = 8
 """After so many moves that close nothing, a pattern is probably what keeps the text open."""
 _ENDINGS_TRIED = 8
 
+Keys = Sequence[tuple[int, ...]]
+"""Each as the ids from its first letter to past its end."""
+
 
 class Exits(NamedTuple):
     """What a walker tries in order to reach the end. An engine's `Job` describes each field."""
@@ -38,7 +41,7 @@ class Exits(NamedTuple):
     stop_ids: Sequence[int]
     closers: Sequence[tuple[int, ...]]
     endings: Sequence[str]
-    unforced_keys: Sequence[tuple[int, ...]]
+    unforced_keys: Keys
 
 
 class Walker:
@@ -118,43 +121,51 @@ class Walker:
             if self.push(word * 32 + self._rng.choice(bits)):
                 return
 
-    def close(self) -> None:
-        """One move toward the end. It is greedy, with just enough chance to get out of a loop."""
+    def close(self, missing: Keys = ()) -> None:
+        """One move toward the end. It is greedy, with just enough chance to get out of a loop.
+
+        `missing` spells the required keys that the open object lacks, if the caller knows them.
+        """
         if self.matcher.complete and self.push(self._exits.stop_ids[0]):
             return
         if self.push_forced():
             return
-        if self._push_key() or self._push_closer() or self._push_ending() or self._push_listed_key():
+        if (
+            self._push_key(missing)
+            or self._push_closer()
+            or self._push_ending()
+            or self._push_listed_key(missing)
+        ):
             self._idle_moves = 0
         else:
             self._idle_moves += 1
             self._fill_in()
 
-    def close_all(self, most: int, seconds: float) -> list[int] | None:
+    def close_all(
+        self, most: int, seconds: float, missing_after: Callable[[Sequence[int]], Keys] = lambda _: ()
+    ) -> list[int] | None:
         """The tokens that end the generation, or None if that takes over `most` or `seconds` of CPU time."""
         deadline = thread_time() + seconds
         while not self.matcher.terminated and len(self.tokens) < most and thread_time() < deadline:
-            self.close()
+            self.close(missing_after(self.tokens))
         return self.tokens if self.matcher.terminated else None
 
-    def _push_key(self) -> bool:
+    def _push_key(self, missing: Keys) -> bool:
         """Write a required key rather than make one up. No key holds a line end."""
-        if self._keys and self.free and not self.allows(self._newline):
-            for _ in range(len(self._keys)):
-                self._keys.rotate(-1)
-                if self._fits(self._keys[-1]) and self._leave_text(self._keys[-1]):
-                    return True
-        return False
-
-    def _push_listed_key(self) -> bool:
-        """Where the mask lists the keys, write a required one: an optional one brings the end no nearer."""
-        if self.free:
+        if not (self._keys and self.free) or self.allows(self._newline):
             return False
+        return any(self._fits(key) and self._leave_text(key) for key in self._keys_to_try(missing))
+
+    def _push_listed_key(self, missing: Keys) -> bool:
+        """Where the mask lists the keys, write a required one: an optional one brings the end no nearer."""
+        return bool(self._keys) and not self.free and any(map(self.push_all, self._keys_to_try(missing)))
+
+    def _keys_to_try(self, missing: Keys) -> Iterator[tuple[int, ...]]:
+        """The keys that are known to be missing, then all in turn, so that none is chosen forever."""
+        yield from missing
         for _ in range(len(self._keys)):
             self._keys.rotate(-1)
-            if self.push_all(self._keys[-1]):
-                return True
-        return False
+            yield self._keys[-1]
 
     def _fits(self, tokens: Sequence[int]) -> bool:
         """Whether the matcher accepts these tokens. This is quicker than filling a mask for each."""

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from time import thread_time
 
 from turnrail.runtime.engines.base import Job
+from turnrail.runtime.missing_keys import MissingKeys
 from turnrail.runtime.prepare import Prepared
 from turnrail.runtime.reply import CheckedReply
 
@@ -29,7 +30,8 @@ def find_closing(prepared: Prepared, job: Job, ids: Sequence[int]) -> list[int] 
     for attempt in range(1 + prepared.blueprint.target.caps.resamples):
         walker = job.walker(prepared.syntax.vocabulary, random.Random(attempt))
         walker.catch_up(written_by_job)
-        closing = walker.close_all(_MOST_TOKENS, deadline - thread_time())
+        missing_keys = MissingKeys(prepared, ids)
+        closing = walker.close_all(_MOST_TOKENS, deadline - thread_time(), missing_keys.after)
         if closing is None or _passes(prepared, [*ids, *closing]):
             return closing
     return None
