@@ -7,7 +7,7 @@ import pytest
 
 from tests.parsers.generation import Generation, both_grammars, with_calls
 from tests.parsers.shapes import LLAMA_TIDE, SHAPES, TIDE
-from tests.support.requests import answering, calls_of, function, record
+from tests.support.requests import PING, answering, calls_of, function, record
 from turnrail.chat import Refusal, Sampling, Token, fold
 from turnrail.grammar.demand import Retry
 from turnrail.runtime.prepare import Prepared
@@ -116,3 +116,39 @@ def test_an_answer_that_began_like_a_call_is_resampled_from_its_start(lead):
     tokens = [event for event in events if isinstance(event, Token)]
     assert [token.id for token in tokens] == reply.ids
     assert generation.vocabulary.decode(token.id for token in tokens if token.channel == "response") == good
+
+
+def cut_after(generation, text):
+    reply = reply_to(generation)
+    for token in generation.ids(text)[:-1]:
+        reply.take(token)
+    return reply.finish()
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "fields"),
+    [
+        ("bare_json", '{"name": "Ann', {}),
+        ("bare_json", '{"name": "Ann", "param', {"response_format": ANY_OBJECT}),
+        ("optional_opener", '{"name":"tides"', {}),
+        ("json_after_text", 'Aye. {"name": "Ann', {}),
+        ("bare_array", '[{"name": "Ann', {"response_format": answering({"type": "array"})}),
+        ("pythonic_first", "[Verse", {}),
+    ],
+)
+def test_text_that_is_cut_where_it_looked_like_a_call_is_sent(name, text, fields):
+    generation = SHAPES[name].generation(True, tools=TOOLS, **fields)
+    generation.request = replace(generation.request, trace=True)
+    events = cut_after(generation, text)
+    assert (fold(events).text, fold(events).finished.reason) == (text, "length")
+    assert [event.channel for event in events if isinstance(event, Token)] == ["response"] * len(text)
+
+
+@pytest.mark.parametrize("shape", SHAPES.values(), ids=SHAPES)
+def test_no_part_of_a_call_that_is_cut_is_sent_as_text(shape):
+    generation = shape.generation(True, tools=[*TOOLS, PING])
+    for markup in shape.calls:
+        ids = generation.ids(markup)
+        for end in range(len(ids)):
+            parser = generation.parser()
+            assert "Aye.".startswith(fold(parser.feed(ids[:end]) + parser.cut()).text), markup

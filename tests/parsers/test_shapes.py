@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from tests.parsers.generation import Generation, both_grammars, syntax_of
+from tests.parsers.generation import Generation, both_grammars, syntax_of, with_calls
 from tests.parsers.shapes import JSON, NAMED, SHAPES, Shape
 from tests.support.requests import PING, answering, calls_of, function, named, record
 from turnrail.chat import Refusal, TextDelta, fold
@@ -366,3 +366,16 @@ def test_any_description_that_passes_validation_is_read_as_its_grammar_meant(see
         for _ in range(12):
             check_reply(generation, generation.closed_walk(rng))
     assert sound >= 25
+
+
+@pytest.mark.parametrize(
+    ("said", "text"), [("\n  Aye.", "  Aye."), ("  Aye.", "  Aye."), ("\tAye.", "\tAye.")]
+)
+def test_only_the_leads_own_whitespace_is_left_out(said, text):
+    assert SHAPES["bracket_first"].generation(True).read(said).text == text
+
+
+def test_calls_that_may_be_empty_need_a_closer():
+    format = with_calls(SHAPES["newline_first"].format, may_be_empty=True)
+    with pytest.raises(BadDescription, match=r"calls\.may_be_empty"):
+        Generation(format, True)

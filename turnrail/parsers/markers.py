@@ -7,7 +7,7 @@ word that the text must avoid.
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import lru_cache
@@ -65,11 +65,16 @@ class LiveMarker:
     def has_holes(self) -> bool:
         return HOLES.search(self.text) is not None
 
-    def text_pattern(self, *, groups: bool = False) -> str:
-        """A regular expression for a marker that is ordinary text. With `groups`, its holes have names."""
+    def text_pattern(self, *, groups: bool = False, tools: Collection[str] = ()) -> str:
+        """A regular expression for a marker that is ordinary text.
+
+        With `groups`, its holes have names. With `tools`, a head takes only their names.
+        """
 
         def hole(name: str) -> str:
             filling = f"[{re.escape(FILLINGS[name])}]+"
+            if name == "name" and tools:
+                filling = f"(?:{'|'.join(map(re.escape, tools))})"
             return f"(?P<{name}>{filling})" if groups else filling
 
         def spelled(piece: str) -> str:

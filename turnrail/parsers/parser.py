@@ -13,7 +13,7 @@ from turnrail.parsers.bare import BareCalls
 from turnrail.parsers.cues import last_turn
 from turnrail.parsers.description import WHITESPACE
 from turnrail.parsers.markers import LiveMarker, Meaning, Place
-from turnrail.parsers.patterns import patterns_of
+from turnrail.parsers.patterns import patterns_of, starts_call_to_no_tool
 from turnrail.parsers.scanner import Patterns, Scanner
 from turnrail.parsers.syntax import Syntax
 
@@ -22,7 +22,7 @@ class ReplyParser:
     """Starts where the prompt leaves the assistant's turn, which `mode` tells.
 
     Text that may be the start of a marker is held back until the next token decides. If the ids stop short of
-    a stop token, it is never emitted.
+    a stop token, it is emitted only if `cut` finds that it starts none.
     """
 
     def __init__(
@@ -42,8 +42,8 @@ class ReplyParser:
         self._state: Callable[[], bool] = self._think if think and not think.open else self._between
         self._scanner = Scanner()
         self._padding = ""
-        self._lead = 0
-        """How much more whitespace is no part of the reply, unless a marker starts with it."""
+        self._lead = ""
+        """The whitespace that may still come first. It is no part of the reply, unless a marker has it."""
         self._has_thought = False
         self._reasoning: list[str] = []
         self._bare: BareCalls | None = None
@@ -58,8 +58,8 @@ class ReplyParser:
         # The prompt may end in the caller's own text, where the spelling of a call or a closer is neither.
         self._look_for(patterns_of(syntax, tools=False), Place.ANSWER)
         self.mode = self._read_prompt(prompt_ids)
-        response = Place.ANSWER if json_answer else Place.RESPONSE
-        self._look_for(patterns_of(syntax, tools=bool(self._tools)), response)
+        self._response_place = Place.ANSWER if json_answer else Place.RESPONSE
+        self._look_for(patterns_of(syntax, tools=bool(self._tools)), self._response_place)
         calls = self._format.calls
         if calls and calls.bare and self._tools and not json_answer:
             self._bare = BareCalls(calls, self._tools)
@@ -71,6 +71,17 @@ class ReplyParser:
             self._read(self._decoder.decode(token))
         events, self._events = self._events, []
         return events
+
+    def cut(self) -> list[Event]:
+        """The last events of a reply that has no stop token.
+
+        Text such as `{"name": "Ann` is held back as the start of a head. With no such tool, it is the reply.
+        """
+        syntax = self._alphabet.syntax
+        if self.place != "calls" and starts_call_to_no_tool(syntax, self._scanner.unread, self._tools):
+            self._look_for(patterns_of(syntax, tools=False), self._response_place)
+            self._read("")
+        return self.feed(())
 
     @property
     def strays(self) -> int:
@@ -111,7 +122,7 @@ class ReplyParser:
         self._read(turn)
         self._in_prompt = False
         self._events, self._reasoning, self._padding = [], [], ""
-        self._lead = len(lead) if self._state == self._between else 0
+        self._lead = lead if self._state == self._between else ""
         if self._state == self._think and not turn:
             self._padding = lead
         self._scanner.unread, self._scanner.strays = "", 0  # The reader of an open call holds this scanner.
@@ -135,7 +146,8 @@ class ReplyParser:
     # Each state reads some of the text, and says whether to go on or to wait for another token.
 
     def _between(self) -> bool:
-        is_blank = self._scanner.unread[0] in WHITESPACE
+        character = self._scanner.unread[0]
+        is_blank = character in WHITESPACE
         if is_blank and self._in_calls:
             self._scanner.skip(1)
             return True
@@ -145,10 +157,10 @@ class ReplyParser:
             return False
         if found:
             self._follow(markers, found)
-        elif is_blank and (self._in_prompt or self._lead):
+        elif (is_blank and self._in_prompt) or character in self._lead:
             self._scanner.skip(1)
-            self._lead = max(0, self._lead - 1)
-        elif self._format.response.open or has_control(self._scanner.unread[0]):
+            self._lead = self._lead.partition(character)[2]
+        elif self._format.response.open or has_control(character):
             # No grammar admits this character here. Text is passed on, and a control token is counted.
             self._emit(TextDelta, self._scanner.take(1))
         else:
@@ -213,7 +225,7 @@ class ReplyParser:
         """Pass the marker that the unread text starts with."""
         marker = markers.meaning(found)
         self._scanner.skip(len(found[0]))
-        self._padding, self._lead = marker.after, 0
+        self._padding, self._lead = marker.after, ""
         self._state = self._between
         match marker.meaning:
             case Meaning.OPEN_THINK:
@@ -234,7 +246,7 @@ class ReplyParser:
                 self._start_call(found["name"])
 
     def _enter(self, channel: Callable[[], bool]) -> None:
-        self._state, self._in_calls, self._lead = channel, False, 0
+        self._state, self._in_calls, self._lead = channel, False, ""
         if self._bare:
             self._bare.restart()
 

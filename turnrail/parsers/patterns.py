@@ -1,10 +1,13 @@
 """The table of live markers, as the regular expressions that the parser looks for."""
 
+from collections.abc import Collection
 from functools import lru_cache
+
+import regex
 
 from turnrail.parsers.alphabet import STOP, Alphabet, alphabet_of
 from turnrail.parsers.description import WHITESPACE
-from turnrail.parsers.markers import BLANK, LiveMarker, Meaning, Place, live_markers
+from turnrail.parsers.markers import BLANK, LiveMarker, Meaning, Place, live_markers, text_markers
 from turnrail.parsers.scanner import Patterns
 from turnrail.parsers.syntax import Syntax
 
@@ -16,6 +19,17 @@ def patterns_of(syntax: Syntax, *, tools: bool) -> dict[Place, Patterns[LiveMark
         place: Patterns([*((_pattern(alphabet, marker), marker) for marker in markers), stop])
         for place, markers in live_markers(syntax, tools=tools).items()
     }
+
+
+def starts_call_to_no_tool(syntax: Syntax, text: str, names: Collection[str]) -> bool:
+    """Whether `text` starts as a call with no opener does, but as no marker or call to one of `names` can."""
+
+    def starts(pattern: str) -> bool:
+        return regex.match(BLANK + pattern, text, partial=True) is not None
+
+    markers = text_markers(syntax, Place.BETWEEN_CHANNELS, tools=True) if text.strip(WHITESPACE) else []
+    alike = [marker for marker in markers if starts(marker.text_pattern())]
+    return bool(alike) and not any(starts(marker.text_pattern(tools=names)) for marker in alike)
 
 
 def _pattern(alphabet: Alphabet, marker: LiveMarker) -> str:

@@ -88,6 +88,8 @@ def _opening_problems(syntax: Syntax, calls: Calls) -> Iterator[str]:
         yield "optional_open: `open` must hold a control token"
     if not openings.opener and (calls.bare or calls.may_be_empty):
         yield "open: `bare` and `may_be_empty` need one that counts anywhere, and cannot begin JSON"
+    if calls.may_be_empty and not calls.close.strip(WHITESPACE):
+        yield "may_be_empty: it needs a `close`, or text after the opener would be read as a call"
     if openings.heads and format.response.open and format.think and format.think.may_stay_open:
         yield "open: reasoning that may stay open needs every call to start with one that cannot begin JSON"
     if not format.response.open and any(not HOLES.split(head)[-1] for head in openings.heads):

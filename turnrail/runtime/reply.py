@@ -80,7 +80,7 @@ class CheckedReply:
         self.ids.append(token)
         self._forced.append(forced)
         if self._undecided and not self._parser.undecided:
-            self._settle_places(events)
+            self._settle_places(events, end=len(self.ids) - 1)
         if self._loose and self._hold is None and any(map(self._opens_loose_value, events)):
             self._hold = _Hold(*self._value_start(), [])
         if self._parser.strays:
@@ -144,7 +144,12 @@ class CheckedReply:
 
     def finish(self, cached_tokens: int = 0) -> list[Event]:
         """The last events. A reply that is not `over` was cut by the limit."""
+        held_back = [] if self.over else self._parser.cut()
+        if held_back:
+            self._settle_places(held_back, end=len(self.ids))
         self._send_undecided()
+        for event in held_back:
+            self._follow(event)
         self._flush_text()
         if self._repeats and (unfinished_key := self._repeats.flush()):
             call = self._call
@@ -180,10 +185,10 @@ class CheckedReply:
             position, overshoot = position - 1, overshoot - length
         return position, overshoot
 
-    def _settle_places(self, events: list[Event]) -> None:
-        """Send the undecided tokens that were markup. The others began the response."""
+    def _settle_places(self, events: list[Event], end: int) -> None:
+        """Of the undecided tokens, which reach to `end`, send the markup. The others began the response."""
         began = any(isinstance(event, TextDelta) for event in events)
-        in_response = len(self.ids) - 1 - self._value_start()[0] if began else 0
+        in_response = end - self._value_start()[0] if began else 0
         markup = max(0, len(self._undecided) - in_response)
         self._ready += self._undecided[:markup]
         self._undecided = [replace(token, channel="response") for token in self._undecided[markup:]]
