@@ -17,7 +17,7 @@ from typing import Any
 
 import regex
 
-from turnrail.codecs.literals import CONTROLS, SPACES, LiteralReader, bare_free_keys, tail_problem
+from turnrail.codecs.literals import LiteralReader, bare_free_keys, tail_problem
 from turnrail.codecs.raw_strings import verbatim
 from turnrail.grammar.codec import Codec
 from turnrail.grammar.ebnf import EMPTY, either, sequence
@@ -26,7 +26,9 @@ from turnrail.grammar.schema.json_rules import JsonRules
 from turnrail.grammar.schema.notation import Notation
 from turnrail.grammar.schema.shapes import Scalar
 from turnrail.grammar.values import Schema
+from turnrail.parsers.alphabet import CONTROLS
 from turnrail.parsers.arguments import OpenCall, Waiting
+from turnrail.parsers.description import WHITESPACE
 from turnrail.parsers.syntax import Syntax
 from turnrail.vocabulary import Vocabulary
 
@@ -65,7 +67,7 @@ class Fenced(Codec):
         ways = []
         for form in schema.signatures:
             filled, may_be_empty = json.members(form, "arguments", key, free_key, json.comma)
-            ways += filled + [EMPTY] * may_be_empty
+            ways += [*filled, EMPTY] if may_be_empty else filled
         return ways
 
     def read(self, call: OpenCall) -> Waiting[bool]:
@@ -86,7 +88,7 @@ class Fenced(Codec):
 
 
 def _may_be_bare(key: str) -> bool:
-    return bool(key) and key[0] not in f"{SPACES},}}" and not _KEY_END.search(key)
+    return bool(key) and key[0] not in f"{WHITESPACE},}}" and not _KEY_END.search(key)
 
 
 @dataclass(frozen=True)

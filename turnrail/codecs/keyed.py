@@ -151,9 +151,10 @@ class Keyed(Codec):
         nested = isinstance(value, dict | list)
         kind = ("object" if isinstance(value, dict) else "array") if nested else scalar_kind(value)
         fillings = {"key": self.escape(key), "type": dict(self.type_marks).get(kind, "")}
+        as_python = self.python_literals if nested else self.python_scalars
         if isinstance(value, str):
             text = CDATA.open + value + CDATA.close if self.cdata and _NEEDS_CDATA.search(value) else value
-        elif self.python_literals if nested else self.python_scalars:
+        elif as_python:
             text = python_literal(value)
         else:
             text = dumps(value, ensure_ascii=False)

@@ -11,22 +11,17 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from json.encoder import encode_basestring
 
 from turnrail.grammar.scalars.conditions import StringLimits
 from turnrail.grammar.schema.json_rules import JsonRules
 from turnrail.grammar.schema.scalar_budget import Unaffordable
-from turnrail.parsers.alphabet import FIRST_CONTROL, LAST_CONTROL
 from turnrail.parsers.arguments import OpenCall, Waiting
+from turnrail.parsers.description import WHITESPACE
+from turnrail.parsers.json_text import PYTHON_WORDS, escaped
 from turnrail.parsers.syntax import Syntax
-
-CONTROLS = f"{FIRST_CONTROL}-{LAST_CONTROL}"
-"""The control tokens, as a range for a character class."""
-SPACES = " \t\n"
 
 _CLOSERS = {"[": "]", "{": "}"}
 _WORD = re.compile(r"[A-Za-z0-9.+-]*")
-_PYTHON_WORDS = {"True": "true", "False": "false", "None": "null"}
 
 
 def tail_problem(syntax: Syntax, closer: str) -> str | None:
@@ -100,7 +95,8 @@ class LiteralReader(ABC):
             self._scanner.skip(1)
         if (yield from self._next_visible()) == closer:
             return False
-        self._call.emit("" if first else ", ")
+        if not first:
+            self._call.emit(", ")
         return True
 
     def _word(self) -> Waiting[bool]:
@@ -108,7 +104,7 @@ class LiteralReader(ABC):
         while (word := self._ahead(_WORD)) == self._scanner.unread:
             yield
         self._scanner.skip(len(word))
-        self._call.emit(_PYTHON_WORDS.get(word, word))
+        self._call.emit(PYTHON_WORDS.get(word, word))
         return bool(word)
 
     def _copy(self, run: re.Pattern[str]) -> Waiting[str]:
@@ -130,7 +126,7 @@ class LiteralReader(ABC):
     def _next_visible(self) -> Waiting[str]:
         scanner = self._scanner
         while True:
-            scanner.unread = scanner.unread.lstrip(SPACES)
+            scanner.unread = scanner.unread.lstrip(WHITESPACE)
             if scanner.unread:
                 return scanner.unread[0]
             yield
@@ -141,4 +137,4 @@ class LiteralReader(ABC):
         return found[0] if found else ""
 
     def _emit_text(self, text: str) -> None:
-        self._call.emit(encode_basestring(text)[1:-1])
+        self._call.emit(escaped(text))

@@ -22,15 +22,14 @@ from turnrail.grammar.schema.forms import Value
 from turnrail.grammar.schema.json_rules import JsonRules
 from turnrail.grammar.schema.lookup import admits, item_values, kinds_of, member_values
 from turnrail.grammar.values import Schema
-from turnrail.parsers.alphabet import FIRST_CONTROL, LAST_CONTROL, Alphabet, has_control
+from turnrail.parsers.alphabet import CONTROLS, Alphabet, has_control
 from turnrail.parsers.arguments import OpenCall, Waiting
 from turnrail.parsers.description import MAX_HOLE
 from turnrail.parsers.scanner import Patterns
 from turnrail.parsers.syntax import Syntax
 from turnrail.vocabulary import Vocabulary
 
-_CONTROLS = f"{FIRST_CONTROL}-{LAST_CONTROL}"
-_ANY_CONTROL = Patterns([(f"[{_CONTROLS}]", None)])
+_ANY_CONTROL = Patterns([(f"[{CONTROLS}]", None)])
 _EMPTY_VALUES: tuple[Any, ...] = "", [], {}, None
 
 
@@ -128,19 +127,14 @@ class _Parent:
 
 @lru_cache(maxsize=64)
 def _opening_pattern(alphabet: Alphabet, mark: str) -> Patterns[None]:
-    return Patterns(
-        [(f"{alphabet.pattern(mark)}<(?P<key>([^/>{_CONTROLS}][^>{_CONTROLS}]{{0,{MAX_HOLE}}})?)>", None)]
-    )
+    key = f"([^/>{CONTROLS}][^>{CONTROLS}]{{0,{MAX_HOLE}}})?"
+    return Patterns([(f"{alphabet.pattern(mark)}<(?P<key>{key})>", None)])
 
 
 def _opening_tag(call: OpenCall, pattern: Patterns[None]) -> Waiting[str | None]:
     """Pass an opening tag if one comes next, and give its key."""
-    while (found := pattern.match(call.scanner.unread)) and found.partial:
-        yield
-    if found is None:
-        return None
-    call.scanner.skip(found.end())
-    return found["key"]
+    found = yield from call.match(pattern)
+    return found["key"] if found else None
 
 
 def _read_text(call: OpenCall, values: list[Value]) -> Waiting[None]:

@@ -8,7 +8,7 @@ from turnrail.codecs.raw_strings import verbatim
 from turnrail.grammar.ebnf import EMPTY, literal, optional, sequence
 from turnrail.grammar.scalars.conditions import StringLimits
 from turnrail.grammar.schema.forms import Form, Items, Members, Value
-from turnrail.grammar.schema.json_rules import JsonRules
+from turnrail.grammar.schema.json_rules import MOST_REPEATS, JsonRules
 from turnrail.grammar.schema.key_order import Setting
 from turnrail.grammar.schema.shapes import Constants, Text, lower_of
 from turnrail.grammar.values import Schema
@@ -16,7 +16,6 @@ from turnrail.parsers.description import MAX_HOLE
 
 ITEM = "item"
 """The key of each element of an array."""
-_MOST_ITEMS = 1_000_000  # The largest count that is written into a rule. No reply holds that many items.
 
 
 class _Unspellable(Exception):
@@ -93,11 +92,10 @@ class _XmlRules:
 
         items, least = EMPTY, max(form.least - len(form.prefix), 0)
         if form.rest:
-            self._json.exact &= least <= _MOST_ITEMS
-            most = "" if form.most is None else min(form.most - len(form.prefix), _MOST_ITEMS)
-            items = item(form.rest) + (
-                "*" if (least, most) == (0, "") else f"{{{min(least, _MOST_ITEMS)},{most}}}"
-            )
+            self._json.exact &= least <= MOST_REPEATS
+            most = "" if form.most is None else min(form.most - len(form.prefix), MOST_REPEATS)
+            repeats = "*" if (least, most) == (0, "") else f"{{{min(least, MOST_REPEATS)},{most}}}"
+            items = item(form.rest) + repeats
         for index in reversed(range(len(form.prefix))):
             items = self._rules.add("items", sequence(item(form.prefix[index]), items))
             items = items if index < form.least else optional(items)

@@ -19,7 +19,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from turnrail.codecs.literals import CONTROLS, LiteralReader
+from turnrail.codecs.literals import LiteralReader
 from turnrail.grammar.ebnf import Fragment, Rules, either, literal, optional, sequence
 from turnrail.grammar.scalars.automaton import TooLarge, avoiding, explore
 from turnrail.grammar.scalars.characters import ANY, Chars
@@ -29,6 +29,7 @@ from turnrail.grammar.scalars.spelling import Quotes, escape_proof_part
 from turnrail.grammar.schema.json_rules import JsonRules
 from turnrail.grammar.schema.notation import Notation
 from turnrail.grammar.target import GrammarTarget
+from turnrail.parsers.alphabet import CONTROLS
 from turnrail.parsers.arguments import Waiting
 
 MARKS = "'", '"'

@@ -12,19 +12,21 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from turnrail.codecs.literals import CONTROLS, SPACES, bare_free_keys, tail_problem
+from turnrail.codecs.literals import bare_free_keys, tail_problem
 from turnrail.codecs.python_literals import MARKS, PYTHON, SINGLE, PythonReader, python_literal
 from turnrail.grammar.codec import Codec
 from turnrail.grammar.ebnf import EMPTY, either, literal, optional, sequence
 from turnrail.grammar.scalars.conditions import StringLimits
 from turnrail.grammar.schema.json_rules import JsonRules
 from turnrail.grammar.values import Schema
+from turnrail.parsers.alphabet import CONTROLS
 from turnrail.parsers.arguments import OpenCall, Waiting
+from turnrail.parsers.description import WHITESPACE
 from turnrail.parsers.syntax import Syntax
 from turnrail.vocabulary import Vocabulary
 
 _COMMA = '"," " "?'
-_BARE_KEY = re.compile(f"""[^{SPACES},'")=][^=]*""")
+_BARE_KEY = re.compile(f"""[^{WHITESPACE},'")=][^=]*""")
 _KEY_RUN = re.compile(f"[^={CONTROLS}]*")
 
 
@@ -48,7 +50,9 @@ class Pythonic(Codec):
         ways = []
         for form in schema.signatures:
             filled, may_be_empty = json.members(form, "arguments", key, free_key, _COMMA)
-            ways += [sequence(way, optional('","')) for way in filled] + [EMPTY] * may_be_empty
+            ways += [sequence(way, optional('","')) for way in filled]
+            if may_be_empty:
+                ways.append(EMPTY)
         return ways
 
     def read(self, call: OpenCall) -> Waiting[bool]:

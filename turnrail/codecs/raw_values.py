@@ -15,6 +15,7 @@ from turnrail.codecs.python_values import LiteralConverter
 from turnrail.parsers.alphabet import STOP, Alphabet
 from turnrail.parsers.arguments import ArgumentTypes, OpenCall, Waiting
 from turnrail.parsers.description import KINDS, Channel, Kind
+from turnrail.parsers.json_text import PYTHON_WORDS, escaped
 from turnrail.parsers.scanner import Patterns
 
 if TYPE_CHECKING:
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
 CDATA = Channel("<![CDATA[", "]]>")
 
 _STRING: frozenset[Kind] = frozenset(["string"])
-_PYTHON_SCALARS = {"True": "true", "False": "false", "None": "null"}
 _BEGINNINGS: dict[Kind, tuple[str, ...]] = {
     "number": tuple("-0123456789"),
     "boolean": ("true", "false", "True", "False"),
@@ -135,7 +135,7 @@ class ValueText:
         if self._verbatim:
             return text
         if self._quoted:
-            return _escaped(text)
+            return escaped(text)
         seen = self._beginning = (self._beginning + text)[:_LONGEST_BEGINNING]
         if self._literal and seen.startswith(_BRACKETS) and not self._may_be_string:
             return self._literal.add(text)
@@ -143,7 +143,7 @@ class ValueText:
         if any(seen.startswith(start) or start.startswith(seen) for start in self._beginnings):
             return ""
         self._quoted = True
-        return '"' + _escaped("".join(self._undecided))
+        return '"' + escaped("".join(self._undecided))
 
     def close(self) -> str:
         if self._verbatim:
@@ -151,11 +151,11 @@ class ValueText:
         if self._quoted:
             return '"'
         raw = "".join(self._undecided)
-        typed = _PYTHON_SCALARS.get(raw, raw) if self._python_scalars else raw
+        typed = PYTHON_WORDS.get(raw, raw) if self._python_scalars else raw
         if self._literal and raw.startswith(_BRACKETS):
             converted = self._literal.add(raw)
             typed = converted if self._literal.well_formed else raw
-        return f'"{_escaped(raw)}"' if self._may_be_string and not self._admits(typed) else typed
+        return f'"{escaped(raw)}"' if self._may_be_string and not self._admits(typed) else typed
 
     def _admits(self, text: str) -> bool:
         if text != text.rstrip():
@@ -167,7 +167,3 @@ class ValueText:
         except (ValueError, RecursionError):
             return False
         return self._schema_admits is None or self._schema_admits(value)
-
-
-def _escaped(text: str) -> str:
-    return json.encoder.encode_basestring(text)[1:-1]

@@ -20,16 +20,17 @@ STOP = "\udffe"
 _UNUSED = "\udfff"
 """Any control token that the format's markers do not use."""
 
-_RANGE = f"{FIRST_CONTROL}-{LAST_CONTROL}"
-_CONTROLS = re.compile(f"[{_RANGE}]")
+CONTROLS = f"{FIRST_CONTROL}-{LAST_CONTROL}"
+"""The control tokens, as a range for a character class."""
+_CONTROL = re.compile(f"[{CONTROLS}]")
 
 
 def has_control(text: str) -> bool:
-    return _CONTROLS.search(text) is not None
+    return _CONTROL.search(text) is not None
 
 
 def without_controls(text: str) -> str:
-    return _CONTROLS.sub("", text)
+    return _CONTROL.sub("", text)
 
 
 class Alphabet:
@@ -53,10 +54,10 @@ class Alphabet:
         for name, text_after in zip(parts[1::2], parts[2::2], strict=True):
             shortest = 0 if name == "key" else 1
             lengths = f"{{{shortest},{MAX_HOLE}}}"
-            filling = f"[{re.escape(FILLINGS[name])}]{lengths}" if strict else f"[^{_RANGE}]{lengths}?"
+            filling = f"[{re.escape(FILLINGS[name])}]{lengths}" if strict else f"[^{CONTROLS}]{lengths}?"
             pattern += f"(?P<{name}>{filling}){regex.escape(self.spell(text_after))}"
         # A head that ends in a hole runs to the next control token.
-        return pattern if parts[-1] else f"{pattern}(?=[{_RANGE}])"
+        return pattern if parts[-1] else f"{pattern}(?=[{CONTROLS}])"
 
     def decode(self, tokens: Iterable[int]) -> str:
         return "".join(map(Decoder(self).decode, tokens))

@@ -43,12 +43,16 @@ class OpenCall:
     def expect(self, *markers: str) -> Waiting[tuple[str, regex.Match[str]] | None]:
         """Pass whichever of the markers comes next, and give it with its match. None if none does."""
         patterns = _patterns(self.alphabet, markers)
+        found = yield from self.match(patterns)
+        return (patterns.meaning(found), found) if found else None
+
+    def match(self, patterns: Patterns[T]) -> Waiting[regex.Match[str] | None]:
+        """Pass whichever of the patterns comes next, once that is certain."""
         while (found := patterns.match(self.scanner.unread)) and found.partial:
             yield
-        if found is None:
-            return None
-        self.scanner.skip(found.end())
-        return patterns.meaning(found), found
+        if found:
+            self.scanner.skip(found.end())
+        return found
 
 
 class ArgumentSyntax(ABC):

@@ -33,9 +33,8 @@ def reserved_names(syntax: Syntax) -> dict[str, str]:
 def _hidden_markers(syntax: Syntax) -> Iterator[str]:
     spell = alphabet_of(syntax).spell
     for place, markers in live_markers(syntax, tools=True).items():
-        for one, other in permutations(
-            (marker for marker in markers if marker.text.strip() and not marker.last), 2
-        ):
+        acted_on_at_once = [marker for marker in markers if marker.text.strip() and not marker.last]
+        for one, other in permutations(acted_on_at_once, 2):
             short, long = (spell(marker.text).lstrip(WHITESPACE) for marker in (one, other))
             if short == long:
                 differ = one.meaning is not other.meaning

@@ -18,7 +18,9 @@ def last_turn(alphabet: Alphabet, prompt_ids: Sequence[int]) -> str:
 
 
 def _after_control(alphabet: Alphabet, prompt_ids: Sequence[int], cues: dict[int, list[str]]) -> str | None:
-    for start in reversed(range(len(prompt_ids) if cues else 0)):
+    if not cues:
+        return None
+    for start in reversed(range(len(prompt_ids))):
         for cue in cues.get(prompt_ids[start], ()):
             if alphabet.decode(prompt_ids[start : start + _TOKENS_PER_LETTER * len(cue)]).startswith(cue):
                 return alphabet.decode(prompt_ids[start:]).removeprefix(cue)
@@ -27,15 +29,16 @@ def _after_control(alphabet: Alphabet, prompt_ids: Sequence[int], cues: dict[int
 
 def _after_words(alphabet: Alphabet, prompt_ids: Sequence[int], cues: list[str]) -> str | None:
     """A message may spell such a cue, but the template's own comes after all that the user wrote."""
+    if not cues:
+        return None
     window = _FIRST_WINDOW
-    while cues:
+    while True:
         text = alphabet.decode(prompt_ids[-window:])
         if turns := [text.rpartition(cue)[2] for cue in cues if cue in text]:
             return min(turns, key=len)
         if window >= len(prompt_ids):
-            break
+            return None
         window *= 4
-    return None
 
 
 @lru_cache(maxsize=64)

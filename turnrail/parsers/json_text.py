@@ -1,6 +1,10 @@
-"""Markers of ordinary text that are pieces of JSON, or could be taken for such."""
+"""Pieces of JSON text: those that readers emit, and markers that could be taken for such."""
+
+from json.encoder import encode_basestring
 
 import regex
+
+PYTHON_WORDS = {"True": "true", "False": "false", "None": "null"}
 
 _STRING = r'"(?:[^"\\]|\\.)*"'
 _MEMBER = rf"\s*{_STRING}\s*:(?&value)"
@@ -9,6 +13,11 @@ _OBJECT = rf"\{{(?:{_MEMBER}(?:,{_MEMBER})*|\s*)\}}"
 _JSON = regex.compile(rf"(?P<value>\s*(?:{_STRING}|-?\d[\d.eE+-]*|true|false|null|{_ARRAY}|{_OBJECT})\s*)")
 _PIECE = regex.compile(rf"{_STRING}|\{{index\}}|[\w.+-]+|\S")
 _OUTSIDE_STRINGS = frozenset("{}[],: \t\n0123456789.eE+-" + "true" + "false" + "null")
+
+
+def escaped(text: str) -> str:
+    """The text as part of a JSON string."""
+    return encode_basestring(text)[1:-1]
 
 
 def numbered(head: str) -> str:

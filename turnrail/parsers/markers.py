@@ -170,8 +170,8 @@ def _between_calls(syntax: Syntax, calls: Calls | None, slips: list[LiveMarker])
         calls.first: Meaning.PASS,
         calls.separator or "": Meaning.PASS,
         syntax.format.end: Meaning.PASS,
+        calls.close: Meaning.CLOSE_CALLS,
     }
-    written[calls.close] = Meaning.CLOSE_CALLS
     joints: list[LiveMarker] = []
     for text, meaning in sorted(written.items(), key=lambda entry: len(entry[0].strip(WHITESPACE))):
         # A joint that starts with a shorter one is read as the two in turn.

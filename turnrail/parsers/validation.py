@@ -77,9 +77,8 @@ def _head_problems(syntax: Syntax, calls: Calls) -> Iterator[str]:
 
 def _holes_end(marker: str) -> bool:
     texts_after = HOLES.split(marker)[2::2]
-    return "" not in texts_after[:-1] and not any(
-        text.startswith((*NAME_CHARACTERS,)) for text in texts_after
-    )
+    holes_touch = "" in texts_after[:-1]
+    return not holes_touch and not any(text.startswith(tuple(NAME_CHARACTERS)) for text in texts_after)
 
 
 def _opening_problems(syntax: Syntax, calls: Calls) -> Iterator[str]:

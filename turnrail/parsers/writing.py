@@ -23,8 +23,9 @@ def write_calls(calls: Calls, written: Sequence[WrittenCall]) -> str:
     holds one call at most, each call gets its own `open` and `close`, on a line of its own.
     """
     texts = [_write_call(calls, call, index) for index, call in enumerate(written)]
-    groups = [calls.separator.join(texts)] if texts and calls.separator is not None else texts
-    return "\n".join(calls.open + calls.first + group + calls.close for group in groups)
+    if texts and calls.separator is not None:
+        texts = [calls.separator.join(texts)]
+    return "\n".join(calls.open + calls.first + text + calls.close for text in texts)
 
 
 def _write_call(calls: Calls, call: WrittenCall, index: int) -> str:

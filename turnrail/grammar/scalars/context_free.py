@@ -62,6 +62,7 @@ class Language:
 
     def write(self, rules: Rules, quotes: Quotes | None) -> str:
         """Add rules for the exact language. The text is escaped for the `quotes`, which are not written."""
+        # Each way to escape the text gets rules of its own, and the two usual ways get short names.
         spelling = {None: "0", JSON_QUOTES: "1"}.get(quotes) or digest(repr(quotes))
         stem, deadline = f"lark_{self._name}_{spelling}", thread_time() + _SECONDS
         names = {name: f"{stem}_{number}" for number, name in enumerate(self._rules)}

@@ -21,7 +21,7 @@ from turnrail.grammar.schema.step_graph import CountBounds, Layout, StepGraph, c
 from turnrail.grammar.target import GrammarTarget
 
 _INLINE_DEPTH = 16  # Deeper values are postponed, like recursive ones, to keep Python's stack short.
-_MOST_REPEATS = 1_000_000  # The largest count that is written into a rule. No reply holds that many items.
+MOST_REPEATS = 1_000_000  # The largest count that is written into a rule. No reply holds that many items.
 _PART_CHOICES = 400  # A choice with more alternatives than this, or more bytes, is split into several rules.
 _PART_BYTES = 16_000
 
@@ -267,9 +267,9 @@ class JsonRules:
         tail = EMPTY
         if form.rest and form.most != len(leading):
             least = max(form.least - len(leading), 0)
-            self.exact &= least <= _MOST_REPEATS
-            most = "" if form.most is None else min(form.most - len(leading), _MOST_REPEATS)
-            repeat = "*" if (least, most) == (0, "") else f"{{{min(least, _MOST_REPEATS)},{most}}}"
+            self.exact &= least <= MOST_REPEATS
+            most = "" if form.most is None else min(form.most - len(leading), MOST_REPEATS)
+            repeat = "*" if (least, most) == (0, "") else f"{{{min(least, MOST_REPEATS)},{most}}}"
             tail = f"({self.comma} {self.value(form.rest)}){repeat}"
         for index in range(len(leading) - 1, 0, -1):
             rest = sequence(self.comma, leading[index], tail)

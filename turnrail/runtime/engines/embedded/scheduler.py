@@ -212,8 +212,8 @@ class Scheduler:
             if spare and len(feed.token_ids) == unread[task]:
                 with self._isolated(task):
                     # Past a switch, the logits of this pass would be wrong.
-                    lefts = [length - len(task.generation.tokens) for length in self._switches_ahead(task)]
-                    draft = task.generation.draft(min([spare, *lefts]))
+                    rooms = [length - len(task.generation.tokens) for length in self._switches_ahead(task)]
+                    draft = task.generation.draft(min([spare, *rooms]))
                     token_ids = [*feed.token_ids, *draft]
                     feeds[task] = replace(feed, token_ids=token_ids, rows=feed.rows + len(draft))
                     spare -= len(draft)
