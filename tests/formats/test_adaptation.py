@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tests.support import folders
+from tests.support.derived import made_up, model_of
 from tests.support.prompts import (
     ALL,
     ALWAYS_THINKING,
@@ -146,8 +147,9 @@ def test_a_plain_format_refuses_tool_history(name):
 
 
 def test_a_templates_own_error_is_a_refusal():
-    with pytest.raises(Refusal, match="No user query found"):
-        render("qwen3_5", system("Be brief."))
+    fussy = model_of("{{ raise_exception('No tides.') if 'Tides' in messages[-1].content }}" + made_up())
+    with pytest.raises(Refusal, match="rejects this request: No tides"):
+        render(fussy, user("Tides?"))
 
 
 @pytest.mark.parametrize("name", ALL)

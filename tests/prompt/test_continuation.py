@@ -1,7 +1,9 @@
+from functools import cache
+
 import pytest
 
-from tests.support import folders
-from tests.support.prompts import ALL, REASONING, assistant, call, render, result, text, tool, user
+from tests.support import derived, folders
+from tests.support.prompts import ALL, REASONING, assistant, call, in_order, render, result, text, tool, user
 from turnrail.chat import Refusal
 from turnrail.parsers.parser import ReplyParser
 
@@ -75,3 +77,42 @@ def test_what_cannot_be_continued_is_refused_with_the_reason(name, messages, bod
     with pytest.raises(Refusal, match=reason) as refusal:
         render(name, *messages, **body)
     assert refusal.value.param == "messages"
+
+
+@cache
+def reasoner(name):
+    if name == "text in the open block":
+        block = "{{ '<think>' if enable_thinking is not false else '<think></think>' }}"
+        head = "<|open|>assistant\n{% if loop.last %}" + block + "{% endif %}"
+        return derived.model_of(derived.thinking(head=head, reasoning=""))
+    if name == "reasoning dropped":
+        return derived.model_of(derived.thinking(reasoning=""))
+    return derived.model(name)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "text in the open block",
+        "reasoning dropped",
+        "reasoning opened by words",
+        "DeepSeek R1",
+        "DeepSeek V3.1",
+    ],
+)
+@pytest.mark.parametrize("body", [{}, {"chat_template_kwargs": {"thinking": True}}])
+@pytest.mark.parametrize(
+    ("turn", "words", "channel"),
+    [
+        (assistant("Bergen is in"), ["Bergen is in"], "response"),
+        (assistant(None, reasoning_content="It lies </think>"), ["It lies </think>"], "think"),
+        (assistant("Bergen is in", reasoning_content="It lies"), ["It lies", "Bergen is in"], "response"),
+    ],
+)
+def test_a_turn_is_opened_in_its_own_channel_whatever_the_template_does(name, body, turn, words, channel):
+    model = reasoner(name)
+    prompt = render(model, *HISTORY, turn, **body)
+    written = model.vocabulary.decode(prompt.packed.tolist())
+    assert in_order(written, "And Bergen?", *words)
+    assert written.endswith(words[-1])
+    assert ReplyParser(model.chat.syntax, prompt.packed.tolist()).mode == channel

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.derived import made_up, makers, model_of
+from tests.support.derived import made_up, makers, model_of, thinking
 from tests.support.prompts import assistant, call, in_order, render, result, system, text, tool, user
 from turnrail.chat import Refusal
 
@@ -129,7 +129,7 @@ def test_a_system_message_outlives_the_question_that_carries_it():
 def test_a_user_may_follow_a_result_where_the_template_allows_only_an_answer():
     model = model_of(made_up(result=raising_if("(loop.nextitem or m).role == 'user'") + "{{ m.content }}"))
     written = text(model, *LOOP, user("Stop."), user("Now."), tools=TOOLS)
-    assert in_order(written, "Oban", "2.1 m", "[User]\nStop.", "Now.")
+    assert in_order(written, "Oban", "2.1 m", "assistant\nUnderstood.", "user\nStop.", "Now.")
 
 
 @pytest.mark.parametrize("template", ["deepseekv3", "deepseekv3_v3", "deepseek_r1_distill"])
@@ -150,3 +150,22 @@ def test_a_tool_is_shown_by_a_template_that_knows_only_plain_types():
     )
     declared = tool("tide", port={"anyOf": [{"const": "Oban"}, {"type": "null"}]})
     assert '{"const": "Oban"}' in text(model_of(made_up(tools=fields)), user("Hi"), tools=[declared])
+
+
+@pytest.mark.parametrize(
+    ("words", "switches"),
+    [
+        ("Hi /no_think", True),
+        ("/no_think\nHi", True),
+        ("Hi./no_think", True),
+        ("Open src/no_think", False),
+        ("Open /no_thinking", False),
+        ("Open /no_think.py", False),
+        ("What is </no_think>?", False),
+    ],
+)
+def test_a_switch_counts_only_as_a_word_of_its_own(words, switches):
+    template = thinking("'/no_think' not in messages[-1].content")
+    cutting = template.replace("{{ m.content }}", "{{ m.content.replace('/no_think', '') }}")
+    written = text(model_of(cutting), user(words))
+    assert (words not in written, written.endswith("</think>")) == (switches, switches)

@@ -25,7 +25,7 @@ from turnrail.parsers.description import BadDescription, Calls, ReplyFormat
 from turnrail.parsers.syntax import Syntax
 from turnrail.parsers.validation import validate
 from turnrail.parsers.writing import WrittenCall, write_calls
-from turnrail.prompt.conversation import Source, Unwritable, Writer
+from turnrail.prompt.conversation import Source, ThinkMarkers, Unwritable, Writer
 from turnrail.prompt.encoder import PromptEncoder
 from turnrail.prompt.renderer import Renderer
 from turnrail.prompt.sandbox import either_template
@@ -159,7 +159,11 @@ class Binder:
         syntax = Syntax(known.reply, self._vocabulary, self._end_ids)
         validate(syntax)
         calls = known.reply.calls
-        source = replace(self._source, write_calls=partial(_written, calls) if calls else None)
+        source = replace(
+            self._source,
+            write_calls=partial(_written, calls) if calls else None,
+            think=_think_markers(known.reply),
+        )
         writer = known.writer(source)
         if calls and isinstance(writer, TemplateWriter) and not writer.shows_tools:
             raise Unwritable("the chat template does not show tools")
@@ -182,6 +186,11 @@ def _oracle(known: KnownFormat, writer: Writer, source: Source) -> TemplateWrite
         return writer if isinstance(writer, TemplateWriter) and unmended == dialect else unmended(source)
     except Unwritable:
         return writer if isinstance(writer, TemplateWriter) else None
+
+
+def _think_markers(reply: ReplyFormat) -> ThinkMarkers | None:
+    think = reply.think
+    return ThinkMarkers(think.open, think.close, reply.between + reply.response.open) if think else None
 
 
 def _written(description: Calls, calls: Sequence[tuple[str, Mapping[str, Any]]], after_text: bool) -> str:

@@ -20,6 +20,14 @@ CallWriter = Callable[[Sequence[tuple[str, Mapping[str, Any]]], bool], str]
 
 
 @dataclass(frozen=True)
+class ThinkMarkers:
+    open: str
+    close: str
+    to_text: str
+    """What stands between `close` and the response's text."""
+
+
+@dataclass(frozen=True)
 class Source:
     """What a model's files give a writer."""
 
@@ -27,6 +35,8 @@ class Source:
     template: str = ""
     named_tokens: Mapping[str, str] = field(default_factory=dict)
     write_calls: CallWriter | None = None
+    think: ThinkMarkers | None = None
+    """None if the format does not reason, or is still being derived."""
 
     def control(self, spelling: str) -> int:
         if spelling not in self.vocabulary.controls:

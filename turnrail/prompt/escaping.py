@@ -22,7 +22,12 @@ _LITERAL = _ESCAPE + "\u2e0c"
 _BREAK = _ESCAPE + "\u2e0d"
 HERE = _ESCAPE + "\u2e0e"
 """Added to escaped text, to find where a template put it."""
-MARKS = (_LITERAL, _BREAK, HERE)
+GOES_ON = _ESCAPE + "\u2e0f"
+"""Added to escaped text, after which a template is not to end the turn."""
+MARKS = (_LITERAL, _BREAK, HERE, GOES_ON)
+
+_NO_SWITCH = re.compile(r"/(?=(?:no_?)?think)(?:(?<=[^\s.!?。！？]/)|(?!(?:no_?)?think(?![\w/-]|\.\w)))")
+"""Templates obey `/think` and its like wherever they stand, and cut them out: of `src/thinking.py` too."""
 
 
 class Escaper:
@@ -33,6 +38,8 @@ class Escaper:
 
     def text(self, text: str) -> str:
         text = text.replace(_ESCAPE, _LITERAL)
+        if "think" in text:
+            text = _NO_SWITCH.sub("/" + _BREAK, text)
         for initial in self._initials:
             text = text.replace(initial, initial + _BREAK)
         return text

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import count, groupby
+from itertools import count, groupby, pairwise
 from typing import Any
 
 from turnrail.chat import Call, Message, Role
 from turnrail.prompt.conversation import CallWriter, arguments_of, orphan, paired
-from turnrail.prompt.escaping import HERE, Escaper
+from turnrail.prompt.escaping import GOES_ON, HERE, Escaper
+from turnrail.prompt.order import acknowledged, is_empty_answer
 from turnrail.prompt.wants import Wants
 
 _REASONING_FIELDS = ("reasoning_content", "reasoning", "thinking")
@@ -30,15 +31,17 @@ class History:
         if messages[0].role == "tool":
             raise orphan(messages[0])
         wants = self.wants
+        if not wants.takes_empty_answer:
+            messages = [message for message in messages if not is_empty_answer(message)] or messages
         if self.one_system or not wants.takes_late_system:
             messages = _merge_runs(messages, {"system"})
         messages = [self._system_as_user(message, position) for position, message in enumerate(messages)]
         if not wants.takes_repeats:
             messages = _merge_runs(messages, {"user", "assistant"})
-        if not wants.takes_user_after_result:
-            messages = _user_text_in_results(messages)
         if not wants.keeps_system and messages[0].role == "system" and messages[-1].role != "user":
             messages = _system_in_last_question(messages)
+        if not wants.takes_user_in_loop:
+            messages = list(acknowledged(messages))
         pairs = list(paired(messages))
         if wants.ids != "as sent":
             pairs = list(self._with_own_ids(pairs))
@@ -50,6 +53,8 @@ class History:
         if wants.one_call_a_turn:
             pairs = list(_one_call_a_turn(pairs))
         written = [self._message(message, answered) for message, answered in pairs]
+        if wants.stray_end:
+            _mark_text_ahead_of_calls(written)
         if open:
             _mark_end(written[-1], messages[-1])
         return written
@@ -118,6 +123,13 @@ def _mark_end(fields: dict[str, Any], message: Message) -> None:
         fields["content"][-1]["text"] += HERE
 
 
+def _mark_text_ahead_of_calls(written: list[dict[str, Any]]) -> None:
+    for fields, following in pairwise(written):
+        is_text = fields["role"] == "assistant" and "tool_calls" not in fields
+        if is_text and "tool_calls" in following and isinstance(fields["content"], str):
+            fields["content"] += GOES_ON
+
+
 def _merge_runs(messages: Sequence[Message], roles: set[Role]) -> list[Message]:
     """Make one message of each run of these roles."""
     merged: list[Message] = []
@@ -130,18 +142,6 @@ def _merge_runs(messages: Sequence[Message], roles: set[Role]) -> list[Message]:
             run = [replace(run[0], content=(text,), reasoning=reasoning, calls=calls)]
         merged += run
     return merged
-
-
-def _user_text_in_results(messages: Sequence[Message]) -> list[Message]:
-    """Agents send a user's text straight after a result, where Mistral's templates allow only an answer."""
-    joined: list[Message] = []
-    for message in messages:
-        if message.role == "user" and joined and joined[-1].role == "tool":
-            text = f"{joined[-1].text}\n\n[User]\n{message.text}\n[/User]"
-            joined[-1] = replace(joined[-1], content=(text,))
-        else:
-            joined.append(message)
-    return joined
 
 
 def _system_in_last_question(messages: Sequence[Message]) -> Sequence[Message]:

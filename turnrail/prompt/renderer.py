@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import groupby
 
 from turnrail.chat import ChatRequest, Image, Message, Refusal
 from turnrail.prompt.conversation import Conversation, Writer
@@ -93,10 +94,16 @@ class Renderer:
             raise _unsupported("images", "messages")
         if not traits.names and any(message.name and message.role != "tool" for message in messages):
             warnings.append("messages: this model's chat format has no place for a message's name")
-        if not traits.text_beside_calls and any(m.calls and m.text.strip() for m in messages):
+        if not traits.text_beside_calls and _has_text_beside_calls(messages):
             warnings.append("messages: this model's chat template has no place for text beside tool_calls")
         if unanswered := _skipped_call(messages):
             warnings.append(f"messages: tool call '{unanswered}' has no result")
+
+
+def _has_text_beside_calls(messages: tuple[Message, ...]) -> bool:
+    """Neighbouring messages of the assistant count as one, since such a template gets them joined."""
+    runs = (list(run) for _, run in groupby(messages, key=lambda message: message.role))
+    return any(any(m.calls for m in run) and any(m.text.strip() for m in run) for run in runs)
 
 
 def _skipped_call(messages: tuple[Message, ...]) -> str | None:

@@ -16,9 +16,11 @@ from turnrail.prompt.conversation import (
     with_tools_first,
 )
 from turnrail.prompt.declarations import Declaration
-from turnrail.prompt.escaping import HERE, Escaper, unescape
+from turnrail.prompt.escaping import GOES_ON, HERE, Escaper, unescape
 from turnrail.prompt.history import History
 from turnrail.prompt.memo import JsonMemo
+from turnrail.prompt.open_turn import OpenTurns
+from turnrail.prompt.order import opening_of, with_floor_returned, with_question
 from turnrail.prompt.sandbox import TemplateFailed, compiled
 from turnrail.prompt.wants import Wants, call_wants, chat_wants
 from turnrail.vocabulary import Segment, shared_start
@@ -81,6 +83,7 @@ class TemplateWriter:
         if prints_tools and not declarations.shows_any_tool_whole(self._declared):
             self._declaration = JsonMemo(self._declaration_shown_whole)
         self._missing_cue = self._find_missing_cue()
+        self._open_turns = OpenTurns.find(source.think, self._opened) if source.think else None
         options = self._template.variables - _SUPPLIED - source.named_tokens.keys()
         self.traits = Traits(
             dialect.calls,
@@ -97,6 +100,12 @@ class TemplateWriter:
 
     def markup(self, conversation: Conversation) -> str:
         """The prompt as one string, with the caller's text still escaped."""
+        turn, turns = conversation.last_turn, self._open_turns
+        if conversation.open and conversation.thinking is not False and turns and turns.miswrites(turn):
+            cued = self.markup(replace(conversation, messages=conversation.closed, open=False))
+            return turns.write(cued, *map(self._escaper.text, (turn.reasoning or "", turn.text)))
+        if not self.wants.cues_after_answer:
+            conversation = with_floor_returned(conversation)
         rendered = self._render(conversation, self.wants, cue=not conversation.open)
         if not conversation.open:
             return rendered + self._missing_cue
@@ -121,6 +130,8 @@ class TemplateWriter:
         tools_note = self._tools_note(conversation.tools)
         if tools_note:
             conversation = with_system_note(conversation, "")
+        if wants.needs_question and opening_of(conversation) in wants.needs_question:
+            conversation = with_question(conversation)
         write_calls = self._source.write_calls if dialect.writes_calls else None
         history = History(self._escaper, wants, dialect.blocks, dialect.one_system, write_calls)
         messages = history.fields(conversation.messages, open=conversation.open)
@@ -128,7 +139,10 @@ class TemplateWriter:
             # The note's example holds control tokens, so it is added after the caller's text was escaped.
             messages[0]["content"] = "\n\n".join(filter(None, [messages[0]["content"], tools_note]))
         variables = self._variables(conversation, wants) | overrides
-        return self._template.render(variables | {"messages": messages, "add_generation_prompt": cue})
+        rendered = self._template.render(variables | {"messages": messages, "add_generation_prompt": cue})
+        if wants.stray_end:
+            return rendered.replace(GOES_ON + wants.stray_end, "").replace(GOES_ON, "")
+        return rendered
 
     @property
     def _writes_tools_itself(self) -> bool:
@@ -158,6 +172,11 @@ class TemplateWriter:
             return self._render(conversation, wants, cue=cue, **overrides)
         except TemplateFailed:
             return ""
+
+    def _opened(self, turn: Message) -> str:
+        conversation = Conversation((_QUESTION, turn), open=True, thinking=True)
+        opened, found, _ = self._tried(conversation, self.wants, cue=False).partition(HERE)
+        return opened if found else ""
 
     def _declared(self, declaration: Declaration) -> str:
         """A prompt with this one tool, handed to the template as it is."""

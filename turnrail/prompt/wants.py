@@ -6,13 +6,14 @@ conversations of numbered words are written in each way, and the first way that 
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import Literal, get_args
 
 from turnrail.chat import Call, Message, Role, Tool
 from turnrail.prompt.conversation import Conversation, Unwritable
+from turnrail.prompt.order import Opening, opening_of, with_question
 
 Ids = Literal["as sent", "numbered", "named"]
 ResultRole = Literal["tool", "environment", "observation", "user"]
@@ -45,6 +46,13 @@ class Wants:
     takes_late_system: bool = True
     takes_repeats: bool = True
     """Whether two messages of one role may follow each other."""
+    takes_empty_answer: bool = True
+    cues_after_answer: bool = True
+    """Whether it starts a new turn after a last message that is the assistant's."""
+    takes_user_in_loop: bool = True
+    """Whether a user's message may follow calls or their results."""
+    needs_question: frozenset[Opening] = frozenset()
+    """The openings that it fails on, or loses a message, the tools or the cue of."""
     text_arguments: bool = False
     null_content: bool = False
     """Whether calls without text need null for their content, rather than an empty string."""
@@ -52,9 +60,10 @@ class Wants:
     """Numbered ids have the nine characters that Mistral demands. Named ones are Kimi's."""
     result_role: ResultRole = "tool"
     one_call_a_turn: bool = False
-    takes_user_after_result: bool = True
     text_beside_calls: Literal["shown", "apart", "lost"] = "shown"
     """Text that the template would drop is given a turn apart, if the template takes that."""
+    stray_end: str = ""
+    """What ends an assistant's message even when the next is one too, and gets no turn of its own."""
 
 
 Render = Callable[[Conversation, Wants], str]
@@ -73,12 +82,20 @@ def chat_wants(render: Render) -> Wants:
     wants = next((way for way in ways if shows(way, "user", "assistant", "user")), None)
     if wants is None:
         raise Unwritable("the chat template fails on a plain conversation, or drops part of it")
-    return replace(
+    wants = replace(
         wants,
         takes_system=shows(wants, "system", "user"),
         keeps_system=shows(wants, "system", "user", "assistant"),
-        takes_late_system=shows(wants, "system", "system", "user", "assistant", "system", "user"),
+        takes_late_system=shows(wants, "system", "system", "user", "assistant", "system", "user")
+        and _cues_after(render, wants, "system"),
         takes_repeats=shows(wants, "user", "user", "assistant", "assistant", "user"),
+    )
+    unanswered = Conversation((_user("Go."), _answer(""), _user("More.")))
+    return replace(
+        wants,
+        cues_after_answer=_cues_after(render, wants, "assistant"),
+        takes_empty_answer=bool(render(unanswered, wants)),
+        needs_question=frozenset(_failing_openings(render, wants, (), (_answer("probe_answer"),))),
     )
 
 
@@ -101,12 +118,60 @@ def call_wants(render: Render, chat: Wants, *, prefer_text: bool) -> Wants:
     alike = [way for way in fitting if way.text_arguments == fitting[0].text_arguments]
     wants = min(alike, key=lambda way: len(render(_loop(_CALLS[:1], ""), way)))
     wants = replace(wants, one_call_a_turn=not shows(wants, *_CALLS))
-    loop = _loop(_CALLS[:1], "")
-    interrupted = replace(loop, messages=(*loop.messages[:-2], loop.messages[-1]))
-    wants = replace(wants, takes_user_after_result=loop.messages[-1].text in render(interrupted, wants))
     with_text = (wants, replace(wants, text_beside_calls="apart"))
     shown = (way for way in with_text if shows(way, _CALLS[0], text="probe_text"))
-    return next(shown, replace(wants, text_beside_calls="lost"))
+    wants = next(shown, replace(wants, text_beside_calls="lost"))
+    question, call, result, _, follow_up = _loop(_CALLS[:1], "").messages
+    broken_into = Conversation((question, call, result, follow_up), (_TOOL,))
+    return replace(
+        wants,
+        takes_user_in_loop=follow_up.text in render(broken_into, wants),
+        needs_question=wants.needs_question.union(_failing_openings(render, wants, (_TOOL,), (call, result))),
+        stray_end=_stray_end(render, wants) if wants.text_beside_calls == "apart" else "",
+    )
+
+
+def _cues_after(render: Render, wants: Wants, role: Role) -> bool:
+    usual = render(Conversation((_user("More."),)), wants)
+    prompt = render(Conversation((_user("Go."), Message(role, ("More.",)))), wants)
+    return _last_word(prompt) == _last_word(usual)
+
+
+def _failing_openings(
+    render: Render, wants: Wants, tools: tuple[Tool, ...], turn: tuple[Message, ...]
+) -> Iterator[Opening]:
+    """Those of which the prompt holds more, or ends otherwise, once a question is added."""
+    system = (Message("system", ("probe_system",)),)
+    asked_later = (*turn, *[_answer("Done.")] * bool(tools), _user("More."))
+    for messages in (system, turn, system + turn, asked_later, system + asked_later):
+        conversation = Conversation(messages, tools)
+        bare, asked = render(conversation, wants), render(with_question(conversation), wants)
+        as_good = _probe_words(asked) <= _probe_words(bare) and _last_word(bare) == _last_word(asked)
+        if asked and not as_good and (opening := opening_of(conversation)):
+            yield opening
+
+
+def _stray_end(render: Render, wants: Wants) -> str:
+    messages = (_user("Go."), _answer("probe0"), _answer("probe1"), _user("probe2"))
+    gaps = re.split(r"probe\d", render(Conversation(messages), wants))[1:3]
+    return gaps[0] if len(gaps) == 2 and gaps[1].startswith(gaps[0]) else ""
+
+
+def _user(text: str) -> Message:
+    return Message("user", (text,))
+
+
+def _answer(text: str) -> Message:
+    return Message("assistant", (text,))
+
+
+def _probe_words(prompt: str) -> set[str]:
+    return set(re.findall(r"probe_[a-z_]+", prompt))
+
+
+def _last_word(prompt: str) -> str:
+    """It is the cue's, where there is one."""
+    return "".join(re.findall(r"\w+", prompt[-100:])[-1:])
 
 
 def _loop(calls: tuple[Call, ...], text: str) -> Conversation:
@@ -122,8 +187,7 @@ def _loop(calls: tuple[Call, ...], text: str) -> Conversation:
 
 
 def _shows_loop(prompt: str, calls: tuple[Call, ...], text: str) -> bool:
-    words = set(re.findall(r"probe_[a-z_]+", prompt))
-    wanted = {word for call in calls for word in re.findall(r"probe_[a-z_]+", f"{call} {call.name}_result")}
+    wanted = {word for call in calls for word in _probe_words(f"{call} {call.name}_result")}
     # Gemma 4's template puts the text after the results and ends the turn there, so the model has no cue.
     in_place = text in prompt.partition(f"{calls[0].name}_result")[0]
-    return wanted <= words and in_place and not _GARBLED.search(prompt.partition("Go.")[2])
+    return wanted <= _probe_words(prompt) and in_place and not _GARBLED.search(prompt.partition("Go.")[2])
