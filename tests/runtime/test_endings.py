@@ -155,6 +155,20 @@ def test_close_at_limit_writes_each_required_key_in_its_own_object(name):
     assert [member.keys() for member in arguments["crew"]] == [{"rank", "watch"}] * 2
 
 
+@pytest.mark.parametrize("name", ["smollm2", pytest.param("qwen3_5", marks=pytest.mark.slow)])
+def test_close_at_limit_finishes_a_key_that_was_cut(name):
+    values = {"harbour_master": "Ann", "tonnage": "9"}
+    schema = record(**{key: {"type": "string"} for key in values}) | {
+        "additionalProperties": {"type": "string"}
+    }
+    script = WRITERS[name].think() + WRITERS[name].calls(("save", values))
+    service = scripted_service(name, script)
+    fields = {"tools": [function("save", schema)], "tool_choice": "required", "close_at_limit": True}
+    for limit in range(16, len(service.model.vocabulary.encode_markup(script))):
+        ((_, arguments),) = calls_of(run(service, chat(**fields, max_tokens=limit)))
+        assert arguments.keys() == values.keys(), limit
+
+
 def test_close_at_limit_does_not_call_cut_prose_finished():
     service = scripted_service("smollm2", [Attempt(" on", forever=True)])
     assert run(service, chat(max_tokens=5, close_at_limit=True)).finished.reason == "length"

@@ -4,13 +4,14 @@ Say the schema requires `ship` and `port`, and `flag` within `ship`, and both ob
 
     {"ship": {"                     lacks `flag`
     {"ship": {"flag": ""}, "        lacks `port`
+    {"ship": {"flag": ""}, "po      lacks the rest of it
 
 The mask cannot tell this, since it admits either word in both places.
 """
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 
@@ -21,6 +22,8 @@ from turnrail.runtime.prepare import Prepared
 
 _PIECE = re.compile(r'\s*("[^"\\]*(?:\\.[^"\\]*)*"|[^"\s])')
 """A whole string, or else one character."""
+_LONGEST_KEY = 256
+"""How far back from the cut the start of a key is looked for."""
 
 
 class MissingKeys:
@@ -34,12 +37,23 @@ class MissingKeys:
         self._json.feed(prepared.written)
         self._read(ids)
         self._added = 0
+        self._vocabulary = prepared.syntax.vocabulary
+        self._before_cut = prepared.written + self._vocabulary.decode(ids[-_LONGEST_KEY:])
 
     def after(self, added: Sequence[int]) -> list[tuple[int, ...]]:
         """Each way to spell such a key. `added` must start with what it was the last time."""
         self._read(added[self._added :])
         self._added = len(added)
-        return [spelling for key in self._json.missing_keys() for spelling in self._spellings(key)]
+        keys = self._json.missing_keys()
+        rests = [] if added else [rest for key in keys for rest in self._rests(key)]
+        return rests + [spelling for key in keys for spelling in self._spellings(key)]
+
+    def _rests(self, key: str) -> Iterator[tuple[int, ...]]:
+        """What finishes a key, if the cut fell within it."""
+        starts = (key[:length] for length in range(min(len(key), _LONGEST_KEY), 0, -1))
+        if begun := next(filter(self._before_cut.endswith, starts), None):
+            for spelled in map(self._vocabulary.decode, self._spellings(key)):
+                yield tuple(self._vocabulary.encode_markup(spelled.removeprefix(begun)))
 
     def _read(self, ids: Sequence[int]) -> None:
         for event in self._parser.feed(ids):
