@@ -85,6 +85,10 @@ def reasoner(name):
         block = "{{ '<think>' if enable_thinking is not false else '<think></think>' }}"
         head = "<|open|>assistant\n{% if loop.last %}" + block + "{% endif %}"
         return derived.model_of(derived.thinking(head=head, reasoning=""))
+    if name == "reasoning on request":
+        block = "<think>{{ m.reasoning_content }}</think>"
+        shown = "{% if enable_thinking and m.reasoning_content %}" + block + "{% endif %}"
+        return derived.model_of(derived.thinking("enable_thinking", reasoning=shown))
     if name == "reasoning dropped":
         return derived.model_of(derived.thinking(reasoning=""))
     return derived.model(name)
@@ -95,6 +99,7 @@ def reasoner(name):
     [
         "text in the open block",
         "reasoning dropped",
+        "reasoning on request",
         "reasoning opened by words",
         "DeepSeek R1",
         "DeepSeek V3.1",

@@ -85,3 +85,17 @@ def test_text_that_is_lost_by_joining_it_to_calls_is_warned_of():
     assert prompt.warnings == (
         "messages: this model's chat template has no place for text beside tool_calls",
     )
+
+
+def test_an_answer_of_reasoning_alone_is_left_out_only_where_it_would_be_refused():
+    turns = user("Tides?"), assistant(None, reasoning_content="Hm."), user("Hello?")
+    refusing = made_up(text="{{ m.content or ('' if m.tool_calls else raise_exception('Empty')) }}")
+    assert text(model_of(refusing), *turns) == text(model_of(refusing), turns[0], turns[2])
+    assert "[THINK]Hm." in text(model("Mistral"), *turns)
+
+
+def test_an_answer_ahead_of_calls_does_not_fail_a_template_that_would_join_them():
+    mixed = "m.tool_calls and (m.content or loop.previtem and loop.previtem.role == 'assistant')"
+    joining = model_of(made_up(reasoning="{{ raise_exception('Mixed') if " + mixed + " }}"))
+    prompt = render(joining, user("Tides?"), assistant("Checking."), CALL, RESULT, tools=TOOLS)
+    assert "no place for text" in prompt.warnings[0]

@@ -8,7 +8,7 @@ from typing import Any
 from turnrail.chat import Call, Message, Role
 from turnrail.prompt.conversation import CallWriter, arguments_of, orphan, paired
 from turnrail.prompt.escaping import GOES_ON, HERE, Escaper
-from turnrail.prompt.order import acknowledged, is_empty_answer
+from turnrail.prompt.order import acknowledged
 from turnrail.prompt.wants import Wants
 
 _REASONING_FIELDS = ("reasoning_content", "reasoning", "thinking")
@@ -31,13 +31,15 @@ class History:
         if messages[0].role == "tool":
             raise orphan(messages[0])
         wants = self.wants
-        if not wants.takes_empty_answer:
-            messages = [message for message in messages if not is_empty_answer(message)] or messages
+        if not (wants.takes_empty_answer and wants.takes_reasoning_alone):
+            messages = [message for message in messages if not self._is_refused_as_empty(message)] or messages
         if self.one_system or not wants.takes_late_system:
             messages = _merge_runs(messages, {"system"})
         messages = [self._system_as_user(message, position) for position, message in enumerate(messages)]
         if not wants.takes_repeats:
             messages = _merge_runs(messages, {"user", "assistant"})
+        elif wants.text_beside_calls == "lost":
+            messages = _merge_runs(messages, {"assistant"})
         if not wants.keeps_system and messages[0].role == "system" and messages[-1].role != "user":
             messages = _system_in_last_question(messages)
         if not wants.takes_user_in_loop:
@@ -58,6 +60,11 @@ class History:
         if open:
             _mark_end(written[-1], messages[-1])
         return written
+
+    def _is_refused_as_empty(self, message: Message) -> bool:
+        if message.role != "assistant" or message.text or message.calls:
+            return False
+        return not (self.wants.takes_reasoning_alone if message.reasoning else self.wants.takes_empty_answer)
 
     def _system_as_user(self, message: Message, position: int) -> Message:
         """Where the template has no system turn, the text stays in its place as a user's."""

@@ -26,7 +26,7 @@ class OpenTurns:
 
     @classmethod
     def find(cls, think: ThinkMarkers, opened: Callable[[Message], str]) -> "OpenTurns":
-        """`opened` gives the template's own prompt with thinking on, or nothing if it fails."""
+        """`opened` gives the template's own prompt, or nothing if it fails."""
         opener, closer = (re.escape(marker.strip()) for marker in (think.open, think.close))
         shows_reasoning = re.search(rf"{opener}\s*{_THOUGHT}$", opened(_turn(_THOUGHT, ""))) and re.search(
             rf"{_THOUGHT}\s*{closer}", opened(_turn(_THOUGHT, _TEXT))

@@ -63,9 +63,5 @@ def acknowledged(messages: Sequence[Message]) -> Iterator[Message]:
         yield message
 
 
-def is_empty_answer(message: Message) -> bool:
-    return message.role == "assistant" and not (message.text or message.reasoning or message.calls)
-
-
 def _is_system(message: Message) -> bool:
     return message.role == "system"

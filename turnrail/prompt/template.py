@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from turnrail.chat import Call, Message, Refusal, Tool
@@ -83,7 +84,11 @@ class TemplateWriter:
         if prints_tools and not declarations.shows_any_tool_whole(self._declared):
             self._declaration = JsonMemo(self._declaration_shown_whole)
         self._missing_cue = self._find_missing_cue()
-        self._open_turns = OpenTurns.find(source.think, self._opened) if source.think else None
+        self._open_turns: dict[bool | None, OpenTurns] = {
+            thinking: OpenTurns.find(source.think, partial(self._opened, thinking))
+            for thinking in (True, None)
+            if source.think
+        }
         options = self._template.variables - _SUPPLIED - source.named_tokens.keys()
         self.traits = Traits(
             dialect.calls,
@@ -100,8 +105,8 @@ class TemplateWriter:
 
     def markup(self, conversation: Conversation) -> str:
         """The prompt as one string, with the caller's text still escaped."""
-        turn, turns = conversation.last_turn, self._open_turns
-        if conversation.open and conversation.thinking is not False and turns and turns.miswrites(turn):
+        turn, turns = conversation.last_turn, self._open_turns.get(conversation.thinking)
+        if conversation.open and turns and turns.miswrites(turn):
             cued = self.markup(replace(conversation, messages=conversation.closed, open=False))
             return turns.write(cued, *map(self._escaper.text, (turn.reasoning or "", turn.text)))
         if not self.wants.cues_after_answer:
@@ -173,8 +178,8 @@ class TemplateWriter:
         except TemplateFailed:
             return ""
 
-    def _opened(self, turn: Message) -> str:
-        conversation = Conversation((_QUESTION, turn), open=True, thinking=True)
+    def _opened(self, thinking: bool | None, turn: Message) -> str:
+        conversation = Conversation((_QUESTION, turn), open=True, thinking=thinking)
         opened, found, _ = self._tried(conversation, self.wants, cue=False).partition(HERE)
         return opened if found else ""
 

@@ -47,6 +47,7 @@ class Wants:
     takes_repeats: bool = True
     """Whether two messages of one role may follow each other."""
     takes_empty_answer: bool = True
+    takes_reasoning_alone: bool = True
     cues_after_answer: bool = True
     """Whether it starts a new turn after a last message that is the assistant's."""
     takes_user_in_loop: bool = True
@@ -90,11 +91,11 @@ def chat_wants(render: Render) -> Wants:
         and _cues_after(render, wants, "system"),
         takes_repeats=shows(wants, "user", "user", "assistant", "assistant", "user"),
     )
-    unanswered = Conversation((_user("Go."), _answer(""), _user("More.")))
     return replace(
         wants,
         cues_after_answer=_cues_after(render, wants, "assistant"),
-        takes_empty_answer=bool(render(unanswered, wants)),
+        takes_empty_answer=_takes(render, wants, _answer("")),
+        takes_reasoning_alone=_takes(render, wants, replace(_answer(""), reasoning="Hm.")),
         needs_question=frozenset(_failing_openings(render, wants, (), (_answer("probe_answer"),))),
     )
 
@@ -129,6 +130,10 @@ def call_wants(render: Render, chat: Wants, *, prefer_text: bool) -> Wants:
         needs_question=wants.needs_question.union(_failing_openings(render, wants, (_TOOL,), (call, result))),
         stray_end=_stray_end(render, wants) if wants.text_beside_calls == "apart" else "",
     )
+
+
+def _takes(render: Render, wants: Wants, answer: Message) -> bool:
+    return bool(render(Conversation((_user("Go."), answer, _user("More."))), wants))
 
 
 def _cues_after(render: Render, wants: Wants, role: Role) -> bool:
