@@ -106,6 +106,10 @@ def test_a_tool_loops_reasoning_is_kept_only_while_thinking_is_on():
     assert "kestrel" not in text("smollm3", system("/no_think"), *loop, tools=TOOLS)
 
 
+def test_tools_that_may_not_be_called_are_not_shown():
+    assert ids(*HISTORY, tools=TOOLS, tool_choice="none") == makers_ids(HISTORY)
+
+
 @pytest.mark.parametrize("option", ["xml_tools", "python_tools"])
 def test_tools_given_as_a_template_option_are_warned_of(option):
     prompt = render("smollm3", user("Hi"), chat_template_kwargs={option: TOOLS})

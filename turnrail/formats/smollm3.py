@@ -25,6 +25,9 @@ _SWITCH = re.compile(r"(?<!\S)/(no_)?think(?!\S)")
 
 
 def _adapt(conversation: Conversation) -> Conversation:
+    if conversation.tool_choice.kind == "none":
+        # Shown tools that it may not call, the model writes the call as text, in other tags.
+        conversation = replace(conversation, tools=())
     return _without_old_reasoning(_with_switch_read(conversation))
 
 
