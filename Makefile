@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
+MODEL := HuggingFaceTB/SmolLM3-3B
 INSTALL := $(BIN)/python -m pip install --constraint constraints.txt
 # One torch thread for each worker, since threads that share a core spin while they wait for each other.
 # The summary gives the reason for each skip. LangChain brings a plugin that is slow to import and unused.
@@ -9,7 +10,7 @@ PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 -rfEs -p no:langsmith
 # Without bytecode on disk, each process that a test starts would compile its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: serve test test-quick lint-report lint test-slow test-engines bench
+.PHONY: serve test test-quick lint-report lint test-slow test-engines test-weights bench
 
 serve: $(VENV)/.serve
 	$(BIN)/turnrail serve $(ARGS)
@@ -37,6 +38,10 @@ test-slow: $(VENV)/.dev
 
 test-engines: $(VENV)/.dev
 	OMP_NUM_THREADS=1 tests/runtime/engines/contract/run.sh $(abspath $(BIN)/python) -rfEs
+
+# The slow suite runs these on Granite. A model that reasons is too large and slow for CI.
+test-weights: $(VENV)/.dev
+	$(BIN)/pytest -rfEs -p no:langsmith_plugin --timeout 3600 -m slow tests/weights --model $(MODEL)
 
 bench: $(VENV)/.dev
 	$(BIN)/python -m benchmarks $(ARGS)
