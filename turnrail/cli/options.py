@@ -8,7 +8,7 @@ from typing import Literal
 from turnrail.model.overrides import GivenDescription, GivenTemplate
 from turnrail.server.settings import Settings
 
-DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+DEFAULT_MODEL = "ibm-granite/granite-4.0-350m"
 
 EngineKind = Literal["embedded", "vllm", "sglang", "noise"]
 
