@@ -7,8 +7,8 @@ import pytest
 
 from turnrail import codecs
 from turnrail.formats import catalog
+from turnrail.formats.description import Signs
 from turnrail.formats.description_file import from_object, to_object, to_text
-from turnrail.formats.known import Signs
 from turnrail.formats.stored import CODECS, BadField
 from turnrail.grammar.codec import Codec
 

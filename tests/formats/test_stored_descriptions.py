@@ -15,7 +15,7 @@ from tests.support import unknown
 from tests.support.public import DATA
 from tests.support.requests import TIDE
 from turnrail import ChatFormat, load_format
-from turnrail.formats.known import KnownFormat
+from turnrail.formats.description import FormatDescription
 from turnrail.formats.stored import CODECS, store, stored_fields
 from turnrail.model.loading import load_model
 from turnrail.model.overrides import GivenDescription
@@ -48,7 +48,11 @@ def defaults():
             for inner in filter(is_dataclass, (hints[field.name], *get_args(hints[field.name]))):
                 visit(inner, f"{at}{field.name}.")
 
-    for at, shape in {"": KnownFormat, "writer.": Jinja, **{f"{k}.": c for k, c in CODECS.items()}}.items():
+    for at, shape in {
+        "": FormatDescription,
+        "writer.": Jinja,
+        **{f"{k}.": c for k, c in CODECS.items()},
+    }.items():
         visit(shape, at)
     return found
 

@@ -10,7 +10,7 @@ from turnrail.derive.markup import Markup
 from turnrail.derive.switch import find_switch
 from turnrail.derive.turns import Turns
 from turnrail.formats.catalog import DERIVED
-from turnrail.formats.known import KnownFormat, Signs
+from turnrail.formats.description import FormatDescription, Signs
 from turnrail.parsers.description import BadDescription, ReplyFormat
 from turnrail.parsers.syntax import Syntax
 from turnrail.parsers.validation import validate
@@ -36,29 +36,31 @@ class Deriver:
         self._markup = Markup(source.vocabulary)
         self._end_ids = end_ids
 
-    def with_tools(self) -> Iterator[KnownFormat]:
+    def with_tools(self) -> Iterator[FormatDescription]:
         """The likeliest first."""
-        known, turns = self._without_calls(Jinja())
-        finder = CallFinder(turns, known.reply, self._ends(turns))
-        if isinstance(known.writer, Jinja) and not turns.writer.shows_tools:
-            known = replace(known, writer=replace(known.writer, tools_note=_TOOLS_NOTE + finder.example()))
+        description, turns = self._without_calls(Jinja())
+        finder = CallFinder(turns, description.reply, self._ends(turns))
+        if isinstance(description.writer, Jinja) and not turns.writer.shows_tools:
+            description = replace(
+                description, writer=replace(description.writer, tools_note=_TOOLS_NOTE + finder.example())
+            )
         for reply in finder.replies():
-            if isinstance(known.writer, Jinja) and finder.opens_only_once(reply):
-                known = replace(known, writer=replace(known.writer, writes_calls=True))
-            yield replace(known, reply=self._with_slips(self._with_controls(reply)))
+            if isinstance(description.writer, Jinja) and finder.opens_only_once(reply):
+                description = replace(description, writer=replace(description.writer, writes_calls=True))
+            yield replace(description, reply=self._with_slips(self._with_controls(reply)))
 
-    def for_chat(self) -> KnownFormat:
-        known, _ = self._without_calls(Jinja(calls=False))
-        return replace(known, reply=self._with_controls(known.reply))
+    def for_chat(self) -> FormatDescription:
+        description, _ = self._without_calls(Jinja(calls=False))
+        return replace(description, reply=self._with_controls(description.reply))
 
-    def _without_calls(self, dialect: Jinja) -> tuple[KnownFormat, Turns]:
+    def _without_calls(self, dialect: Jinja) -> tuple[FormatDescription, Turns]:
         source = self._source
         turns = Turns(dialect(source), source.vocabulary, self._markup, TOOLS if dialect.calls else ())
         switched, reasoning = find_switch(turns, source.template, dialect)
         if switched != dialect:
             turns = replace(turns, writer=switched(source))
         reply = find_channels(turns, source.template, self._ends(turns))
-        return KnownFormat(DERIVED, Signs(), switched, reply, reasoning if reply.think else None), turns
+        return FormatDescription(DERIVED, Signs(), switched, reply, reasoning if reply.think else None), turns
 
     def _ends(self, turns: Turns) -> list[str]:
         controls, inner = self._source.vocabulary.controls, within_turn(turns)

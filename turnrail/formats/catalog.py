@@ -17,7 +17,7 @@ from turnrail.formats import (
     smollm2,
     smollm3,
 )
-from turnrail.formats.known import KnownFormat
+from turnrail.formats.description import FormatDescription
 
 FAMILIES = (
     *(kimi_k3, kimi_k2, deepseek, deepseek_v3_2, smollm3, qwen4, qwen, glm, inkling, gpt_oss),
@@ -25,7 +25,9 @@ FAMILIES = (
 )
 """Detection takes the first format that fits, so a later version stands ahead of the one it grew from."""
 
-WITH_TOOLS: dict[str, KnownFormat] = {known.name: known for family in FAMILIES for known in family.FORMATS}
+WITH_TOOLS: dict[str, FormatDescription] = {
+    known.name: known for family in FAMILIES for known in family.FORMATS
+}
 DERIVED = "derived"
 """The name of any format that is derived from a model's template."""
 NAMES = (*WITH_TOOLS, DERIVED, *plain.TEMPLATES, plain.CHAT_JSON)

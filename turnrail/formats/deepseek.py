@@ -16,7 +16,7 @@ from typing import Any
 
 from turnrail.chat import Call, Message
 from turnrail.codecs.keyed import Keyed
-from turnrail.formats.known import KnownFormat, Signs
+from turnrail.formats.description import FormatDescription, Signs
 from turnrail.parsers.description import KINDS, Calls, Channel, ReplyFormat
 from turnrail.prompt.conversation import (
     Conversation,
@@ -187,7 +187,7 @@ def _text(message: Message) -> str:
 
 
 FORMATS = (
-    KnownFormat(
+    FormatDescription(
         "deepseek_v4",
         Signs("deepseek_v4", without=(" calls>",)),
         DeepSeekWriter,

@@ -23,7 +23,7 @@ from itertools import groupby
 
 from turnrail.chat import Message
 from turnrail.formats.deepseek import DEEPSEEK_V4
-from turnrail.formats.known import KnownFormat, Signs
+from turnrail.formats.description import FormatDescription, Signs
 from turnrail.parsers.writing import WrittenCall, write_calls
 from turnrail.prompt.conversation import (
     Conversation,
@@ -143,7 +143,7 @@ def _cue(previous: str | None) -> str:
 
 
 FORMATS = (
-    KnownFormat(
+    FormatDescription(
         "deepseek_v3_2",
         # V3.2-Exp has the same model type, with V3.1's template and calls.
         Signs("deepseek_v32", without=("<｜tool▁calls▁begin｜>",)),

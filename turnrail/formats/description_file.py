@@ -10,7 +10,7 @@
       "writer": {"raw_arguments": true}
     }
 
-The file is a `KnownFormat` without the signs that detect it. Its `writer` is the template's dialect, or the
+The file is a `FormatDescription` without the signs that detect it. Its `writer` is the template's dialect, or the
 name of a known format where that writes its prompts in code.
 
 Every release must open every earlier version, with the same meaning. So a field may be added with a default
@@ -23,7 +23,7 @@ from dataclasses import replace
 from typing import Any
 
 from turnrail.formats import catalog, file_limits
-from turnrail.formats.known import KnownFormat, Signs
+from turnrail.formats.description import FormatDescription, Signs
 from turnrail.formats.stored import BadField, is_data, restore, store
 from turnrail.prompt.conversation import Source, Writer
 from turnrail.prompt.template import Jinja
@@ -35,27 +35,27 @@ _NO_DETECTION: Mapping[str, Any] = {"signs": Signs(), "by_vocabulary": False}
 _WIDTH = 100
 
 
-def to_object(known: KnownFormat) -> dict[str, Any]:
-    stored = {"version": VERSION, **store(replace(known, writer=Jinja(), **_NO_DETECTION))}
+def to_object(description: FormatDescription) -> dict[str, Any]:
+    stored = {"version": VERSION, **store(replace(description, writer=Jinja(), **_NO_DETECTION))}
     del stored["signs"], stored["writer"]
-    if writer := store(known.writer) if is_data(known.writer) else _family(known):
+    if writer := store(description.writer) if is_data(description.writer) else _family(description):
         stored["writer"] = writer
     return stored
 
 
-def to_text(known: KnownFormat) -> str:
-    return _laid_out(to_object(known)) + "\n"
+def to_text(description: FormatDescription) -> str:
+    return _laid_out(to_object(description)) + "\n"
 
 
-def from_object(stored: Mapping[str, Any]) -> KnownFormat:
+def from_object(stored: Mapping[str, Any]) -> FormatDescription:
     """Raises `BadField`. Whether the format fits a model is not yet known."""
     parts = {"name": _UNNAMED, **stored}
     _check_version(parts.pop("version", None))
     file_limits.check_sizes(parts)
     writer = _writer(parts.pop("writer", {}))
-    known = restore(KnownFormat, parts, writer=writer, **_NO_DETECTION)
-    file_limits.check_values(known)
-    return known
+    description = restore(FormatDescription, parts, writer=writer, **_NO_DETECTION)
+    file_limits.check_values(description)
+    return description
 
 
 def _check_version(version: Any) -> None:
@@ -67,9 +67,9 @@ def _check_version(version: Any) -> None:
         )
 
 
-def _family(known: KnownFormat) -> str:
-    names = [name for name, family in catalog.WITH_TOOLS.items() if family.writer == known.writer]
-    return known.name if known.name in names else names[0]
+def _family(description: FormatDescription) -> str:
+    names = [name for name, family in catalog.WITH_TOOLS.items() if family.writer == description.writer]
+    return description.name if description.name in names else names[0]
 
 
 def _writer(stored: Any) -> Callable[[Source], Writer]:

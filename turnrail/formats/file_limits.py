@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from turnrail.codecs.keyed import Keyed
-from turnrail.formats.known import KnownFormat
+from turnrail.formats.description import FormatDescription
 from turnrail.formats.stored import BadField, is_data, within
 from turnrail.parsers.description import HOLES
 from turnrail.prompt.reasoning import EFFORTS
@@ -67,8 +67,8 @@ def check_sizes(value: Any, at: str = "", depth: int = 0) -> None:
             check_sizes(item, within(at, step), depth + 1)
 
 
-def check_values(known: KnownFormat) -> None:
-    for field, why in _problems(known):
+def check_values(description: FormatDescription) -> None:
+    for field, why in _problems(description):
         raise BadField(field, why)
 
 
@@ -85,22 +85,26 @@ def _check_text(text: str, at: str) -> None:
         raise BadField(at, "it holds half of a surrogate pair")
 
 
-def _problems(known: KnownFormat) -> Iterator[tuple[str, str]]:
-    if not _NAME.fullmatch(known.name):
+def _problems(description: FormatDescription) -> Iterator[tuple[str, str]]:
+    if not _NAME.fullmatch(description.name):
         yield "name", "it must be 1 to 64 letters, digits, dots, dashes or underscores"
-    if bool(known.reasoning) != bool(known.reply.think):
+    if bool(description.reasoning) != bool(description.reply.think):
         yield "reasoning", "a format that reasons needs both this, if only as {}, and `reply.think`"
-    if known.reasoning and not set(known.reasoning.efforts) <= set(EFFORTS):
+    if description.reasoning and not set(description.reasoning.efforts) <= set(EFFORTS):
         yield "reasoning.efforts", f"each must be one of {', '.join(EFFORTS)}"
-    yield from _sampling_problems(known.card_sampling)
+    yield from _sampling_problems(description.card_sampling)
     # A writer that holds code is a family's own, which the file only names.
-    if isinstance(known.writer, Jinja) and is_data(known.writer) and _growth(known.writer.edits) > MAX_GROWTH:
+    if (
+        isinstance(description.writer, Jinja)
+        and is_data(description.writer)
+        and _growth(description.writer.edits) > MAX_GROWTH
+    ):
         yield (
             "writer.edits",
             f"they could make the template {MAX_GROWTH} times as long; quote more of it in each",
         )
-    if calls := known.reply.calls:
-        if isinstance(known.writer, Jinja) and not known.writer.calls:
+    if calls := description.reply.calls:
+        if isinstance(description.writer, Jinja) and not description.writer.calls:
             yield "writer.calls", "it cannot be false where the reply has calls"
         if len(calls.heads) * max(len(calls.bare), 1) > MAX_HEADS:
             yield "reply.calls.heads", f"with `bare`, they give more than {MAX_HEADS} ways to begin a call"

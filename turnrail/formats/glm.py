@@ -7,7 +7,7 @@ The line break is not on the wire.
 """
 
 from turnrail.codecs.keyed import Keyed
-from turnrail.formats.known import KnownFormat, Signs
+from turnrail.formats.description import FormatDescription, Signs
 from turnrail.parsers.description import Calls, Channel, ReplyFormat
 from turnrail.prompt.reasoning import Reasoning
 from turnrail.prompt.template import Jinja
@@ -42,13 +42,13 @@ _PHRASES = ("[gMASK]<sop>", "<tool_call>{function-name}<arg_key>")
 _WITH_EFFORT = (*_PHRASES, "Reasoning Effort")
 
 FORMATS = (
-    KnownFormat(
+    FormatDescription(
         "glm5_3",
         Signs(template=_WITH_EFFORT, without=("enable_thinking",)),
         Jinja(),
         GLM,
         Reasoning(("low", "high", "max"), optional=False),
     ),
-    KnownFormat("glm5_2", Signs(template=_WITH_EFFORT), Jinja(), GLM, Reasoning(("high", "max"))),
-    KnownFormat("glm4_7", Signs(template=_PHRASES), Jinja(), GLM, Reasoning()),
+    FormatDescription("glm5_2", Signs(template=_WITH_EFFORT), Jinja(), GLM, Reasoning(("high", "max"))),
+    FormatDescription("glm4_7", Signs(template=_PHRASES), Jinja(), GLM, Reasoning()),
 )

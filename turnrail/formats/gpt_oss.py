@@ -15,7 +15,7 @@ from typing import Any
 
 from turnrail.chat import Call, Message
 from turnrail.codecs.json_object import JsonObject
-from turnrail.formats.known import KnownFormat, Signs
+from turnrail.formats.description import FormatDescription, Signs
 from turnrail.parsers.description import Calls, Channel, ReplyFormat
 from turnrail.prompt.conversation import Conversation, last_answer, orphan, paired, spaced_json
 from turnrail.prompt.keywords import listed, members, properties, required, stated, unlisted, with_root_note
@@ -242,7 +242,7 @@ _WRITER = Jinja(
 )
 
 FORMATS = (
-    KnownFormat(
+    FormatDescription(
         "gpt_oss",
         Signs(template=("<|channel|>analysis<|message|>", "<|channel|>final<|message|>")),
         _WRITER,

@@ -6,7 +6,7 @@ The template can ask for reasoning only where there are neither tools nor a syst
 """
 
 from turnrail.codecs.json_object import JsonObject
-from turnrail.formats.known import KnownFormat, Signs
+from turnrail.formats.description import FormatDescription, Signs
 from turnrail.parsers.description import Calls, ReplyFormat
 from turnrail.prompt.template import Jinja
 
@@ -27,7 +27,7 @@ GRANITE3_3 = ReplyFormat(
 )
 
 FORMATS = (
-    KnownFormat(
+    FormatDescription(
         "granite3_3",
         Signs(template=("<|start_of_role|>available_tools", "<|tool_call|>"), without=("tool_calls",)),
         Jinja(writes_calls=True),

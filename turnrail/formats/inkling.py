@@ -7,7 +7,7 @@
 """
 
 from turnrail.codecs.json_object import JsonObject
-from turnrail.formats.known import KnownFormat, Signs
+from turnrail.formats.description import FormatDescription, Signs
 from turnrail.parsers.description import Calls, Channel, ReplyFormat
 from turnrail.prompt.reasoning import Reasoning
 from turnrail.prompt.template import Jinja
@@ -37,7 +37,7 @@ INKLING = ReplyFormat(
 
 
 FORMATS = (
-    KnownFormat(
+    FormatDescription(
         "inkling",
         Signs(template=("<|content_model_end_sampling|>", "<|content_invoke_tool_json|>")),
         Jinja(blocks=True, off={"reasoning_effort": "none"}),

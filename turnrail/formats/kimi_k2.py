@@ -16,7 +16,7 @@ from typing import Any, Literal
 
 from turnrail.chat import Call, Message
 from turnrail.codecs.json_object import JsonObject
-from turnrail.formats.known import KnownFormat, Signs
+from turnrail.formats.description import FormatDescription, Signs
 from turnrail.parsers.description import Calls, Channel, ReplyFormat
 from turnrail.prompt import typescript
 from turnrail.prompt.conversation import (
@@ -144,20 +144,20 @@ class KimiK2Writer:
 
 
 FORMATS = (
-    KnownFormat(
+    FormatDescription(
         "kimi_k2_5",
         Signs("kimi_k25"),
         partial(KimiK2Writer, declare=typescript.namespace, think="cue"),
         KIMI_K2_5,
         Reasoning(),
     ),
-    KnownFormat(
+    FormatDescription(
         "kimi_k2_thinking",
         Signs("kimi_k2", ("<think>",)),
         partial(KimiK2Writer, default_system=True, think="model"),
         KIMI_K2_5,
         Reasoning(optional=False),
     ),
-    KnownFormat("kimi_k2", Signs("kimi_k2"), partial(KimiK2Writer, default_system=True), KIMI_K2),
-    KnownFormat("kimi_linear", Signs("kimi_linear"), KimiK2Writer, KIMI_K2, by_vocabulary=True),
+    FormatDescription("kimi_k2", Signs("kimi_k2"), partial(KimiK2Writer, default_system=True), KIMI_K2),
+    FormatDescription("kimi_linear", Signs("kimi_linear"), KimiK2Writer, KIMI_K2, by_vocabulary=True),
 )

@@ -17,7 +17,7 @@ from collections.abc import Iterator, Sequence
 
 from turnrail.chat import Answer, Call, Message, Tool
 from turnrail.codecs.keyed import Keyed
-from turnrail.formats.known import KnownFormat, Signs
+from turnrail.formats.description import FormatDescription, Signs
 from turnrail.parsers.description import KINDS, Calls, Channel, ReplyFormat
 from turnrail.prompt.conversation import (
     Conversation,
@@ -231,7 +231,7 @@ def _members(source: str) -> list[tuple[str, str, str]]:
 
 
 FORMATS = (
-    KnownFormat(
+    FormatDescription(
         "kimi_k3",
         Signs("kimi_k3"),
         KimiK3Writer,

@@ -8,7 +8,7 @@ Later revisions of the templates write calls rightly, and their format is derive
 from dataclasses import replace
 
 from turnrail.codecs.pythonic import Pythonic
-from turnrail.formats.known import KnownFormat, Signs
+from turnrail.formats.description import FormatDescription, Signs
 from turnrail.parsers.description import Calls, Channel, ReplyFormat
 from turnrail.prompt.reasoning import Reasoning
 from turnrail.prompt.template import Jinja
@@ -38,14 +38,14 @@ _LISTS_TOOLS = '"List of tools: '
 _ESCAPES_QUOTES = r"""replace("'", "\\'")"""
 
 FORMATS = (
-    KnownFormat(
+    FormatDescription(
         "lfm2_5",
         Signs(template=(_LISTS_TOOLS, "</think>"), without=(_ESCAPES_QUOTES,)),
         Jinja(writes_calls=True),
         LFM2_5,
         Reasoning(optional=False),
     ),
-    KnownFormat(
+    FormatDescription(
         "lfm2", Signs(template=(_LISTS_TOOLS,), without=("tool_calls",)), Jinja(writes_calls=True), LFM2
     ),
 )

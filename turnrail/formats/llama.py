@@ -12,7 +12,7 @@ from dataclasses import replace
 
 from turnrail.codecs.json_object import JsonObject
 from turnrail.codecs.pythonic import Pythonic
-from turnrail.formats.known import KnownFormat, Signs
+from turnrail.formats.description import FormatDescription, Signs
 from turnrail.parsers.description import Calls, ReplyFormat
 from turnrail.prompt.template import Jinja
 
@@ -60,16 +60,16 @@ _UNQUOTED = (
 _WRITER_4 = Jinja(writes_calls=True, edits=_UNQUOTED)
 
 FORMATS = (
-    KnownFormat(
+    FormatDescription(
         "llama3",
         Signs(template=("<|start_header_id|>ipython", _ASKS_FOR_JSON)),
         Jinja(edits=_UNQUOTED),
         LLAMA3,
     ),
-    KnownFormat(
+    FormatDescription(
         "llama4", Signs("llama4", (_ASKS_FOR_PYTHON,)), _WRITER_4, LLAMA4, template_miswrites_calls=True
     ),
-    KnownFormat(
+    FormatDescription(
         "llama4_json",
         Signs("llama4", (_ASKS_FOR_JSON,)),
         _WRITER_4,

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from turnrail.chat import Message, Refusal
-from turnrail.formats.known import Signs
+from turnrail.formats.description import Signs
 from turnrail.prompt.conversation import Conversation, Source, Traits, Unwritable, joined, with_answer_note
 from turnrail.prompt.sandbox import TemplateFailed
 from turnrail.prompt.template import Jinja, TemplateWriter

@@ -20,7 +20,7 @@ from dataclasses import replace
 from turnrail.codecs.json_object import JsonObject
 from turnrail.codecs.keyed import Keyed
 from turnrail.codecs.raw_values import LooseTail
-from turnrail.formats.known import KnownFormat, Signs
+from turnrail.formats.description import FormatDescription, Signs
 from turnrail.parsers.description import Calls, Channel, ReplyFormat
 from turnrail.prompt.reasoning import Reasoning
 from turnrail.prompt.template import Jinja
@@ -81,36 +81,36 @@ def _without_reasoning(reply: ReplyFormat) -> ReplyFormat:
 
 
 FORMATS = (
-    KnownFormat(
+    FormatDescription(
         "qwen3_8",
         Signs(template=(*_VERSION_3_5, "reasoning_effort")),
         _WRITER_3_5,
         QWEN3_5,
         Reasoning(("low", "medium", "xhigh")),
     ),
-    KnownFormat(
+    FormatDescription(
         "qwen3_6", Signs(template=(*_VERSION_3_5, "preserve_thinking")), _WRITER_3_5, QWEN3_5, Reasoning()
     ),
-    KnownFormat("qwen3_5", Signs(template=_VERSION_3_5), _WRITER_3_5, QWEN3_5, Reasoning()),
-    KnownFormat(
+    FormatDescription("qwen3_5", Signs(template=_VERSION_3_5), _WRITER_3_5, QWEN3_5, Reasoning()),
+    FormatDescription(
         "qwen3_coder",
         Signs(template=_TAGGED_CALLS, without=("<think>",)),
         Jinja(),
         _without_reasoning(QWEN3_5),
     ),
-    KnownFormat(
+    FormatDescription(
         "qwen3",
         Signs(template=(*_JSON_CALLS, "enable_thinking")),
         Jinja(raw_arguments=True),
         QWEN3,
         Reasoning(),
     ),
-    KnownFormat(
+    FormatDescription(
         "qwen3_thinking",
         Signs(template=(*_JSON_CALLS, r"<|im_start|>assistant\n<think>\n")),
         Jinja(raw_arguments=True),
         QWEN3,
         Reasoning(optional=False),
     ),
-    KnownFormat("qwen_instruct", Signs(template=_JSON_CALLS), Jinja(), _without_reasoning(QWEN3)),
+    FormatDescription("qwen_instruct", Signs(template=_JSON_CALLS), Jinja(), _without_reasoning(QWEN3)),
 )

@@ -25,7 +25,7 @@ from dataclasses import replace
 
 from turnrail.chat import Call, Message, Tool
 from turnrail.codecs.keyed import Keyed
-from turnrail.formats.known import KnownFormat, Signs
+from turnrail.formats.description import FormatDescription, Signs
 from turnrail.formats.qwen import QWEN3_5
 from turnrail.parsers.description import Calls, Channel, ReplyFormat
 from turnrail.prompt.conversation import (
@@ -145,4 +145,6 @@ def _trimmed(parts: list[str]) -> list[str]:
     return kept
 
 
-FORMATS = (KnownFormat("qwen4", Signs("qwen4_moe"), Qwen4Writer, QWEN4, Reasoning(("low", "high", "xhigh"))),)
+FORMATS = (
+    FormatDescription("qwen4", Signs("qwen4_moe"), Qwen4Writer, QWEN4, Reasoning(("low", "high", "xhigh"))),
+)

@@ -13,7 +13,7 @@ from itertools import groupby
 
 from turnrail.chat import Call, Message
 from turnrail.codecs.json_object import JsonObject
-from turnrail.formats.known import KnownFormat, Signs
+from turnrail.formats.description import FormatDescription, Signs
 from turnrail.parsers.description import Calls, ReplyFormat
 from turnrail.prompt.conversation import Conversation, arguments_of, paired, spaced_json, with_system_note
 from turnrail.prompt.template import Jinja
@@ -77,7 +77,7 @@ def _calls(calls: Sequence[Call]) -> str:
 
 
 FORMATS = (
-    KnownFormat(
+    FormatDescription(
         "smollm2",
         Signs(template=("<|im_start|>", "named SmolLM"), without=("think",)),
         Jinja(adapt=_tools_as_text),

@@ -15,7 +15,7 @@ mended here. It leaves the system turn unclosed where there are no tools, which 
 import re
 from dataclasses import replace
 
-from turnrail.formats.known import KnownFormat, Signs
+from turnrail.formats.description import FormatDescription, Signs
 from turnrail.formats.qwen import QWEN3
 from turnrail.prompt.conversation import Conversation
 from turnrail.prompt.reasoning import Reasoning
@@ -84,7 +84,7 @@ _EDITS = (
 )
 
 FORMATS = (
-    KnownFormat(
+    FormatDescription(
         "smollm3",
         # An edit that did not apply would lose part of a request, so each one's place is a sign.
         Signs(template=tuple(anchor for anchor, _ in _EDITS)),

@@ -19,7 +19,7 @@ from turnrail.derive.proof import Proof, prove
 from turnrail.derive.turns import Turns, Underivable
 from turnrail.files import read_object
 from turnrail.formats import catalog, plain
-from turnrail.formats.known import KnownFormat
+from turnrail.formats.description import FormatDescription
 from turnrail.model.folder import Folder, ModelUnusable
 from turnrail.parsers.description import BadDescription, Calls, ReplyFormat
 from turnrail.parsers.syntax import Syntax
@@ -51,7 +51,7 @@ class BoundFormat:
     renderer: Renderer
     card_sampling: Mapping[str, float] = field(default_factory=dict)
     origin: Origin = "plain"
-    description: KnownFormat | None = None
+    description: FormatDescription | None = None
     proof: Proof | None = None
     """None where there is no template to prove it against."""
     rejected: tuple[Rejected, ...] = ()
@@ -86,8 +86,8 @@ class Binder:
 
     def bind(self, name: str) -> BoundFormat:
         """A format that is asked for by name is served even if its proof fails."""
-        if known := catalog.WITH_TOOLS.get(name):
-            return self._bound(known, "known", proving=True)
+        if description := catalog.WITH_TOOLS.get(name):
+            return self._bound(description, "known", proving=True)
         if name == catalog.DERIVED:
             rejected: list[Rejected] = []
             return replace(self._derived(rejected), rejected=tuple(rejected))
@@ -102,20 +102,28 @@ class Binder:
         renderer = Renderer(writer, PromptEncoder(self._vocabulary))
         return BoundFormat(name, syntax, renderer, no_tools=f"the format '{name}' describes no calls")
 
-    def bind_description(self, known: KnownFormat, prove: bool) -> BoundFormat:
-        bound = self._bound(known, "file", proving=prove)
-        return bound if known.reply.calls else replace(bound, no_tools="its description has no `calls`")
+    def bind_description(self, description: FormatDescription, prove: bool) -> BoundFormat:
+        bound = self._bound(description, "file", proving=prove)
+        return bound if description.reply.calls else replace(bound, no_tools="its description has no `calls`")
 
-    def _matches(self, *, by_vocabulary: bool) -> Iterator[KnownFormat]:
+    def _matches(self, *, by_vocabulary: bool) -> Iterator[FormatDescription]:
         formats = catalog.WITH_TOOLS.values()
         matches = [
-            known for known in formats if known.signs.fit(self._folder.model_type, self._source.template)
+            description
+            for description in formats
+            if description.signs.fit(self._folder.model_type, self._source.template)
         ]
         if by_vocabulary:
-            matches += [known for known in formats if known.by_vocabulary and known not in matches]
+            matches += [
+                description
+                for description in formats
+                if description.by_vocabulary and description not in matches
+            ]
         # A template that the user gave must be the one that writes the prompt.
         return (
-            known for known in matches if isinstance(known.writer, Jinja) or not self._folder.template_given
+            description
+            for description in matches
+            if isinstance(description.writer, Jinja) or not self._folder.template_given
         )
 
     def _derived(self, rejected: list[Rejected]) -> BoundFormat:
@@ -131,10 +139,14 @@ class Binder:
 
     def _for_chat(self, deriver: Deriver) -> BoundFormat:
         try:
-            known = deriver.for_chat()
+            description = deriver.for_chat()
         except DOES_NOT_FIT:
-            known = None  # The plain format says what is wrong, if it fails too.
-        if known and known.reasoning and (bound := self._first_proved(iter([known]), "derived", [])):
+            description = None  # The plain format says what is wrong, if it fails too.
+        if (
+            description
+            and description.reasoning
+            and (bound := self._first_proved(iter([description]), "derived", []))
+        ):
             return bound
         model_type, template = self._folder.model_type, self._folder.template
         return self.bind(
@@ -142,45 +154,47 @@ class Binder:
         )
 
     def _first_proved(
-        self, candidates: Iterator[KnownFormat], origin: Origin, rejected: list[Rejected]
+        self, candidates: Iterator[FormatDescription], origin: Origin, rejected: list[Rejected]
     ) -> BoundFormat | None:
-        for known in candidates:
+        for description in candidates:
             try:
-                bound = self._bound(known, origin, proving=True)
+                bound = self._bound(description, origin, proving=True)
                 why = bound.proof.failure if bound.proof else None
             except DOES_NOT_FIT as error:
                 why = str(error)
             if why is None:
                 return bound
-            rejected.append(Rejected(known.name, why))
+            rejected.append(Rejected(description.name, why))
         return None
 
-    def _bound(self, known: KnownFormat, origin: Origin, *, proving: bool) -> BoundFormat:
-        syntax = Syntax(known.reply, self._vocabulary, self._end_ids)
+    def _bound(self, description: FormatDescription, origin: Origin, *, proving: bool) -> BoundFormat:
+        syntax = Syntax(description.reply, self._vocabulary, self._end_ids)
         validate(syntax)
-        calls = known.reply.calls
+        calls = description.reply.calls
         source = replace(
             self._source,
             write_calls=partial(_written, calls) if calls else None,
-            think=_think_markers(known.reply),
+            think=_think_markers(description.reply),
         )
-        writer = known.writer(source)
+        writer = description.writer(source)
         if calls and isinstance(writer, TemplateWriter) and not writer.shows_tools:
             raise Unwritable("the chat template does not show tools")
-        renderer = Renderer(writer, PromptEncoder(self._vocabulary), known.reasoning)
+        renderer = Renderer(writer, PromptEncoder(self._vocabulary), description.reasoning)
         proof = None
-        if proving and (oracle := _oracle(known, writer, source)):
+        if proving and (oracle := _oracle(description, writer, source)):
             proof = prove(
                 syntax, renderer, Turns(oracle, self._vocabulary, Markup(self._vocabulary)), source.template
             )
-        return BoundFormat(known.name, syntax, renderer, known.card_sampling, origin, known, proof)
+        return BoundFormat(
+            description.name, syntax, renderer, description.card_sampling, origin, description, proof
+        )
 
 
-def _oracle(known: KnownFormat, writer: Writer, source: Source) -> TemplateWriter | None:
+def _oracle(description: FormatDescription, writer: Writer, source: Source) -> TemplateWriter | None:
     """The template as its maker wrote it, if that shows calls. Else the template as the format mends it."""
-    if known.template_miswrites_calls and isinstance(writer, TemplateWriter):
+    if description.template_miswrites_calls and isinstance(writer, TemplateWriter):
         return writer
-    dialect = known.writer if isinstance(known.writer, Jinja) else Jinja()
+    dialect = description.writer if isinstance(description.writer, Jinja) else Jinja()
     unmended = replace(dialect, edits=(), adapt=None, writes_calls=False)
     try:
         return writer if isinstance(writer, TemplateWriter) and unmended == dialect else unmended(source)
@@ -193,8 +207,8 @@ def _think_markers(reply: ReplyFormat) -> ThinkMarkers | None:
     return ThinkMarkers(think.open, think.close, reply.between + reply.response.open) if think else None
 
 
-def _written(description: Calls, calls: Sequence[tuple[str, Mapping[str, Any]]], after_text: bool) -> str:
-    markup = write_calls(description, [WrittenCall(name, arguments) for name, arguments in calls])
+def _written(markers: Calls, calls: Sequence[tuple[str, Mapping[str, Any]]], after_text: bool) -> str:
+    markup = write_calls(markers, [WrittenCall(name, arguments) for name, arguments in calls])
     if after_text:
         return markup
-    return markup.removeprefix(description.open if description.optional_open else "").lstrip("\n")
+    return markup.removeprefix(markers.open if markers.optional_open else "").lstrip("\n")

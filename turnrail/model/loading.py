@@ -115,8 +115,8 @@ def _named(binder: Binder, format: str, subject: str) -> BoundFormat:
 
 def _described(binder: Binder, given: GivenDescription, subject: str, way_out: str) -> BoundFormat:
     try:
-        known = description_file.from_object(json.loads(given.json))
-        chat = binder.bind_description(known, prove=given.prove)
+        description = description_file.from_object(json.loads(given.json))
+        chat = binder.bind_description(description, prove=given.prove)
         if not (why := chat.proof and chat.proof.failure):
             return chat
     except BadField as error:

@@ -1,4 +1,4 @@
-"""What a family's module states for each of its formats."""
+"""A whole format as data. A family's module states one, derivation finds one, and a file can hold one."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -27,7 +27,7 @@ class Signs:
 
 
 @dataclass(frozen=True)
-class KnownFormat:
+class FormatDescription:
     name: str
     signs: Signs
     writer: Callable[[Source], Writer]
