@@ -38,29 +38,27 @@ class Deriver:
 
     def with_tools(self) -> Iterator[FormatDescription]:
         """The likeliest first."""
-        description, turns = self._without_calls(Jinja())
+        description, dialect, turns = self._without_calls(Jinja())
         finder = CallFinder(turns, description.reply, self._ends(turns))
-        if isinstance(description.writer, Jinja) and not turns.writer.shows_tools:
-            description = replace(
-                description, writer=replace(description.writer, tools_note=_TOOLS_NOTE + finder.example())
-            )
+        if not turns.writer.shows_tools:
+            dialect = replace(dialect, tools_note=_TOOLS_NOTE + finder.example())
         for reply in finder.replies():
-            if isinstance(description.writer, Jinja) and finder.opens_only_once(reply):
-                description = replace(description, writer=replace(description.writer, writes_calls=True))
-            yield replace(description, reply=self._with_slips(self._with_controls(reply)))
+            writer = replace(dialect, writes_calls=finder.opens_only_once(reply))
+            yield replace(description, writer=writer, reply=self._with_slips(self._with_controls(reply)))
 
     def for_chat(self) -> FormatDescription:
-        description, _ = self._without_calls(Jinja(calls=False))
+        description, _, _ = self._without_calls(Jinja(calls=False))
         return replace(description, reply=self._with_controls(description.reply))
 
-    def _without_calls(self, dialect: Jinja) -> tuple[FormatDescription, Turns]:
+    def _without_calls(self, dialect: Jinja) -> tuple[FormatDescription, Jinja, Turns]:
         source = self._source
         turns = Turns(dialect(source), source.vocabulary, self._markup, TOOLS if dialect.calls else ())
         switched, reasoning = find_switch(turns, source.template, dialect)
         if switched != dialect:
             turns = replace(turns, writer=switched(source))
         reply = find_channels(turns, source.template, self._ends(turns))
-        return FormatDescription(DERIVED, Signs(), switched, reply, reasoning if reply.think else None), turns
+        description = FormatDescription(DERIVED, Signs(), switched, reply, reasoning if reply.think else None)
+        return description, switched, turns
 
     def _ends(self, turns: Turns) -> list[str]:
         controls, inner = self._source.vocabulary.controls, within_turn(turns)

@@ -10,8 +10,8 @@
       "writer": {"raw_arguments": true}
     }
 
-The file is a `FormatDescription` without the signs that detect it. Its `writer` is the template's dialect, or the
-name of a known format where that writes its prompts in code.
+The file is a `FormatDescription` without the signs that detect it. Its `writer` is the template's dialect,
+or the name of a known format where that writes its prompts in code.
 
 Every release must open every earlier version, with the same meaning. So a field may be added with a default
 that changes nothing. Any other change, even of a default, takes a new version and a reader for the old one.

@@ -8,7 +8,8 @@ Detection takes the first of these that works:
 4. plain chat, with reasoning if the template has any.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Literal
@@ -106,25 +107,13 @@ class Binder:
         bound = self._bound(description, "file", proving=prove)
         return bound if description.reply.calls else replace(bound, no_tools="its description has no `calls`")
 
-    def _matches(self, *, by_vocabulary: bool) -> Iterator[FormatDescription]:
-        formats = catalog.WITH_TOOLS.values()
-        matches = [
-            description
-            for description in formats
-            if description.signs.fit(self._folder.model_type, self._source.template)
-        ]
+    def _matches(self, *, by_vocabulary: bool) -> list[FormatDescription]:
+        folder, formats = self._folder, catalog.WITH_TOOLS.values()
+        matches = [known for known in formats if known.signs.fit(folder.model_type, self._source.template)]
         if by_vocabulary:
-            matches += [
-                description
-                for description in formats
-                if description.by_vocabulary and description not in matches
-            ]
+            matches += [known for known in formats if known.by_vocabulary and known not in matches]
         # A template that the user gave must be the one that writes the prompt.
-        return (
-            description
-            for description in matches
-            if isinstance(description.writer, Jinja) or not self._folder.template_given
-        )
+        return [known for known in matches if isinstance(known.writer, Jinja) or not folder.template_given]
 
     def _derived(self, rejected: list[Rejected]) -> BoundFormat:
         deriver, known_rejected = Deriver(self._source, self._end_ids), len(rejected)
@@ -138,23 +127,18 @@ class Binder:
         return replace(self._for_chat(deriver), no_tools=rejected[-1].why)
 
     def _for_chat(self, deriver: Deriver) -> BoundFormat:
-        try:
+        with suppress(*DOES_NOT_FIT):  # The plain format says what is wrong, if it fails too.
             description = deriver.for_chat()
-        except DOES_NOT_FIT:
-            description = None  # The plain format says what is wrong, if it fails too.
-        if (
-            description
-            and description.reasoning
-            and (bound := self._first_proved(iter([description]), "derived", []))
-        ):
-            return bound
-        model_type, template = self._folder.model_type, self._folder.template
-        return self.bind(
-            next(name for name, signs in plain.TEMPLATES.items() if signs.fit(model_type, template))
+            if description.reasoning and (bound := self._first_proved([description], "derived", [])):
+                return bound
+        folder = self._folder
+        names = (
+            name for name, signs in plain.TEMPLATES.items() if signs.fit(folder.model_type, folder.template)
         )
+        return self.bind(next(names))
 
     def _first_proved(
-        self, candidates: Iterator[FormatDescription], origin: Origin, rejected: list[Rejected]
+        self, candidates: Iterable[FormatDescription], origin: Origin, rejected: list[Rejected]
     ) -> BoundFormat | None:
         for description in candidates:
             try:
