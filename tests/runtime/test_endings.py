@@ -40,6 +40,17 @@ def test_a_thinking_budget_is_honoured(name):
     assert "Reasoning was closed at its budget of 21 tokens" in completion.finished.warnings
 
 
+@pytest.mark.parametrize("shielded", [True, False], ids=["local", "portable"])
+def test_reasoning_that_is_cut_short_may_still_end_its_line(shielded):
+    """Without that newline, SmolLM3 does not see that its reasoning is over."""
+    script = ["<think>\n", Attempt(" again", forever=True), Attempt("\n"), "</think>\n\nDone"]
+    service = scripted_service("qwen3", script)
+    service.engine.shielded = shielded
+    completion = run(service, chat(thinking={"type": "enabled", "budget_tokens": 21}))
+    assert " again\n</think>" in service.model.vocabulary.decode(completion.finished.token_ids)
+    assert (completion.reasoning[-5:], completion.text) == ("again", "Done")
+
+
 @every_syntax
 def test_text_before_a_required_call_is_capped(name):
     writer = WRITERS[name]

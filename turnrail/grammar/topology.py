@@ -73,11 +73,14 @@ class Topology:
 
     def _in_think(self, think: Channel, *, opened: bool) -> Node:
         opener = "" if opened else padding(think.open)[1]
-        _, close, after = padding(think.close)
+        before, close, after = padding(think.close)
         budget, response, calls = self._budgets.think, self._format.response, self._calls
         # Free text takes in the newlines after the marker. An answer does not, nor does a call or an opener.
         only_text_follows = not (self._demand.answer or response.open or self._starts_with_calls)
         closer = then(close, NOTHING if only_text_follows else up_to(after, "\n"), self._format.between)
+        if before and budget:
+            # Reasoning at its budget takes no newline, and a model may not know the marker without one.
+            closer = then(maybe("\n"), closer)
         prose = Prose(self._target, self.rules, Place.THINK, self._demand, close)
         reasoning = self._text("reasoning", prose, budget)
         slips = []
