@@ -222,6 +222,14 @@ def test_the_makers_settings(tmp_path):
     assert folders.model("smollm2").sampling == Sampling(temperature=0.2, top_p=0.9)
 
 
+@pytest.mark.parametrize(("stated", "temperature"), [({}, 0), ({"temperature": 0.7}, 0.7)])
+def test_granite_is_greedy_as_in_its_card_unless_its_files_say_otherwise(stated, temperature):
+    files = Folder.read(folders.folder("template"))
+    files = replace(files, config={"model_type": "granitemoehybrid"}, generation_config=stated)
+    model = describe_model("granite", files, folders.model("template").vocabulary)
+    assert model.sampling.temperature == temperature
+
+
 def test_the_family_in_the_manual_needs_only_to_be_listed(monkeypatch):
     page = (Path(__file__).parents[2] / "docs" / "adding-a-format.md").read_text(encoding="utf-8")
     module = {}

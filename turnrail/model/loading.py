@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from turnrail.chat import Sampling
-from turnrail.formats import catalog, description_file, plain
+from turnrail.formats import cards, catalog, description_file, plain
 from turnrail.formats.stored import BadField
 from turnrail.model.binding import DOES_NOT_FIT, Binder, BoundFormat
 from turnrail.model.folder import DESCRIPTION_FILE, Folder, ModelUnusable, download
@@ -153,7 +153,7 @@ def _end_ids(folder: Folder, vocabulary: Vocabulary) -> tuple[int, ...]:
 
 def _sampling(folder: Folder, card: Mapping[str, float]) -> Sampling:
     stated = {key: folder.generation_config.get(key) for key in _SAMPLING_KEYS}
-    values: dict[str, Any] = dict(card)
+    values: dict[str, Any] = dict(card or cards.card_sampling(folder.model_type, folder.template))
     values |= {key: value for key, value in stated.items() if isinstance(value, int | float)}
     if folder.generation_config.get("do_sample") is False:
         values["temperature"] = 0.0
