@@ -108,9 +108,9 @@ class Prose:
         return self._rules.add("opening", " | ".join(ways))
 
     def bare_name(self, name: str) -> str:
-        return self._beside_body(name) if not self._leads else literal(name)
+        return self.beside_body(name) if not self._leads else literal(name)
 
-    def _beside_body(self, text: str) -> str:
+    def beside_body(self, text: str) -> str:
         """Text that the body may be reading at the same time."""
         if not self._by_token:
             return literal(text)
@@ -149,7 +149,7 @@ class Prose:
     def _aside(self) -> str:
         """All that follows the body: a guarded line, or a call quoted in a code block, then more text."""
         leads = either(map(literal, self._leads))
-        fence = either(self._beside_body(f"```{language}\n") for language in _FENCE_LANGUAGES)
+        fence = either(self.beside_body(f"```{language}\n") for language in _FENCE_LANGUAGES)
         quoted = sequence(fence, leads, self._rest_of_line, self._onward)
         return self._rules.add("aside", f"{self._begun()} | {quoted}")
 

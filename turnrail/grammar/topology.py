@@ -78,10 +78,10 @@ class Topology:
         # Free text takes in the newlines after the marker. An answer does not, nor does a call or an opener.
         only_text_follows = not (self._demand.answer or response.open or self._starts_with_calls)
         closer = then(close, NOTHING if only_text_follows else up_to(after, "\n"), self._format.between)
+        prose = Prose(self._target, self.rules, Place.THINK, self._demand, close)
         if before and budget:
             # Reasoning at its budget takes no newline, and a model may not know the marker without one.
-            closer = then(maybe("\n"), closer)
-        prose = Prose(self._target, self.rules, Place.THINK, self._demand, close)
+            closer = then(maybe(Leaf("`\\n`", prose.beside_body("\n"))), closer)
         reasoning = self._text("reasoning", prose, budget)
         slips = []
         if think.may_stay_open and response.open:
