@@ -22,12 +22,12 @@ from turnrail.derive.turns import (
     Turns,
     Underivable,
     assistant,
-    call_id,
     tool_for,
     until_stop,
     without_empty_reasoning,
 )
 from turnrail.parsers.description import Calls, Channel, ReplyFormat
+from turnrail.prompt.history import numbered_id
 
 _NAME, _OTHER_NAME = "probe_tool", "probe_second"
 _ONE, _OTHER = (_NAME, {KEY: VALUE}), (_OTHER_NAME, {KEY: VALUE})
@@ -35,7 +35,7 @@ TOOLS = (tool_for(_ONE), tool_for(_OTHER))
 
 _ARGUMENTS = "\0"
 """Stands for a call's arguments while its markers are cut out."""
-_ID = re.compile(f"{call_id(0)}|{call_id(1)}")
+_ID = re.compile(f"{numbered_id(0)}|{numbered_id(1)}")
 _INDEX = re.compile(r"\b[012]\b")
 _ID_MEMBER = re.compile(r',\s*"\w+":\s*"?\{(id|index)\}"?')
 _START_OF_DATA = re.compile(r"[\[{]")
@@ -84,14 +84,14 @@ class CallFinder:
     def opens_only_once(self, reply: ReplyFormat) -> bool:
         """Whether only a conversation's first calls get their opener, as in DeepSeek R1's template."""
         openers = self._markup.controls(reply.calls.open) if reply.calls else []
-        step = assistant(_ONE), Message("tool", (RESULT,), call_id=call_id(0))
+        step = assistant(_ONE), Message("tool", (RESULT,), call_id=numbered_id(0))
         once, twice = self._turns.past(*step), self._turns.past(*step, *step)
         return any(0 < once.count(opener) == twice.count(opener) for opener in openers)
 
     def _call_stops(self, ends: Sequence[str]) -> list[str]:
         """Where a template leaves a turn of calls open, the token that opens the results ends it."""
         calls = [_ONE] if self._turns.writer.wants.one_call_a_turn else [_ONE, _OTHER]
-        results = [Message("tool", (RESULT,), call_id=call_id(number)) for number in range(len(calls))]
+        results = [Message("tool", (RESULT,), call_id=numbered_id(number)) for number in range(len(calls))]
         alone = self._turns.past(assistant(*calls)).rpartition(VALUE)[2]
         if closing := [stop for stop in self._markup.controls(alone) if stop in (*self._reply.stops, *ends)]:
             return closing[:1]

@@ -1,7 +1,7 @@
 """From a template to the formats that may describe it. None is to be served until it is proved."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import fields, is_dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from turnrail.derive.calls import TOOLS, CallFinder
@@ -11,7 +11,7 @@ from turnrail.derive.switch import find_switch
 from turnrail.derive.turns import Turns
 from turnrail.formats.catalog import DERIVED
 from turnrail.formats.description import FormatDescription, Signs
-from turnrail.parsers.description import BadDescription, ReplyFormat
+from turnrail.parsers.description import BadDescription, ReplyFormat, texts_in
 from turnrail.parsers.syntax import Syntax
 from turnrail.parsers.validation import validate
 from turnrail.prompt.conversation import Source
@@ -65,7 +65,7 @@ class Deriver:
         return [end for end, token in controls.items() if token in self._end_ids and end not in inner]
 
     def _with_controls(self, reply: ReplyFormat) -> ReplyFormat:
-        used = (control for marker in _texts(reply) for control in self._markup.controls(marker))
+        used = (control for marker in texts_in(reply) for control in self._markup.controls(marker))
         return replace(reply, controls=tuple(c for c in dict.fromkeys(used) if c not in reply.stops))
 
     def _with_slips(self, reply: ReplyFormat) -> ReplyFormat:
@@ -89,13 +89,3 @@ class Deriver:
         except BadDescription:
             return False
         return True
-
-
-def _texts(value: Any) -> Iterator[str]:
-    """Every string in a description."""
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, tuple):
-        yield from (text for item in value for text in _texts(item))
-    elif is_dataclass(value):
-        yield from _texts(tuple(getattr(value, field.name) for field in fields(value)))

@@ -23,6 +23,7 @@ from turnrail.derive.turns import (
     without_empty_reasoning,
 )
 from turnrail.parsers.description import Channel, ReplyFormat
+from turnrail.prompt.open_turn import before_reasoning
 
 SAMPLE_CALL = ("probe_tool", {"probe_key": "probe_value"})
 
@@ -123,16 +124,10 @@ def _cues(turns: Turns, think: Channel | None) -> tuple[str, ...]:
     places = [turns, replace(turns, before=loop(SAMPLE_CALL))] if turns.tools else [turns]
     cues = []
     for place in places:
-        off, on = (_before_reasoning(replace(place, thinking=flag).cue(), think) for flag in (False, True))
+        off, on = (replace(place, thinking=flag).cue() for flag in (False, True))
+        if think:
+            off, on = (before_reasoning(cue, think.open, think.close) for cue in (off, on))
         # A template without control tokens for its roles has only words, such as `ASSISTANT:`.
         off, on = (turns.markup.from_last_control(cue) or cue.lstrip() for cue in (off, on))
         cues += [turns.markup.shared_start(off, on)] if off.strip() == on.strip() else [off, on]
     return tuple(dict.fromkeys(filter(None, cues)))
-
-
-def _before_reasoning(cue: str, think: Channel | None) -> str:
-    """A cue may end in the opener, the closer or both."""
-    for marker in (think.close.strip(), think.open.strip()) if think else ():
-        if cue.rstrip().endswith(marker):
-            cue = cue.rstrip().removesuffix(marker)
-    return cue

@@ -5,11 +5,11 @@ is only `</call>\\n`.
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import takewhile
 
 from turnrail.parsers.description import HOLES
-from turnrail.vocabulary import Vocabulary, spelling_pattern
+from turnrail.vocabulary import Segment, Vocabulary, spelling_pattern
 
 _BRACKETED = r"<[^<>\n]*>|\[/?[A-Z][A-Z_ ]*\]"
 
@@ -48,6 +48,12 @@ class Markup:
                 break
             one, other = one.lstrip().removeprefix(atom), other.lstrip().removeprefix(atom)
         return one, other
+
+
+def as_tokenized(segments: Sequence[Segment], vocabulary: Vocabulary) -> str:
+    """The markup that a model learnt from: with the spaces that its tokenizer adds or swallows."""
+    spaced = vocabulary.spacing.apply(segments)
+    return "".join(piece if isinstance(piece, str) else vocabulary.decode([piece]) for piece in spaced)
 
 
 def leading_space(text: str) -> str:

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import xgrammar
 
 from turnrail.chat import Caps, ChatRequest, Completion, Mode, fold
+from turnrail.derive.markup import as_tokenized
 from turnrail.grammar.blueprint import build
 from turnrail.grammar.demand import read_demand, share_out
 from turnrail.grammar.matcher import Constraint, tokenizer_info
@@ -47,8 +48,7 @@ class Rehearsal:
         segments = [
             s for piece in pieces for s in (piece.segments() if isinstance(piece, Block) else [piece])
         ]
-        spaced = self._real.spacing.apply(segments)
-        return "".join(s if isinstance(s, str) else self._real.decode([s]) for s in spaced)
+        return as_tokenized(segments, self._real)
 
     def mode(self, prompt: str) -> Mode:
         return ReplyParser(self._syntax, self._vocabulary.encode_markup(prompt)).mode

@@ -14,10 +14,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from turnrail.chat import Call, Message, Refusal, Tool
-from turnrail.derive.markup import Markup
+from turnrail.derive.markup import Markup, as_tokenized
 from turnrail.parsers.description import Channel
 from turnrail.prompt.conversation import Conversation
 from turnrail.prompt.escaping import unescape
+from turnrail.prompt.history import numbered_id
 from turnrail.prompt.sandbox import TemplateFailed
 from turnrail.prompt.template import TemplateWriter
 from turnrail.vocabulary import Vocabulary, shared_start, spelling_pattern
@@ -38,21 +39,17 @@ class Underivable(ValueError):
 
 
 def assistant(*calls: Calling, text: str = "", thought: str = "") -> Message:
+    """Its calls have numbered ids, so they reach any template unchanged."""
     made = (
-        Call(call_id(n), name, json.dumps(values, ensure_ascii=False))
+        Call(numbered_id(n), name, json.dumps(values, ensure_ascii=False))
         for n, (name, values) in enumerate(calls)
     )
     return Message("assistant", (text,) if text else (), reasoning=thought or None, calls=tuple(made))
 
 
-def call_id(number: int) -> str:
-    """The ids that a writer gives where a template wants them numbered, so these reach any template."""
-    return f"call{number:05}"
-
-
 def loop(call: Calling) -> tuple[Message, ...]:
     """The question, a call and its result."""
-    return QUESTION, assistant(call), Message("tool", (RESULT,), call_id=call_id(0))
+    return QUESTION, assistant(call), Message("tool", (RESULT,), call_id=numbered_id(0))
 
 
 def tool_for(call: Calling) -> Tool:
@@ -110,10 +107,7 @@ class Turns:
             rendered = unescape(render(conversation))
         except (TemplateFailed, Refusal):
             return ""
-        # The model learnt from what its tokenizer made of this text, with spaces added or swallowed.
-        vocabulary = self.vocabulary
-        segments = vocabulary.spacing.apply(vocabulary.split_markup(rendered))
-        return "".join(s if isinstance(s, str) else vocabulary.decode([s]) for s in segments)
+        return as_tokenized(self.vocabulary.split_markup(rendered), self.vocabulary)
 
 
 def until_stop(written: str, stops: Iterable[str]) -> str:

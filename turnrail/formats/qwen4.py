@@ -27,7 +27,7 @@ from turnrail.chat import Call, Message, Tool
 from turnrail.codecs.keyed import Keyed
 from turnrail.formats.description import FormatDescription, Signs
 from turnrail.formats.qwen import QWEN3_5
-from turnrail.parsers.description import Calls, Channel, ReplyFormat
+from turnrail.parsers.description import Channel
 from turnrail.prompt.conversation import (
     Conversation,
     Source,
@@ -45,18 +45,11 @@ from turnrail.vocabulary import Segment
 assert QWEN3_5.calls and isinstance(QWEN3_5.calls.arguments, Keyed), "Qwen3.5 writes parameter tags"
 _ARGUMENTS = replace(QWEN3_5.calls.arguments, python_scalars=False)
 
-QWEN4 = ReplyFormat(
-    controls=("<|im_start|>", "<think>", "</think>", "<tool_call>", "</tool_call>"),
-    stops=("<|im_end|>",),
-    cues=("<|im_start|>assistant\n",),
+QWEN4 = replace(
+    QWEN3_5,
     think=Channel("<think>", "</think>", may_stay_open=True),
-    calls=Calls(
-        open="<tool_call>",
-        first="\n",
-        heads=("<function={name}>\n",),
-        arguments=_ARGUMENTS,
-        tail="</function>\n</tool_call>",
-        separator="<tool_call>\n",
+    calls=replace(
+        QWEN3_5.calls, open="<tool_call>", arguments=_ARGUMENTS, separator="<tool_call>\n", bare=()
     ),
 )
 

@@ -15,7 +15,8 @@ so it is described here and read as it was meant.
 
 import re
 import string
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import astuple, dataclass
 from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
@@ -124,3 +125,16 @@ def padding(marker: str) -> tuple[int, str, int]:
     core = marker.strip("\n")
     before = len(marker) - len(marker.lstrip("\n"))
     return before, core, len(marker) - len(core) - before
+
+
+def texts_in(format: ReplyFormat) -> Iterator[str]:
+    """Every string in a description, its codec's included."""
+
+    def within(value: object) -> Iterator[str]:
+        if isinstance(value, str):
+            yield value
+        elif isinstance(value, tuple):
+            for member in value:
+                yield from within(member)
+
+    return within(astuple(format))

@@ -80,7 +80,7 @@ class History:
 
         def renamed(call: Call) -> Call:
             number, named = next(numbers), self.wants.ids == "named"
-            return replace(call, id=f"functions.{call.name}:{number}" if named else f"call{number:05}")
+            return replace(call, id=f"functions.{call.name}:{number}" if named else numbered_id(number))
 
         for message, answered in pairs:
             if message.calls:
@@ -119,6 +119,10 @@ class History:
         arguments = escaper.text(call.arguments or "{}") if as_text else escaper.data(arguments_of(call))
         function = {"name": escaper.text(call.name), "arguments": arguments}
         return {"id": escaper.text(call.id), "type": "function", "function": function}
+
+
+def numbered_id(number: int) -> str:
+    return f"call{number:05}"
 
 
 def _mark_end(fields: dict[str, Any], message: Message) -> None:

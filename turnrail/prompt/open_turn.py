@@ -38,13 +38,18 @@ class OpenTurns:
         return self.with_reasoning if turn.reasoning else self.without_reasoning
 
     def write(self, prompt: str, reasoning: str, text: str) -> str:
-        """`prompt` ends in the cue, which may hold the opener, the closer or both."""
+        """`prompt` ends in the cue."""
         think = self.think
-        for marker in filter(None, (think.close.strip(), think.open.strip())):
-            if prompt.rstrip().endswith(marker):
-                prompt = prompt.rstrip().removesuffix(marker)
         answer = think.close + think.to_text + text if text else ""
-        return prompt + think.open + reasoning + answer
+        return before_reasoning(prompt, think.open, think.close) + think.open + reasoning + answer
+
+
+def before_reasoning(cue: str, opener: str, closer: str) -> str:
+    """A cue may end in the opener, the closer or both."""
+    for marker in filter(None, (closer.strip(), opener.strip())):
+        if cue.rstrip().endswith(marker):
+            cue = cue.rstrip().removesuffix(marker)
+    return cue
 
 
 def _turn(reasoning: str, text: str) -> Message:

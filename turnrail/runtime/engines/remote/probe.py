@@ -9,14 +9,14 @@ The probe compares tokenizers, then asks a question under a grammar that no mode
 import json
 import re
 import secrets
-from collections.abc import Iterator
-from dataclasses import astuple, replace
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
 from turnrail.chat import EngineFault, Sampling
 from turnrail.grammar.ebnf import Rules, literal, sequence
 from turnrail.model.loading import Model
+from turnrail.parsers.description import texts_in
 from turnrail.parsers.syntax import Syntax
 from turnrail.runtime.engines.base import EngineUnusable, Job, Step
 from turnrail.runtime.engines.remote.api import EngineApi, Profile
@@ -171,13 +171,5 @@ def _reply_markers(syntax: Syntax) -> list[int]:
     That leaves out one which only opens a turn in the prompt. An engine may take it for the end of the reply,
     as SGLang does with GLM-5.3's `<|assistant|>`.
     """
-    markers = list(_texts(astuple(replace(syntax.format, controls=(), stops=(), cues=()))))
+    markers = list(texts_in(replace(syntax.format, controls=(), stops=(), cues=())))
     return [token for spelling, token in syntax.controls.items() if any(spelling in text for text in markers)]
-
-
-def _texts(value: object) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, tuple):
-        for member in value:
-            yield from _texts(member)
