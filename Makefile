@@ -2,6 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 MODEL := HuggingFaceTB/SmolLM3-3B
+AGENTS := .cache/agents
 INSTALL := $(BIN)/python -m pip install --constraint constraints.txt
 # One torch thread for each worker, since threads that share a core spin while they wait for each other.
 # The summary gives the reason for each skip. LangChain brings a plugin that is slow to import and unused.
@@ -10,7 +11,7 @@ PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 -rfEs -p no:langsmith
 # Without bytecode on disk, each process that a test starts would compile its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: serve test test-quick lint-report lint test-slow test-engines test-weights bench
+.PHONY: serve test test-quick lint-report lint test-slow test-engines test-agents test-weights bench
 
 serve: $(VENV)/.serve
 	$(BIN)/turnrail serve $(ARGS)
@@ -39,6 +40,9 @@ test-slow: $(VENV)/.dev
 test-engines: $(VENV)/.dev
 	OMP_NUM_THREADS=1 tests/runtime/engines/contract/run.sh $(abspath $(BIN)/python) -rfEs
 
+test-agents: $(VENV)/.dev $(AGENTS)/.installed
+	tests/agents/run.sh $(abspath $(BIN)/python) $(abspath $(AGENTS))/node_modules/.bin $(ARGS)
+
 # The slow suite runs these on Granite. A model that reasons is too large and slow for CI.
 test-weights: $(VENV)/.dev
 	$(BIN)/pytest -rfEs -p no:langsmith_plugin --timeout 3600 -m slow tests/weights --model $(MODEL)
@@ -53,9 +57,15 @@ $(VENV)/.serve: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) --editable .
 	touch $@
 
-# The tests only read trl's chat templates, so its own dependencies are left out.
+# The tests only read trl's chat templates, so its own dependencies are left out. So are instructor's, which
+# are all here already: it asks for an older jiter than the pinned SDKs allow, and works with theirs.
 # Compiling every module would take most of the install's time, and the tests import few of them.
 $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) --no-compile --editable '.[dev]'
-	$(INSTALL) --no-compile --no-deps trl
+	$(INSTALL) --no-compile --no-deps trl instructor
 	touch $@ $(VENV)/.serve
+
+$(AGENTS)/.installed: tests/agents/versions.txt
+	mkdir -p $(AGENTS)
+	npm install --prefix $(AGENTS) --no-save --no-package-lock --no-audit --no-fund $$(cat $<)
+	touch $@

@@ -175,7 +175,7 @@ def test_ends_other_than_a_stop_token():
     [
         ({}, "messages"),
         (ASK | {"tool_choice": "required"}, "tool_choice"),
-        (ASK | {"max_tokens": 10**6}, "messages"),
+        ({"messages": [{"role": "user", "content": "Ahoy " * 140_000}]}, "messages"),
         (ASK | {"close_at_limit": True}, "close_at_limit"),
         (ASK | {"tools": {1, 2}}, None),
         (ASK | {"user": "\ud800"}, None),

@@ -188,7 +188,7 @@ class Turn:
         """The grammar, for a stock xgrammar engine to enforce from the first token."""
         self.stop_ids: tuple[int, ...] = portable.stop_ids
         self.max_tokens: int = portable.max_tokens
-        """The request's limit, or else the room left in the context."""
+        """The request's limit or the room left in the context, whichever is less."""
         self.warnings: tuple[str, ...] = portable.warnings
 
     def outline(self) -> str:

@@ -98,7 +98,7 @@ def test_a_file_is_read_as_windows_saves_it(grammar, encoding):
         ('{"messages": "Å"}'.encode("cp1252"), "save it as UTF-8"),
         (b'{"messages": [{"role": "user", "content": "\\ud800"}]}', "surrogate"),
         ({"messages": [{"role": "mate", "content": ""}]}, "messages.0.role"),
-        (REQUEST | {"max_tokens": 9000}, "exceeds context_length"),
+        ({"messages": [{"role": "user", "content": "Ahoy " * 9000}]}, "exceeds context_length"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

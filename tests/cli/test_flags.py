@@ -63,7 +63,7 @@ def test_the_defaults_are_those_of_the_parts(parsed):
 
 def test_every_cap_and_setting_has_a_flag():
     assert {flag.name for flag in flags.CAPS} == {f"max_{cap.name}" for cap in fields(Caps)}
-    others = {"api_key", "allowed_hosts", "record"}
+    others = {"api_key", "allowed_hosts", "allowed_origins", "response_store", "store", "record"}
     assert {flag.name for flag in flags.LIMITS} == {field.name for field in fields(Settings)} - others
 
 
@@ -72,6 +72,7 @@ def test_every_flag_is_read_from_the_environment(parsed, name):
     option = OPTIONS[name]
     words = {
         "--engine": "noise",
+        "--allowed-origin": "https://app.example",
         "--weights": "float16",
         "--log-level": "error",
         "--chat-template": "{{ 7 }}",
@@ -92,6 +93,11 @@ def test_a_flag_beats_its_variable_and_a_switch_can_be_off(parsed):
 def test_sizes_take_units_and_hosts_take_commas(parsed):
     settings = parsed("--max-body-bytes", "2MiB", TURNRAIL_ALLOWED_HOST="a.test, b.test").settings
     assert (settings.max_body_bytes, settings.allowed_hosts) == (2 << 20, ("a.test", "b.test"))
+
+
+def test_origins_are_kept_as_a_browser_sends_them(parsed):
+    settings = parsed("--allowed-origin", "HTTPS://App.example:443/,http://localhost:3000").settings
+    assert settings.allowed_origins == ("https://app.example", "http://localhost:3000")
 
 
 def test_the_flags_reach_the_service(parsed):
@@ -118,6 +124,7 @@ def test_keys_stay_out_of_a_printed_value(parsed):
         (["--stall-seconds", "nan"], "--stall-seconds"),
         (["--cache-bytes", "plenty"], "such as 500000, 64MB"),
         (["--api-key", ""], "not empty"),
+        (["--allowed-origin", "localhost:3000"], "is not an origin such as"),
         (["--record", ""], "--record"),
         (["--model", ""], "--model"),
         (["--engine", "llama"], "'embedded', 'vllm', 'sglang', 'noise'"),

@@ -18,6 +18,7 @@ from tests.support import folders
 from tests.support.command import pasted, serving
 
 ROOT = Path(__file__).parents[2]
+INSPECTOR = ROOT / "turnrail" / "server" / "inspector"
 
 
 def run(*command, cwd=None):
@@ -79,11 +80,11 @@ def test_once_installed_it_gives_a_valid_call_and_serves_the_page(source, clone,
     with serving(*options, command=[home / "bin" / "turnrail"], cwd=home) as server, server.client() as http:
         greedy = server.ready().replace('"tool_choice"', '"temperature": 0, "tool_choice"')
         (choice,) = json.loads(pasted(greedy))["choices"]
-        page = http.get("/")
+        page = {path: http.get(f"/inspector/{path.name}").content for path in INSPECTOR.iterdir()}
     call = choice["message"]["tool_calls"][0]["function"]
     assert (choice["finish_reason"], call["name"]) == ("tool_calls", "get_weather")
     assert isinstance(json.loads(call["arguments"])["city"], str)
-    assert page.content == (ROOT / "turnrail" / "server" / "inspector.html").read_bytes()
+    assert page == {path: path.read_bytes() for path in page}
     assert server.wait() == 0
 
 

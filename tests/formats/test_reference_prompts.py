@@ -143,11 +143,7 @@ def test_a_derived_format_writes_prompts_as_its_maker_does(tmp_path, family, tem
         assert written == expected, name
 
 
-REFUSED = {
-    ("kimi_k3", "orphan_tool_result"): "answers no call",
-    ("olmoe", None): "cannot express tools",
-    ("llama3_1", None): "cannot express tools",
-}
+WITHOUT_TOOLS = ("olmoe", "llama3_1")
 
 
 @pytest.mark.parametrize(
@@ -156,8 +152,8 @@ REFUSED = {
 def test_what_a_maker_rejects_or_mangles_is_refused_or_kept_whole(vector):
     family = vector["family"]
     model = folders.model(family if family in folders.FORMATS else "template")
-    if reason := REFUSED.get((family, vector["name"])) or REFUSED.get((family, None)):
-        with pytest.raises(Refusal, match=reason):
+    if family in WITHOUT_TOOLS:
+        with pytest.raises(Refusal, match="cannot express tools"):
             render(model, vector)
         return
     written = model.vocabulary.decode(render(model, vector).packed.tolist()).replace('\\"', '"')

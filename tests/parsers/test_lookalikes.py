@@ -86,6 +86,7 @@ def reply_to(generation):
         prompt_tokens=len(prompt),
         mode=generation.parser().mode,
         max_tokens=200,
+        limited_by_context=False,
         sampling=Sampling(),
         budgets=generation.budgets,
         blueprint=generation.blueprint,

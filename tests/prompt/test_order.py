@@ -27,6 +27,10 @@ ORDERS = {
     "a question after a result": ([user("Tides?"), CALL, RESULT, user("Stop.")], ["Oban", "2.1 m", "Stop."]),
     "a question after a call": ([user("Tides?"), CALL, user("Stop.")], ["Oban", "Stop."]),
     "instructions after a result": ([user("Tides?"), CALL, RESULT, SYSTEM], ["2.1 m", "Be brief."]),
+    "an aside with no question": (
+        [SYSTEM, CALL, RESULT, user("Stop.", beside_results=True)],
+        ["Be brief.", "2.1 m", "Stop."],
+    ),
     "an empty answer": ([user("Tides?"), assistant(""), user("Hello?")], ["Tides?", "Hello?"]),
 }
 

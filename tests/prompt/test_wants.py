@@ -4,7 +4,6 @@ import pytest
 
 from tests.support.derived import made_up, makers, model_of, thinking
 from tests.support.prompts import assistant, call, in_order, render, result, system, text, tool, user
-from turnrail.chat import Refusal
 
 TOOLS = [tool("tide"), tool("ferry")]
 TIDE, FERRY = call("a", "tide", {"port": "Oban"}), call("b", "ferry", {"port": "Mull"})
@@ -64,8 +63,8 @@ def test_ids_are_numbered_and_stay_as_the_conversation_grows():
         "call00001 08:10",
         "call00002 2.2 m",
     )
-    with pytest.raises(Refusal, match="'z' answers no call"):
-        render(model, *LOOP, result("z", "?"), tools=TOOLS)
+    orphaned = text(model, *LOOP, result("z", "?"), tools=TOOLS)
+    assert in_order(orphaned, "unknown_tool[CALL_ID]call00001", "call00001 ?")
 
 
 def test_parallel_calls_take_turns_where_the_template_has_room_for_one():

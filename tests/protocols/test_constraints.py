@@ -93,8 +93,8 @@ def test_other_servers_constraints_are_refused_with_what_to_send(http, route):
     for name, value in {
         "bad_words": ["a"],
         "stop_token_ids": [9],
-        "min_tokens": 50,
-        "ignore_eos": True,
+        "min_new_tokens": 50,
+        "ignoreEos": True,
     }.items():
         assert_refused(http, route, {name: value}, name)
 
@@ -230,11 +230,7 @@ def said(*parts):
 
 IGNORED = [
     *[(route, {"skip_special_tokens": False}, "skip_special_tokens") for route in BODIES],
-    (
-        CHAT,
-        {"include_reasoning": False, "separate_reasoning": False},
-        "include_reasoning, separate_reasoning",
-    ),
+    (CHAT, {"separate_reasoning": False}, "separate_reasoning"),
     (CHAT, {"stream_options": {"continuous_usage_stats": True}}, "stream_options.continuous_usage_stats"),
     (CHAT, {"messages": said({"type": "text", "text": "Hi", "lang": "en"})}, "messages.0.content.0.lang"),
     (CHAT, {"thinking": {"type": "disabled", "clear_thinking": False}}, "thinking.clear_thinking"),

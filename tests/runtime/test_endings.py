@@ -92,7 +92,7 @@ def test_without_a_stated_limit_a_turn_gets_the_room_left():
 
 
 def test_a_budget_that_just_fits_is_served():
-    service = scripted_service("kimi_k3", context_length=400)
+    service = scripted_service("kimi_k3", context_length=400, exact_max_tokens=True)
     room = 400 - len(service.prepare(chat()).prompt_ids)
     assert service.prepare(chat(max_tokens=room)).max_tokens == room
     with pytest.raises(PromptTooLong, match=r"= 401 exceeds context_length \(400\)"):
@@ -204,8 +204,8 @@ def test_a_stop_string_cannot_break_a_json_answer():
     st.lists(st.text("ab", min_size=1, max_size=4), min_size=1, max_size=3),
 )
 def test_stop_strings_do_not_depend_on_the_pieces(pieces, stops):
-    text, filtered = "".join(pieces), StopStrings(tuple(stops))
-    sent = "".join(map(filtered.feed, pieces)) + filtered.flush()
+    text, filtered = "".join(pieces), StopStrings(tuple(stops), min_tokens=0)
+    sent = "".join(filtered.feed(piece, at) for at, piece in enumerate(pieces, 1)) + filtered.flush()
     prefixes = (text[:end] for end in range(len(text) + 1))
     first = next((prefix for prefix in prefixes if prefix.endswith(tuple(stops))), None)
     assert (sent, filtered.hit) == (text, None) if first is None else sent + filtered.hit == first

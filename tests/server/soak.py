@@ -69,7 +69,7 @@ def _serve(make_service, pipe):
     log = BufferingHandler(capacity=1 << 30)
     logging.getLogger().addHandler(log)
     service = make_service()
-    with serving.live(service, Settings(response_store_bytes=1 << 14)) as url:
+    with serving.live(service, Settings(response_store_bytes=1 << 17)) as url:
         pipe.send(url)
         while pipe.recv() == "census":
             _come_to_rest(service, url)

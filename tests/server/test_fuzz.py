@@ -24,6 +24,12 @@ SEEDS["/v1/completions"] = [
     {"prompt": [[11, 12]], "logprobs": 1, "n": 2, "stop": ["a"], "logit_bias": {"11": 1}, "stream": True},
     {"prompt": "Once", "echo": True, "max_tokens": 4, "temperature": 0, "top_k": 1, "seed": 1},
 ]
+SEEDS["/tokenize"] = [
+    EVERYTHING | {"add_special_tokens": True, "return_token_strs": True},
+    {"content": "Once", "add_special": True, "parse_special": False, "with_pieces": True},
+    {"model": "m", "prompt": "Once"},
+]
+SEEDS["/detokenize"] = [{"model": "m", "tokens": [11, 12, 13]}]
 
 ODD = [
     *(None, True, False, 0, -1, 1, 2**31, 2**63, -(10**30), 10**200, 0.5, -0.0, 1e308, 5e-324),

@@ -27,7 +27,7 @@ def keyless():
 
 
 def guarded(http):
-    routes = [route for route in http.app.routes if route.path not in ("/", "/health")]
+    routes = [route for route in http.app.routes if route.path not in ("/", "/inspector/{name}", "/health")]
     assert len(routes) >= 8
     return [(method, route.path) for route in routes for method in route.methods or ["GET"]]
 

@@ -178,7 +178,7 @@ def _check_item(item, events):
         "output_text": "".join(part["text"] for part in item.get("content", ()) if "annotations" in part),
         "reasoning_text": "".join(part["text"] for part in item.get("content", ()) if "summary" in item),
         "reasoning_summary_text": "".join(part["text"] for part in item.get("summary", ())),
-        "function_call_arguments": item.get("arguments", ""),
+        "function_call_arguments": item["arguments"] if item["type"] == "function_call" else "",
         "custom_tool_call_input": item.get("input", ""),
     }
     for kind, text in texts.items():

@@ -13,6 +13,7 @@ from tests.support.requests import answering, chat, function, named
 from tests.support.schemas import schemas
 from tests.support.thinning import thinned
 from tests.support.walking import PROFILES, WalkingEngine, walk
+from turnrail.protocols.type_names import with_standard_types
 from turnrail.runtime.service import Service
 
 
@@ -34,9 +35,9 @@ def _schemas_in(value):
 
 @cache
 def recorded_schemas():
-    """What real SDKs sent, and what the reference replies were written for."""
+    """What real SDKs sent, as the grammar gets it, and what the reference replies were written for."""
     paths = [*(DATA / "clients").glob("*.jsonl"), DATA / "replies" / "kimi_k3.jsonl"]
-    found = _schemas_in([read_lines(path) for path in sorted(paths)])
+    found = map(with_standard_types, _schemas_in([read_lines(path) for path in sorted(paths)]))
     return list({repr(schema): schema for schema in found}.values())
 
 

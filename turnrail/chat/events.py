@@ -81,6 +81,8 @@ class Finished:
     token_ids: tuple[int, ...] = ()
     forced_tokens: int = 0
     resamples: int = 0
+    context_full: bool = False
+    """Whether the end of the context cut a chat reply short of the limit that its request allowed."""
 
 
 Event = Started | ReasoningDelta | TextDelta | CallStart | ArgumentsDelta | CallEnd | Token | Finished

@@ -32,8 +32,16 @@ class Tool:
     """A JSON Schema, or None for a function that takes nothing."""
     declaration: Mapping[str, Any]
     """What the model is shown: OpenAI's `{"type": "function", "function": {...}}`, with nothing added."""
-    param: str = "tools"
+    path: str = "tools"
+    """Where the body has the object with its name."""
+    schema_field: str = "parameters"
     input_grammar: TextGrammar | None = None
+    deferred: bool = False
+    """Whether it is to stay hidden until the conversation refers to it. Decoding settles that."""
+
+    @property
+    def param(self) -> str:
+        return f"{self.path}.{self.schema_field}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +63,10 @@ class Message:
     call_id: str | None = None
     tools: tuple[Tool, ...] = ()
     """Tools that a system message declares in mid-conversation."""
+    references: tuple[str, ...] = ()
+    """The deferred tools that this message loads, by name. Decoding settles that too."""
+    beside_results: bool = False
+    """Whether a user's text came in one turn with tool results, so that their loop is still running."""
 
     @property
     def text(self) -> str:
@@ -105,6 +117,10 @@ class Sampling:
     logit_bias: Mapping[int, float] = field(default_factory=dict)
     logprobs: int | None = None
     """How many alternatives to report beside each token. None reports no log probabilities."""
+    min_tokens: int = 0
+    """Neither a stop token nor a stop string ends the reply before it has so many tokens."""
+    ignore_eos: bool = False
+    """No stop token ends the reply at all."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -130,6 +146,8 @@ class ChatRequest:
     tool_choice: ToolChoice = ToolChoice()
     answer: Answer | None = None
     thinking: Thinking = Thinking()
+    include_reasoning: bool = True
+    """False keeps the reasoning out of the reply. The model still reasons."""
     continuation: bool | None = None
     """Whether a final assistant message is left open. None leaves it to the server."""
     template_options: Mapping[str, Any] = field(default_factory=dict)

@@ -1,4 +1,4 @@
-"""The four commands. What takes seconds to import is imported only once one of them runs."""
+"""The commands. What takes seconds to import is imported only once one of them runs."""
 
 from pathlib import Path
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from turnrail.cli import flags
+from turnrail.cli.launch.agents import AGENTS
 
 _FILE = click.Path(allow_dash=True, path_type=Path)
 
@@ -26,6 +27,36 @@ def serve(context: click.Context, /, **values: Any) -> None:
     from turnrail.cli.serve import run
 
     run(flags.serve_options(context, values))
+
+
+class _Launch(click.Command):
+    def parse_args(self, context: click.Context, args: list[str]) -> list[str]:
+        """Our flags may stand on either side of the agent's name. The first other word ends them."""
+        words = {flag.opts[0]: 1 if flag.is_flag else 2 for flag in flags.LAUNCH}
+        ours: list[str] = []
+        agent: list[str] = []
+        while args:
+            name, has_value, _ = args[0].partition("=")
+            if name in words and len(args) >= (count := 1 if has_value else words[name]):
+                ours, args = ours + args[:count], args[count:]
+            elif args[0] in AGENTS and not agent:
+                agent, args = args[:1], args[1:]
+            else:
+                break
+        return super().parse_args(context, [*ours, *agent, *(args[1:] if args[:1] == ["--"] else args)])
+
+
+@main.command(cls=_Launch, params=[*flags.LAUNCH], context_settings={"allow_interspersed_args": False})
+@click.argument("agent", type=click.Choice(list(AGENTS)))
+@click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
+def launch(agent: str, arguments: tuple[str, ...], url: str, api_key: str | None, **values: Any) -> None:
+    """Start a coding agent on a running server's model.
+
+    All that follows its name and these flags goes to the agent, as does all after --. No file is changed.
+    """
+    from turnrail.cli.launch.start import run
+
+    run(agent, arguments, url, api_key, only_print=values["print"])
 
 
 @main.command(params=[*flags.MODEL, flags.JSON, *flags.CAPS])

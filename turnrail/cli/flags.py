@@ -1,6 +1,7 @@
 """Every flag, and the options that they add up to."""
 
-from collections.abc import Mapping
+import os
+from collections.abc import Iterable, Mapping
 from dataclasses import fields
 from typing import Any, get_args
 
@@ -10,7 +11,7 @@ from click.core import ParameterSource
 from turnrail.chat import Caps
 from turnrail.cli.options import DEFAULT_MODEL, EngineKind, EngineOptions, ModelOptions, ServeOptions
 from turnrail.cli.terminal import CommandError, warn
-from turnrail.cli.values import bounded, key, path, port, positive, seconds, size, text, whole
+from turnrail.cli.values import bounded, key, origins, path, port, positive, seconds, size, text, url, whole
 from turnrail.model.overrides import given_format, given_template
 from turnrail.runtime.engines import WEIGHTS
 from turnrail.server.settings import Settings
@@ -22,7 +23,7 @@ def _flag(spelling: str, help: str, type: Any = text, default: Any = None, **det
     variable = "TURNRAIL_" + name.removeprefix("--").replace("-", "_").upper()
     if not metavar:
         return click.Option([name], envvar=variable, help=help, is_flag=True)
-    details |= {"metavar": metavar, "type": type, "default": default, "show_default": True}
+    details |= {"metavar": metavar, "type": type, "default": default, "show_default": not callable(default)}
     return click.Option([name], envvar=variable, help=help, **details)
 
 
@@ -32,6 +33,14 @@ def _cap(field: str, help: str, least: int = 1) -> click.Option:
     return _flag(f"--max-{field.replace('_', '-')} N", help, bounded(least, 65536))
 
 
+def _served_url() -> str:
+    """Where `turnrail serve` would listen, with the same variables and no flags."""
+    host = os.environ.get("TURNRAIL_HOST", "").strip("[]") or _HOST
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://{f'[{host}]' if ':' in host else host}:{os.environ.get('TURNRAIL_PORT') or _PORT}"
+
+
+_HOST, _PORT = "127.0.0.1", 8000
 _DEFAULT = Settings()
 _ENGINES = get_args(EngineKind)
 _LOG_LEVELS = ("debug", "info", "warning", "error")
@@ -42,6 +51,7 @@ MODEL = (
     _flag("--chat-template FILE", "A Jinja template, in place of the model's own."),
     _flag("--context-length N", "The most tokens in a prompt and its reply together.", positive),
     _flag("--no-continue-assistant", "Start a new turn after a final assistant message."),
+    _flag("--exact-max-tokens", "Refuse a token limit that the context cannot hold. Do not lower it."),
 )
 JSON = _flag("--json", "Print the structural tag, which a stock xgrammar engine can enforce.")
 WRITE_FORMAT = _flag("--write-format FILE", "Write the format to a new description file.", path)
@@ -54,15 +64,27 @@ CAPS = (
     _cap("resamples", "New attempts at a value that failed the final check.", least=0),
 )
 SERVER = (
-    _flag("--served-model-name NAME", "The model's name in replies."),
-    _flag("--host ADDRESS", "The address to listen on.", text, "127.0.0.1"),
-    _flag("--port N", "The port to listen on. 0 takes a free one.", port, 8000),
+    _flag("--served-model-name NAME", "The model's name in /v1/models."),
+    _flag("--host ADDRESS", "The address to listen on.", text, _HOST),
+    _flag("--port N", "The port to listen on. 0 takes a free one.", port, _PORT),
     _flag("--api-key KEY", "Demand this key on every route but /health and the inspector page.", key),
     _flag("--allowed-host NAME", "A name to answer to without a key, or *. May be repeated.", multiple=True),
+    _flag(
+        "--allowed-origin ORIGIN",
+        "A site that may call it. May be repeated.",
+        origins,
+        multiple=True,
+    ),
+    _flag("--response-store PATH", "Keep stored responses in this SQLite file, across restarts.", path),
     _flag("--record DIR", "Write each turn, with its user text, to a file for replay.", path),
     _flag("--workers N", "Front-end processes. Not for the embedded engine.", positive, 1),
     _flag("--drain-seconds N", "How long running replies may take after SIGTERM.", whole, 120),
     _flag("--log-level LEVEL", f"One of {', '.join(_LOG_LEVELS)}.", click.Choice(_LOG_LEVELS, False), "info"),
+)
+LAUNCH = (
+    _flag("--url URL", f"The server's address.  [default: http://{_HOST}:{_PORT}]", url, _served_url),
+    _flag("--api-key KEY", "The server's key, if it has one.", key),
+    _flag("--print", "Show the agent's settings as a shell command, and start nothing."),
 )
 _REMOTE = (
     _flag("--engine-url URL", "Where vLLM or SGLang listens."),
@@ -93,7 +115,7 @@ LIMITS = (
     _flag("--keep-alive-seconds S", "The longest silence in a stream.", seconds, _DEFAULT.keep_alive_seconds),
     _flag(
         "--response-store-bytes SIZE",
-        "Memory for responses that previous_response_id can name.",
+        "Space for responses that previous_response_id can name.",
         size,
         _DEFAULT.response_store_bytes,
     ),
@@ -108,6 +130,7 @@ def model_options(values: Mapping[str, Any]) -> ModelOptions:
         template=values["chat_template"] and given_template(values["chat_template"], CommandError),
         context_length=values["context_length"],
         continue_assistant=not values["no_continue_assistant"],
+        exact_max_tokens=values["exact_max_tokens"],
         caps={name: value for name, value in caps.items() if value is not None},
     )
 
@@ -115,14 +138,25 @@ def model_options(values: Mapping[str, Any]) -> ModelOptions:
 def serve_options(context: click.Context, values: Mapping[str, Any]) -> ServeOptions:
     _check_engine(context, values)
     limits = {str(flag.name): values[str(flag.name)] for flag in LIMITS}
-    hosts = tuple(host for entry in values["allowed_host"] for host in entry.split(",") if host)
+    settings = Settings(
+        api_key=values["api_key"],
+        allowed_hosts=_listed(values["allowed_host"]),
+        allowed_origins=_listed(values["allowed_origin"]),
+        response_store=values["response_store"],
+        **limits,
+    )
     parts = {
         "model": model_options(values),
         "engine": EngineOptions(**{field.name: values[field.name] for field in fields(EngineOptions)}),
-        "settings": Settings(api_key=values["api_key"], allowed_hosts=hosts, **limits),
+        "settings": settings,
     }
     stated = {**values, **parts}
     return ServeOptions(**{field.name: stated[field.name] for field in fields(ServeOptions)})
+
+
+def _listed(entries: Iterable[str]) -> tuple[str, ...]:
+    """A repeated flag's values, each of which may be a list with commas."""
+    return tuple(value for entry in entries for value in entry.split(",") if value)
 
 
 def _check_engine(context: click.Context, values: Mapping[str, Any]) -> None:

@@ -20,6 +20,7 @@ from turnrail.cli.process import on_stop
 from turnrail.cli.recordings import record
 from turnrail.cli.services import open_service
 from turnrail.cli.terminal import CommandError
+from turnrail.protocols.responses.store import ResponseStore
 from turnrail.runtime import workers
 from turnrail.runtime.engines.base import EngineUnusable
 from turnrail.runtime.service import Service
@@ -45,14 +46,14 @@ class Frontend:
 
 
 @contextmanager
-def started(options: ServeOptions, listener: socket.socket) -> Iterator[Frontend]:
+def started(options: ServeOptions, listener: socket.socket, store: ResponseStore) -> Iterator[Frontend]:
     """Load the model and start its engine, however long that takes. No client is accepted yet."""
     service = open_service(options.model, options.engine, options.served_model_name)
     with asyncio.Runner(loop_factory=auto_loop_factory()) as runner:
         try:
             log.info("Starting the %s engine", service.engine.name)
             runner.run(service.start())
-            server = _server(service, options)
+            server = _server(service, options, store)
             # What is loaded by now lives for good, and would slow every collection.
             gc.collect()
             gc.freeze()
@@ -76,8 +77,8 @@ def _exit_if_work_remains() -> None:
         os._exit(0)
 
 
-def _server(service: Service, options: ServeOptions) -> DrainingServer:
-    settings = options.settings
+def _server(service: Service, options: ServeOptions, store: ResponseStore) -> DrainingServer:
+    settings = replace(options.settings, store=store)
     if options.record:
         settings = replace(settings, record=partial(record, options.record, service))
     return DrainingServer(create_app(service, settings), settings, options.drain_seconds)

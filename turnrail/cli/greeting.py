@@ -4,6 +4,7 @@ import json
 import shlex
 from typing import Any
 
+from turnrail.cli.launch.agents import AGENTS
 from turnrail.cli.options import ServeOptions
 from turnrail.model.binding import BoundFormat
 from turnrail.model.loading import Model
@@ -36,6 +37,7 @@ def greeting(service: Service, options: ServeOptions, url: str) -> str:
     else:
         lines += _format_notes(chat)
         route, body = "chat/completions", _CALL if chat.syntax.format.calls else _ANSWER
+        lines += _launch_hint(service.context_length, url) if chat.syntax.format.calls else []
     has_key = bool(options.settings.api_key)
     request = _curl(f"{url}/v1/{route}", {"model": service.name, **body}, has_key=has_key)
     return "\n".join(["", *lines, f"The inspector is at {url}/. Or paste this:", "", request, ""])
@@ -60,6 +62,12 @@ def _format_notes(chat: BoundFormat) -> list[str]:
     if notes:
         notes.append("`turnrail check`, with the same model and format, shows the markers and each probe.")
     return notes
+
+
+def _launch_hint(context: int, url: str) -> list[str]:
+    names = ", ".join(name for name, agent in AGENTS.items() if context >= agent.least_context)
+    command = f"turnrail launch --url {shlex.quote(url)} AGENT"
+    return [f"`{command}` starts a coding agent on it: {names}."] if names else []
 
 
 def _curl(url: str, body: dict[str, Any], *, has_key: bool) -> str:

@@ -10,6 +10,7 @@ import uvicorn
 from starlette.responses import JSONResponse
 
 from turnrail.cli.terminal import CommandError
+from turnrail.server.access import open_to_origins
 from turnrail.server.connection import uvicorn_config
 from turnrail.server.settings import Settings
 
@@ -51,7 +52,7 @@ def _starting() -> JSONResponse:
 @contextmanager
 def not_ready(listener: socket.socket, settings: Settings) -> Iterator[None]:
     """Answer every request with a 503, from a thread. Afterwards new clients wait in the socket's backlog."""
-    reply = _starting()
+    reply = open_to_origins(_starting(), settings)
     config = uvicorn_config(reply, settings, lifespan="off", log_config=None, timeout_graceful_shutdown=1)
     server = uvicorn.Server(config)
     thread = threading.Thread(target=server.run, args=[[listener.dup()]], name="not-ready", daemon=True)

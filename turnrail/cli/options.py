@@ -22,6 +22,7 @@ class ModelOptions:
     template: GivenTemplate | None = None
     context_length: int | None = None
     continue_assistant: bool = True
+    exact_max_tokens: bool = False
     caps: Mapping[str, int] = field(default_factory=dict, hash=False)
 
 

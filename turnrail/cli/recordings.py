@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, fields
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ from turnrail.cli.options import ModelOptions
 from turnrail.cli.terminal import CommandError
 from turnrail.model.overrides import GivenDescription, GivenTemplate
 from turnrail.protocols.chat.to_body import chat_body
-from turnrail.replay.recording import Recording, RecordingError, format_fields
+from turnrail.replay.recording import Recording, RecordingError, settings_fields
 from turnrail.runtime.service import Service
 
 
@@ -31,6 +31,7 @@ def with_recorded_settings(stated: ModelOptions, recording: Recording) -> ModelO
         template=stated.template or _template(recording),
         context_length=stated.context_length or recording.context_length,
         continue_assistant=stated.continue_assistant and recording.continue_assistant,
+        exact_max_tokens=stated.exact_max_tokens,
         caps={name: value for name, value in recording.caps.items() if name in known} | dict(stated.caps),
     )
 
@@ -49,17 +50,13 @@ def _template(recording: Recording) -> GivenTemplate | None:
 def record(folder: Path, service: Service, name: str, request: ChatRequest, token_ids: Sequence[int]) -> None:
     model = service.model
     assert model.chat, "only a model with a chat format admits a chat request"
+    settings = settings_fields(service)
+    settings.setdefault("model", str(model.folder.absolute()))
     recording = Recording(
         request=chat_body(request),
         token_ids=list(token_ids),
-        model=model.hub_name or str(model.folder.absolute()),
-        context_length=service.context_length,
-        caps=asdict(service.caps),
-        continue_assistant=service.continue_assistant,
-        portable=not service.engine.shielded,
-        engine=service.engine.name,
         terminated=bool(token_ids) and token_ids[-1] in model.chat.syntax.stop_ids,
         text=model.vocabulary.decode(token_ids),
-        **format_fields(model),
+        **settings,
     )
     recording.save(folder, name)

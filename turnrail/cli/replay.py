@@ -77,8 +77,11 @@ def _preparer(path: Path, recording: Recording, stated: ModelOptions) -> Prepare
     try:
         preparer = _open_once(with_recorded_settings(stated, recording))
     except CommandError as error:
-        recorded = stated.model is None and recording.model
-        hint = " The recording names the model; --model overrides that." if recorded else ""
+        hint = ""
+        if stated.model is None and recording.model:
+            hint = " The recording names the model; --model overrides that."
+        elif stated.model is None:
+            hint = " The recording names no model, so the default was tried; give its own with --model."
         raise CommandError(f"{path}: {error.message}{hint}") from None
     vocabulary, ids = preparer.model.vocabulary, recording.token_ids
     if recording.text is not None and (

@@ -10,8 +10,10 @@ from pathlib import Path
 from turnrail.cli import process
 from turnrail.cli.listener import listen, not_ready, url_of
 from turnrail.cli.options import DEFAULT_MODEL, ServeOptions
+from turnrail.cli.shared_store import open_store
 from turnrail.cli.terminal import CommandError, say, styled, warn
 from turnrail.cli.workers import supervise
+from turnrail.protocols.responses.store import ResponseStore
 
 log = logging.getLogger(__name__)
 
@@ -21,22 +23,23 @@ def run(options: ServeOptions) -> None:
     with listen(options.host, options.port) as listener:
         if options.record:
             _make_record_folder(options.record)
+        store = open_store(options.settings)
         for caution in cautions(options, listener.getsockname()[0]):
             warn(caution)
         log.info("Listening on %s. Loading %s", url_of(listener), options.model.model or DEFAULT_MODEL)
         if options.workers > 1:
-            supervise(options, listener)
+            supervise(options, listener, store)
         else:
-            _serve_alone(options, listener)
+            _serve_alone(options, listener, store)
 
 
-def _serve_alone(options: ServeOptions, listener: socket.socket) -> None:
+def _serve_alone(options: ServeOptions, listener: socket.socket, store: ResponseStore) -> None:
     with ExitStack() as stack:
         with not_ready(listener, options.settings):
             # It brings in torch, which takes seconds that the port should not spend silent.
             from turnrail.cli.frontend import started
 
-            frontend = stack.enter_context(started(options, listener))
+            frontend = stack.enter_context(started(options, listener, store))
         say(styled(frontend.greeting))
         frontend.serve()
 
@@ -49,11 +52,6 @@ def cautions(options: ServeOptions, address: str) -> list[str]:
         )
     if options.record:
         found.append(f"Every turn is written to {options.record}, with the user's text.")
-    if options.workers > 1 and options.settings.response_store_bytes:
-        found.append(
-            "Each worker stores its own responses, so previous_response_id may not be found; "
-            "have clients send the whole conversation, or run one worker a port behind sticky routing."
-        )
     return found
 
 

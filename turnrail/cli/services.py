@@ -34,6 +34,7 @@ def _preparer_options(options: ModelOptions) -> dict[str, Any]:
         "context_length": options.context_length,
         "caps": Caps(**options.caps),
         "continue_assistant": options.continue_assistant,
+        "exact_max_tokens": options.exact_max_tokens,
     }
 
 

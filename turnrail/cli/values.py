@@ -2,6 +2,9 @@
 
 from collections.abc import Callable
 from pathlib import Path
+from urllib.parse import urlsplit
+
+from turnrail.server.origins import canonical_origin
 
 
 def bounded(least: int, most: int = 2**31 - 1) -> Callable[[str | int], int]:
@@ -27,6 +30,22 @@ def text(value: str) -> str:
 
 def path(value: str) -> Path:
     return Path(text(value)).expanduser()
+
+
+def url(value: str) -> str:
+    """A server's address, less the `/v1` that some clients want and others add."""
+    parts = urlsplit(value if "://" in value else f"http://{value}")
+    if "@" in parts.netloc:
+        raise ValueError("it must hold no user or password; give the server's key in TURNRAIL_API_KEY.")
+    plain = value.isascii() and value.isprintable() and not set(value) & set(" ?#{}")
+    if not (plain and parts.scheme in ("http", "https") and parts.hostname and parts.port != 0):
+        raise ValueError(f"{value!r} is not an address such as http://127.0.0.1:8000.")
+    return parts.geturl().rstrip("/").removesuffix("/v1")
+
+
+def origins(value: str) -> str:
+    """One origin or several with commas, each as a browser sends it."""
+    return ",".join(canonical_origin(typed) for typed in value.split(",") if typed)
 
 
 def seconds(value: str | float) -> float:

@@ -8,13 +8,17 @@ import socket
 import tempfile
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from multiprocessing.connection import Connection, wait
 
 from turnrail.cli import process
 from turnrail.cli.listener import not_ready
 from turnrail.cli.options import ServeOptions
+from turnrail.cli.shared_store import borrow, lend, open_store
 from turnrail.cli.terminal import CommandError, say, styled
+from turnrail.protocols.responses.store import ResponseStore
 
 log = logging.getLogger(__name__)
 
@@ -24,13 +28,16 @@ _SHORTEST_LIFE_SECONDS = 5
 
 
 class _Worker:
-    def __init__(self, options: ServeOptions, listener: socket.socket) -> None:
+    def __init__(self, options: ServeOptions, listener: socket.socket, store: ResponseStore) -> None:
         spawn = multiprocessing.get_context("spawn")
         self.pipe, far_end = spawn.Pipe()
-        self.process = spawn.Process(target=_work, args=(options, listener, far_end))
+        store_pipe = None if options.settings.response_store else lend(store)
+        self.process = spawn.Process(target=_work, args=(options, listener, far_end, store_pipe))
         process.start(self.process)
         self.started_at = time.monotonic()
         far_end.close()
+        if store_pipe:
+            store_pipe.close()
 
     def greeting(self) -> str:
         """Wait for the worker to be ready. If it fails instead, raise its `CommandError`."""
@@ -49,12 +56,13 @@ class _Worker:
             self.pipe.send(None)
 
 
-def supervise(options: ServeOptions, listener: socket.socket) -> None:
+def supervise(options: ServeOptions, listener: socket.socket, store: ResponseStore) -> None:
+    start_worker = partial(_Worker, options, listener, store)
     stop = threading.Event()
     process.on_stop(lambda *_: stop.set())
     with tempfile.TemporaryDirectory(prefix="turnrail-metrics-") as metrics:
         os.environ["PROMETHEUS_MULTIPROC_DIR"] = metrics
-        workers = [_Worker(options, listener) for _ in range(options.workers)]
+        workers = [start_worker() for _ in range(options.workers)]
         try:
             with not_ready(listener, options.settings):
                 greeting = _await_all(workers, stop)
@@ -62,7 +70,7 @@ def supervise(options: ServeOptions, listener: socket.socket) -> None:
                 for worker in workers:
                     worker.release()
                 say(styled(greeting))
-                _replace_ended(workers, options, listener, stop)
+                _replace_ended(workers, start_worker, stop)
         finally:
             listener.close()
             for worker in workers:
@@ -84,7 +92,7 @@ def _await_all(workers: list[_Worker], stop: threading.Event) -> str | None:
 
 
 def _replace_ended(
-    workers: list[_Worker], options: ServeOptions, listener: socket.socket, stop: threading.Event
+    workers: list[_Worker], start_worker: Callable[[], _Worker], stop: threading.Event
 ) -> None:
     from prometheus_client.multiprocess import mark_process_dead
 
@@ -96,18 +104,22 @@ def _replace_ended(
             log.error("Worker %s ended with status %s. Starting another", ended.pid, ended.exitcode)
             mark_process_dead(ended.pid)  # type: ignore[no-untyped-call]
             worker.pipe.close()
-            workers[place] = _Worker(options, listener)
+            workers[place] = start_worker()
             workers[place].release()
         time.sleep(_POLL_SECONDS)
 
 
-def _work(options: ServeOptions, listener: socket.socket, pipe: Connection) -> None:
+def _work(
+    options: ServeOptions, listener: socket.socket, pipe: Connection, store_pipe: Connection | None
+) -> None:
     process.set_up(options)
     threading.Thread(target=_follow_parent, daemon=True).start()
     from turnrail.cli.frontend import started
 
     try:
-        with started(options, listener) as frontend, suppress(EOFError, ConnectionError):
+        # The supervisor has verified the file.
+        store = borrow(store_pipe) if store_pipe else open_store(options.settings, verify=False)
+        with started(options, listener, store) as frontend, suppress(EOFError, ConnectionError):
             pipe.send((True, frontend.greeting))
             pipe.recv()
             frontend.serve()

@@ -30,6 +30,7 @@ from turnrail.prompt.conversation import (
     Source,
     Traits,
     arguments_of,
+    last_question,
     paired,
     spaced_json,
     with_answer_note,
@@ -115,7 +116,7 @@ class DeepSeekV32Writer:
 
     def _history(self, messages: Sequence[Message], thinking: bool) -> Iterator[str]:
         """Reasoning is kept from the last question on."""
-        asked = max((n for n, message in enumerate(messages) if message.role == "user"), default=-1)
+        asked = last_question(messages)
         escape, previous = self._escaper.text, None
         in_order = enumerate(message for message, _ in paired(messages))
         for role, run in groupby(in_order, key=lambda entry: entry[1].role):

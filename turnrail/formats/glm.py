@@ -40,15 +40,17 @@ GLM = ReplyFormat(
 
 _PHRASES = ("[gMASK]<sop>", "<tool_call>{function-name}<arg_key>")
 _WITH_EFFORT = (*_PHRASES, "Reasoning Effort")
+# GLM 5's templates expect tools to arrive in mid-conversation.
+_WRITER_5 = Jinja(late_tools=True)
 
 FORMATS = (
     FormatDescription(
         "glm5_3",
         Signs(template=_WITH_EFFORT, without=("enable_thinking",)),
-        Jinja(),
+        _WRITER_5,
         GLM,
         Reasoning(("low", "high", "max"), optional=False),
     ),
-    FormatDescription("glm5_2", Signs(template=_WITH_EFFORT), Jinja(), GLM, Reasoning(("high", "max"))),
+    FormatDescription("glm5_2", Signs(template=_WITH_EFFORT), _WRITER_5, GLM, Reasoning(("high", "max"))),
     FormatDescription("glm4_7", Signs(template=_PHRASES), Jinja(), GLM, Reasoning()),
 )

@@ -17,7 +17,7 @@ from turnrail.chat import Call, Message
 from turnrail.codecs.json_object import JsonObject
 from turnrail.formats.description import FormatDescription, Signs
 from turnrail.parsers.description import Calls, Channel, ReplyFormat
-from turnrail.prompt.conversation import Conversation, last_answer, orphan, paired, spaced_json
+from turnrail.prompt.conversation import Conversation, last_answer, paired, spaced_json
 from turnrail.prompt.keywords import listed, members, properties, required, stated, unlisted, with_root_note
 from turnrail.prompt.memo import JsonMemo
 from turnrail.prompt.reasoning import Reasoning
@@ -71,8 +71,6 @@ def _one_call_a_turn(messages: Sequence[Message]) -> Iterator[Message]:
             turn = position
         elif answered:
             results[turn, answered].append(message)
-        elif message.role == "tool":
-            raise orphan(message)
 
     forgotten = last_answer(messages)
     for position, message in enumerate(messages):

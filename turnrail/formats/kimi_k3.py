@@ -24,7 +24,6 @@ from turnrail.prompt.conversation import (
     Source,
     Traits,
     last_answer,
-    orphan,
     paired,
     sorted_json,
 )
@@ -80,7 +79,14 @@ _PUNCTUATION = re.compile(r"[ \t\n\r]*(.?)[ \t\n\r]*", re.DOTALL)
 
 
 class KimiK3Writer:
-    traits = Traits(names=True, images=True, options=frozenset({"preserve_thinking"}), uncounted=3)
+    # The rule for tools' names is that of Moonshot's API, whose verifier demands it of every host.
+    traits = Traits(
+        names=True,
+        images=True,
+        any_first_character=False,
+        options=frozenset({"preserve_thinking"}),
+        uncounted=3,
+    )
 
     def __init__(self, source: Source) -> None:
         spellings = ("<|open|>", "<|close|>", "<|sep|>", "<|end_of_msg|>")
@@ -191,11 +197,8 @@ class KimiK3Writer:
 
 
 def _tool_name(result: Message, call: Call | None) -> str:
-    if call and (call.id == result.call_id or not result.name):
-        return call.name
-    if not result.name:
-        raise orphan(result)
-    return result.name
+    assert call, "the renderer gives every result a call"
+    return result.name if result.name and call.id != result.call_id else call.name
 
 
 def _body(message: Message) -> tuple[str, ...]:

@@ -66,6 +66,7 @@ _VERSION_3_5 = (*_TAGGED_CALLS, "<think>", "last_query_index")
 
 _WRITER_3_5 = Jinja(
     one_system=True,
+    late_tools=True,
     # A later system message is written as Qwen3 writes it. A user turn would erase a tool loop's reasoning.
     edits=(
         (

@@ -33,9 +33,11 @@ from turnrail.prompt.conversation import (
     Source,
     Traits,
     arguments_of,
+    last_question,
     paired,
     spaced_json,
     with_answer_note,
+    with_late_tools_as_text,
     with_tools_first,
 )
 from turnrail.prompt.memo import JsonMemo
@@ -78,7 +80,7 @@ class Qwen4Writer:
         self._declare = JsonMemo(spaced_json)
 
     def write(self, conversation: Conversation) -> list[Segment]:
-        conversation = with_answer_note(with_tools_first(conversation))
+        conversation = with_answer_note(with_tools_first(with_late_tools_as_text(conversation)))
         thinking = conversation.thinking is not False
         effort = (conversation.effort or "high") if thinking else "off"
         out = self._turn(
@@ -87,7 +89,7 @@ class Qwen4Writer:
 
         messages, forgotten = conversation.closed, -1
         if conversation.options.get(_PRESERVE) is False:
-            forgotten = max((n for n, message in enumerate(messages) if message.role == "user"), default=-1)
+            forgotten = last_question(messages)
         for position, (message, _) in enumerate(paired(messages)):
             body: list[Segment] = [*_texts(message)]
             if message.role == "assistant":

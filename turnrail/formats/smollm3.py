@@ -17,7 +17,7 @@ from dataclasses import replace
 
 from turnrail.formats.description import FormatDescription, Signs
 from turnrail.formats.qwen import QWEN3
-from turnrail.prompt.conversation import Conversation
+from turnrail.prompt.conversation import Conversation, last_question
 from turnrail.prompt.reasoning import Reasoning
 from turnrail.prompt.template import Jinja
 
@@ -44,8 +44,7 @@ def _with_switch_read(conversation: Conversation) -> Conversation:
 def _without_old_reasoning(conversation: Conversation) -> Conversation:
     """Only the current tool loop keeps its reasoning, and only while thinking is on."""
     messages = conversation.messages
-    asked = max((n for n, message in enumerate(messages) if message.role == "user"), default=0)
-    kept_from = len(messages) if conversation.thinking is False else asked
+    kept_from = len(messages) if conversation.thinking is False else last_question(messages) + 1
     earlier = (replace(message, reasoning=None) for message in messages[:kept_from])
     return replace(conversation, messages=(*earlier, *messages[kept_from:]))
 

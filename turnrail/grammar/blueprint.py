@@ -84,6 +84,8 @@ def _expression(node: Node, target: GrammarTarget, rules: Rules) -> str:
             return sequence(*(_expression(item, target, rules) for item in items))
         case Choice(items):
             return either(_expression(item, target, rules) for item in items)
+        case Repeat(item, None):
+            return f"({_expression(item, target, rules)})*"
         case Repeat(item, most):
             once = _expression(item, target, rules)
             return optional(once) if most == 1 else f"({once}){{0,{most}}}"

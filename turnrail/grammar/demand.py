@@ -27,6 +27,8 @@ class Demand:
     required: bool = False
     most_calls: int = 1
     answer: Schema | None = None
+    runs_on: bool = False
+    """Whether the engine may withhold the stop tokens, so that the turn must always have another way on."""
 
     @property
     def schemas(self) -> list[Schema]:
@@ -35,7 +37,8 @@ class Demand:
     @property
     def key(self) -> tuple[object, ...]:
         tools = tuple((name, schema.digest) for name, schema in self.tools.items())
-        return tools, self.declared, self.required, self.most_calls, self.answer and self.answer.digest
+        answer = self.answer and self.answer.digest
+        return tools, self.declared, self.required, self.most_calls, answer, self.runs_on
 
 
 @dataclass(frozen=True)
@@ -67,12 +70,17 @@ def read_demand(request: ChatRequest, caps: Caps) -> Demand:
     required = choice.kind in ("required", "named")
     if required and not schemas:
         raise Refusal("tool_choice demands a call, but no declared tool may be called", "tool_choice")
+    run_on = next(filter(request.sampling.get, ("ignore_eos", "min_tokens")), None)
+    if run_on and (schemas or request.answer):
+        message = f"{run_on}: only text can run on, so it cannot be sent with callable tools or a JSON answer"
+        raise Refusal(message, run_on, code="unsupported_field")
     return Demand(
         tools=schemas,
         declared=bool(declared),
         required=required,
         most_calls=caps.calls if choice.parallel and choice.kind != "named" else 1,
         answer=answer_schema(request.answer) if request.answer else None,
+        runs_on=run_on is not None,
     )
 
 

@@ -57,7 +57,7 @@ def _block(node: Node, named: dict[str, Node], width: int) -> list[str]:
                 lines += _indented([f"- {first}", *_indented(rest)])
             return lines
         case Repeat(item, most):
-            heading = "maybe" if most == 1 else f"up to {most} times"
+            heading = {None: "any number of times", 1: "maybe"}.get(most, f"up to {most} times")
             return [heading, *_indented(_block(item, named, width - 2))]
     return [line]
 
@@ -76,7 +76,7 @@ def _inline(node: Node, named: dict[str, Node]) -> str:
         case Choice(items):
             return f"({' | '.join(_inline(item, named) for item in items)})"
         case Repeat(item, most):
-            return f"[{_inline(item, named)}]" + (f"*{most}" if most > 1 else "")
+            return f"[{_inline(item, named)}]" + {None: "*", 1: ""}.get(most, f"*{most}")
 
 
 def _indented(lines: list[str]) -> list[str]:

@@ -12,7 +12,7 @@ from turnrail.grammar.fragments import answer_fragment, arguments_fragment
 from turnrail.grammar.lookalikes import distinct_answer
 from turnrail.grammar.prose import Prose
 from turnrail.grammar.target import GrammarTarget
-from turnrail.grammar.tree import NOTHING, Leaf, Node, maybe, one_of, some_of, then, up_to
+from turnrail.grammar.tree import NOTHING, Leaf, Node, Repeat, maybe, one_of, some_of, then, up_to
 from turnrail.lazy import cached_property
 from turnrail.parsers.description import Channel, padding
 from turnrail.parsers.markers import Place
@@ -53,7 +53,17 @@ class Topology:
 
     def turn(self, start: Start) -> Node:
         end = self._format.end
-        return then(self._from(start), maybe(end if end.isspace() else _padded(end)))
+        ending = then(end) if end.isspace() else _padded(end)
+        further = self._further_responses(ending) if self._demand.runs_on else NOTHING
+        return then(self._from(start), further, maybe(ending))
+
+    def _further_responses(self, ending: Node) -> Node:
+        """A model that has closed its text, and may not stop yet, opens another."""
+        if self._format.response.close:
+            ending = maybe(ending)
+        elif not self._format.end.strip():
+            return NOTHING  # Nothing closes the text, so it simply goes on.
+        return Repeat(then(ending, self._format.between, self._at_channel()))
 
     def _from(self, start: Start) -> Node:
         think, lead = self._format.think, some_of(self._format.lead)

@@ -29,10 +29,10 @@ class Choice:
 
 @dataclass(frozen=True, slots=True)
 class Repeat:
-    """From none to `most` times."""
+    """From none to `most` times, or to any number."""
 
     item: "Node"
-    most: int
+    most: int | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -47,7 +47,10 @@ class Exits(NamedTuple):
 class Walker:
     """Every move goes through the real mask, and adds to `tokens` and `forced`."""
 
-    def __init__(self, matcher: Matcher, vocabulary: Vocabulary, exits: Exits, rng: random.Random) -> None:
+    def __init__(
+        self, matcher: Matcher, vocabulary: Vocabulary, exits: Exits, rng: random.Random, min_tokens: int = 0
+    ) -> None:
+        """No stop token is allowed among the first `min_tokens`."""
         self.tokens: list[int] = []
         self.forced: list[bool] = []
         self.choices: list[int] = []
@@ -56,6 +59,7 @@ class Walker:
         self._exits = exits
         self._vocabulary = vocabulary
         self._rng = rng
+        self._min_tokens = min_tokens
         self._bytes = byte_tokens(vocabulary)
         self._newline = self._bytes[ord("\n")]
         self._visible = np.array(self._bytewise(_VISIBLE))
@@ -231,6 +235,9 @@ class Walker:
             self._mask = self.matcher.bitmask().view(np.uint32)
             if spare := -len(self._vocabulary) % 32:
                 self._mask[-1] &= 0xFFFFFFFF >> spare
+            if len(self.tokens) < self._min_tokens:
+                for stop in self._exits.stop_ids:
+                    self._mask[stop >> 5] &= 0xFFFFFFFF ^ 1 << (stop & 31)
             self._allowed_count = int(np.bitwise_count(self._mask).sum())
             if not self._allowed_count:
                 raise EngineFault("The grammar allows no token here")

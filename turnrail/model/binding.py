@@ -163,7 +163,7 @@ class Binder:
         writer = description.writer(source)
         if calls and isinstance(writer, TemplateWriter) and not writer.shows_tools:
             raise Unwritable("the chat template does not show tools")
-        renderer = Renderer(writer, PromptEncoder(self._vocabulary), description.reasoning)
+        renderer = Renderer(writer, PromptEncoder(self._vocabulary), description.reasoning, source.think)
         proof = None
         if proving and (oracle := _oracle(description, writer, source)):
             proof = prove(

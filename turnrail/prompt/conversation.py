@@ -6,9 +6,14 @@ from dataclasses import dataclass, field, replace
 from itertools import groupby, zip_longest
 from typing import Any, Protocol
 
-from turnrail.chat import Answer, Call, Message, Refusal, Tool, ToolChoice
+from turnrail.chat import Answer, Call, Message, Tool, ToolChoice
 from turnrail.prompt.encoder import Piece
 from turnrail.vocabulary import Segment, Vocabulary
+
+_LATE_TOOLS = (
+    "You now also have access to the following tools. Call them in the same way as the others.\n"
+    "<tools>\n{}\n</tools>"
+)
 
 
 class Unwritable(ValueError):
@@ -76,6 +81,8 @@ class Traits:
     text_beside_calls: bool = True
     names: bool = False
     images: bool = False
+    any_first_character: bool = True
+    """Whether a tool's name may start with a digit or a dash."""
     options: frozenset[str] = frozenset()
     uncounted: int = 0
     """How many of the tokens that open the assistant's turn the maker's usage count leaves out."""
@@ -116,10 +123,25 @@ def paired(messages: Sequence[Message]) -> Iterator[tuple[Message, Call | None]]
             yield from zip_longest(results, calls)
 
 
-def orphan(result: Message) -> Refusal:
-    """For a result that the format cannot show without its call."""
-    message = f"The tool result for '{result.call_id}' answers no call of the assistant message before it"
-    return Refusal(message, "messages")
+def merged(run: Sequence[Message]) -> Message:
+    """One message for neighbours of one role."""
+    if len(run) == 1:
+        return run[0]
+    return replace(
+        run[0],
+        content=("\n\n".join(message.text for message in run if message.text),),
+        reasoning="\n\n".join(message.reasoning for message in run if message.reasoning),
+        calls=tuple(call for message in run for call in message.calls),
+        beside_results=all(message.beside_results for message in run),
+    )
+
+
+def last_question(messages: Sequence[Message]) -> int:
+    """The position of the user's message that began the running tool loop, or -1."""
+    questions = (
+        n for n, message in enumerate(messages) if message.role == "user" and not message.beside_results
+    )
+    return max(questions, default=-1)
 
 
 def last_answer(messages: Sequence[Message]) -> int:
@@ -135,6 +157,22 @@ def arguments_of(call: Call) -> dict[str, Any]:
     except (ValueError, RecursionError):
         arguments = None
     return arguments if isinstance(arguments, dict) else {"arguments": call.arguments}
+
+
+def with_late_tools_as_text(conversation: Conversation) -> Conversation:
+    """Once the model has spoken, new tools are listed in a system turn, which leaves the prefix alone.
+
+    With no tools at the start this is not done, since only there does a prompt explain how to call one.
+    """
+    messages = list(conversation.messages)
+    has_tools, has_spoken = bool(conversation.tools), False
+    for position, message in enumerate(messages):
+        if message.tools and has_tools and has_spoken:
+            listing = "\n".join(spaced_json(tool.declaration) for tool in message.tools)
+            messages[position] = Message("system", (_LATE_TOOLS.format(listing),))
+        has_tools = has_tools or bool(message.tools)
+        has_spoken = has_spoken or message.role == "assistant"
+    return replace(conversation, messages=tuple(messages))
 
 
 def with_tools_first(conversation: Conversation) -> Conversation:

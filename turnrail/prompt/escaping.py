@@ -24,7 +24,9 @@ HERE = _ESCAPE + "\u2e0e"
 """Added to escaped text, to find where a template put it."""
 GOES_ON = _ESCAPE + "\u2e0f"
 """Added to escaped text, after which a template is not to end the turn."""
-MARKS = (_LITERAL, _BREAK, HERE, GOES_ON)
+ASIDE = _ESCAPE + "\u2e10"
+"""Added to a tool's escaped result, after which a user's turn is to be put in."""
+MARKS = (_LITERAL, _BREAK, HERE, GOES_ON, ASIDE)
 
 _NO_SWITCH = re.compile(r"/(?=(?:no_?)?think)(?:(?<=[^\s.!?。！？]/)|(?!(?:no_?)?think(?![\w/-]|\.\w)))")
 """Templates obey `/think` and its like wherever they stand, and cut them out: of `src/thinking.py` too."""

@@ -6,10 +6,13 @@ from itertools import count, groupby, pairwise
 from typing import Any
 
 from turnrail.chat import Call, Message, Role
-from turnrail.prompt.conversation import CallWriter, arguments_of, orphan, paired
+from turnrail.prompt.conversation import CallWriter, arguments_of, last_question, merged, paired
 from turnrail.prompt.escaping import GOES_ON, HERE, Escaper
 from turnrail.prompt.order import acknowledged
 from turnrail.prompt.wants import Wants
+
+IS_ASIDE = "turnrail_aside"
+"""The key that marks a user's text which stands beside the results of the running tool loop."""
 
 _REASONING_FIELDS = ("reasoning_content", "reasoning", "thinking")
 
@@ -28,14 +31,12 @@ class History:
 
     def fields(self, messages: Sequence[Message], *, open: bool) -> list[dict[str, Any]]:
         """With `open`, the last message ends in the mark `HERE`, since no template can leave a turn open."""
-        if messages[0].role == "tool":
-            raise orphan(messages[0])
         wants = self.wants
         if not (wants.takes_empty_answer and wants.takes_reasoning_alone):
             messages = [message for message in messages if not self._is_refused_as_empty(message)] or messages
         if self.one_system or not wants.takes_late_system:
             messages = _merge_runs(messages, {"system"})
-        messages = [self._system_as_user(message, position) for position, message in enumerate(messages)]
+        messages = [self._system_as_user(messages, position) for position in range(len(messages))]
         if not wants.takes_repeats:
             messages = _merge_runs(messages, {"user", "assistant"})
         elif wants.text_beside_calls == "lost":
@@ -55,6 +56,8 @@ class History:
         if wants.one_call_a_turn:
             pairs = list(_one_call_a_turn(pairs))
         written = [self._message(message, answered) for message, answered in pairs]
+        if any(message.beside_results for message in messages):
+            _mark_asides(written, [message for message, _ in pairs])
         if wants.stray_end:
             _mark_text_ahead_of_calls(written)
         if open:
@@ -66,12 +69,16 @@ class History:
             return False
         return not (self.wants.takes_reasoning_alone if message.reasoning else self.wants.takes_empty_answer)
 
-    def _system_as_user(self, message: Message, position: int) -> Message:
+    def _system_as_user(self, messages: Sequence[Message], position: int) -> Message:
         """Where the template has no system turn, the text stays in its place as a user's."""
+        message = messages[position]
         takes_system_here = self.wants.takes_system if position == 0 else self.wants.takes_late_system
         if message.role != "system" or takes_system_here:
             return message
-        return Message("user", (f"[System]\n{message.text}\n[/System]",))
+        in_loop = position > 0 and (
+            messages[position - 1].role == "tool" or messages[position - 1].beside_results
+        )
+        return Message("user", (f"[System]\n{message.text}\n[/System]",), beside_results=in_loop)
 
     def _with_own_ids(self, pairs: list[_Paired]) -> Iterator[_Paired]:
         """Calls are numbered from the start, so a growing conversation keeps its ids and its cache."""
@@ -88,8 +95,6 @@ class History:
                 yield replace(message, calls=tuple(new for _, new in waiting)), None
             elif answered:
                 yield message, waiting.pop([old for old, _ in waiting].index(answered))[1]
-            elif message.role == "tool":
-                raise orphan(message)
             else:
                 yield message, None
 
@@ -134,6 +139,16 @@ def _mark_end(fields: dict[str, Any], message: Message) -> None:
         fields["content"][-1]["text"] += HERE
 
 
+def _mark_asides(written: list[dict[str, Any]], messages: list[Message]) -> None:
+    after_result = False
+    for position in range(last_question(messages) + 1, len(messages)):
+        message, fields = messages[position], written[position]
+        if after_result and message.beside_results and isinstance(fields["content"], str):
+            fields[IS_ASIDE] = True
+        else:
+            after_result = message.role == "tool"
+
+
 def _mark_text_ahead_of_calls(written: list[dict[str, Any]]) -> None:
     for fields, following in pairwise(written):
         is_text = fields["role"] == "assistant" and "tool_calls" not in fields
@@ -143,16 +158,8 @@ def _mark_text_ahead_of_calls(written: list[dict[str, Any]]) -> None:
 
 def _merge_runs(messages: Sequence[Message], roles: set[Role]) -> list[Message]:
     """Make one message of each run of these roles."""
-    merged: list[Message] = []
-    for role, group in groupby(messages, key=lambda message: message.role):
-        run = list(group)
-        if len(run) > 1 and role in roles:
-            text = "\n\n".join(message.text for message in run if message.text)
-            reasoning = "\n\n".join(message.reasoning for message in run if message.reasoning)
-            calls = tuple(call for message in run for call in message.calls)
-            run = [replace(run[0], content=(text,), reasoning=reasoning, calls=calls)]
-        merged += run
-    return merged
+    runs = ((role, list(run)) for role, run in groupby(messages, key=lambda message: message.role))
+    return [message for role, run in runs for message in ([merged(run)] if role in roles else run)]
 
 
 def _system_in_last_question(messages: Sequence[Message]) -> Sequence[Message]:

@@ -14,7 +14,7 @@ from itertools import dropwhile
 from typing import Literal, NamedTuple
 
 from turnrail.chat import Message
-from turnrail.prompt.conversation import Conversation
+from turnrail.prompt.conversation import Conversation, last_question
 
 _NO_QUESTION = Message("user", ("",))
 _ACKNOWLEDGEMENT = Message("assistant", ("Understood.",))
@@ -35,7 +35,18 @@ def opening_of(conversation: Conversation) -> Opening | None:
     if roles[:1] not in ([], ["assistant"]):
         return None
     opening = Opening(any(map(_is_system, messages[:1])), bool(conversation.tools), "nothing")
-    return opening._replace(then="a question" if "user" in roles else "no question") if roles else opening
+    asked = last_question(messages) >= 0
+    return opening._replace(then="a question" if asked else "no question") if roles else opening
+
+
+def lacks_question(conversation: Conversation, failing: frozenset[Opening]) -> bool:
+    """`failing` has the openings that the template cannot take."""
+    if (opening := opening_of(conversation)) is None:
+        return False
+    later = {message.role for message in dropwhile(_is_system, conversation.messages)}
+    # An aside or a late system message asks nothing, but may reach the template as a user's turn.
+    may_seem_asked = not later.isdisjoint(("user", "system"))
+    return opening in failing or (may_seem_asked and opening._replace(then="a question") in failing)
 
 
 def with_question(conversation: Conversation) -> Conversation:

@@ -4,10 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import groupby
 
-from turnrail.chat import ChatRequest, Image, Message, Refusal
-from turnrail.prompt.conversation import Conversation, Writer
+from turnrail.chat import ChatRequest, Image, Message, Refusal, Tool
+from turnrail.prompt.conversation import Conversation, ThinkMarkers, Writer
 from turnrail.prompt.encoder import PromptEncoder
 from turnrail.prompt.reasoning import Reasoning
+from turnrail.prompt.results import with_results_after_calls
+from turnrail.prompt.think_blocks import with_think_blocks_read
 from turnrail.prompt.tokenizing import Oversized
 
 
@@ -18,6 +20,8 @@ class Prompt:
     warnings: tuple[str, ...] = ()
     continued: bool = False
     """Whether the last turn was left open."""
+    open_text: str = ""
+    """The text that such a turn already holds."""
     thinking: bool = False
     """Whether the model may reason in this turn."""
     uncounted: int = 0
@@ -31,6 +35,7 @@ class Renderer:
     writer: Writer
     encoder: PromptEncoder
     reasoning: Reasoning | None = None
+    think: ThinkMarkers | None = None
 
     def render(self, request: ChatRequest, *, continue_by_default: bool, token_limit: int) -> Prompt:
         """Raises `Refusal` for what the format cannot carry, and `Oversized` past `token_limit`."""
@@ -54,6 +59,7 @@ class Renderer:
             token_ids(),
             tuple(warnings),
             continued=conversation.open,
+            open_text=conversation.last_turn.text,
             thinking=self.reasoning is not None and conversation.thinking is not False,
             uncounted=0 if conversation.open else self.writer.traits.uncounted,
         )
@@ -66,6 +72,7 @@ class Renderer:
             self.reasoning.resolve(request.thinking, warnings) if self.reasoning else (False, None)
         )
         messages, is_open = _settle_last_turn(request, continue_by_default)
+        messages = self._tidied(messages, is_open, warnings)
         if is_open and not messages[-1].text and thinking is False:
             why = "The final assistant message holds only reasoning and cannot be continued with thinking off"
             raise Refusal(why, "messages")
@@ -79,6 +86,20 @@ class Renderer:
             messages, request.tools, request.tool_choice, request.answer, is_open, thinking, effort, options
         )
 
+    def _tidied(
+        self, messages: tuple[Message, ...], is_open: bool, warnings: list[str]
+    ) -> tuple[Message, ...]:
+        read = with_think_blocks_read(messages, self.think) if self.think else messages
+        closed = with_results_after_calls(read[:-1] if is_open else read, warnings)
+        if not self.writer.traits.text_beside_calls and _has_text_beside_calls(closed):
+            warnings.append("messages: this model's chat template has no place for text beside tool_calls")
+        if unanswered := _skipped_call(closed):
+            warnings.append(f"messages: tool call '{unanswered}' has no result")
+        if not is_open:
+            return closed
+        # Without text after its think block, the turn would be continued inside reasoning that it has closed.
+        return (*closed, read[-1] if read[-1].text else messages[-1])
+
     def _check_messages(self, request: ChatRequest, warnings: list[str]) -> None:
         traits, messages = self.writer.traits, request.messages
         if not messages:
@@ -90,14 +111,21 @@ class Renderer:
                 raise _unsupported("tool results (a message with role 'tool')", "messages")
             if any(message.calls for message in messages):
                 raise _unsupported("an assistant message's tool_calls", "messages")
+        if not traits.any_first_character:
+            _check_first_characters(request.all_tools)
         if not traits.images and any(isinstance(part, Image) for m in messages for part in m.content):
             raise _unsupported("images", "messages")
         if not traits.names and any(message.name and message.role != "tool" for message in messages):
             warnings.append("messages: this model's chat format has no place for a message's name")
-        if not traits.text_beside_calls and _has_text_beside_calls(messages):
-            warnings.append("messages: this model's chat template has no place for text beside tool_calls")
-        if unanswered := _skipped_call(messages):
-            warnings.append(f"messages: tool call '{unanswered}' has no result")
+
+
+def _check_first_characters(tools: tuple[Tool, ...]) -> None:
+    for tool in tools:
+        if not (tool.name[0].isalpha() or tool.name[0] == "_"):
+            param = f"{tool.path}.name"
+            raise Refusal(
+                f"{param}: for this model, a tool's name starts with a letter or an underscore", param
+            )
 
 
 def _has_text_beside_calls(messages: tuple[Message, ...]) -> bool:

@@ -6,24 +6,27 @@ from functools import partial
 from typing import Any
 
 from turnrail.chat import Call, Message, Refusal, Tool
+from turnrail.lazy import cached_property
 from turnrail.prompt import declarations
+from turnrail.prompt.asides import Asides
 from turnrail.prompt.conversation import (
     Conversation,
     Source,
     Traits,
     Unwritable,
     with_answer_note,
+    with_late_tools_as_text,
     with_system_note,
     with_tools_first,
 )
 from turnrail.prompt.declarations import Declaration
 from turnrail.prompt.escaping import GOES_ON, HERE, Escaper, unescape
-from turnrail.prompt.history import History
+from turnrail.prompt.history import IS_ASIDE, History
 from turnrail.prompt.memo import JsonMemo
 from turnrail.prompt.open_turn import OpenTurns
-from turnrail.prompt.order import opening_of, with_floor_returned, with_question
+from turnrail.prompt.order import lacks_question, with_floor_returned, with_question
 from turnrail.prompt.sandbox import TemplateFailed, compiled
-from turnrail.prompt.wants import Wants, call_wants, chat_wants
+from turnrail.prompt.wants import PROBE_TOOL, Wants, call_wants, chat_wants
 from turnrail.vocabulary import Segment, shared_start
 
 _SUPPLIED = {"messages", "tools", "add_generation_prompt", "enable_thinking", "thinking"}
@@ -55,6 +58,8 @@ class Jinja:
     """For a template that never shows tools: the end of the system message, with `{tools}` for their list."""
     writes_calls: bool = False
     """For a template that drops earlier calls: whether to write them into the assistant's text."""
+    late_tools: bool = False
+    """Whether a tool loaded in mid-conversation is listed at that point, where small models often miss it."""
     edits: tuple[tuple[str, str], ...] = ()
     """Fixes to the template's source. One that does not apply is skipped."""
     adapt: Callable[[Conversation], Conversation] | None = None
@@ -126,6 +131,8 @@ class TemplateWriter:
 
     def _render(self, conversation: Conversation, wants: Wants, *, cue: bool, **overrides: Any) -> str:
         dialect = self._dialect
+        if dialect.late_tools:
+            conversation = with_late_tools_as_text(conversation)
         conversation = with_tools_first(conversation)
         if dialect.adapt:
             conversation = dialect.adapt(conversation)
@@ -135,7 +142,7 @@ class TemplateWriter:
         tools_note = self._tools_note(conversation.tools)
         if tools_note:
             conversation = with_system_note(conversation, "")
-        if wants.needs_question and opening_of(conversation) in wants.needs_question:
+        if wants.needs_question and lacks_question(conversation, wants.needs_question):
             conversation = with_question(conversation)
         write_calls = self._source.write_calls if dialect.writes_calls else None
         history = History(self._escaper, wants, dialect.blocks, dialect.one_system, write_calls)
@@ -143,11 +150,27 @@ class TemplateWriter:
         if tools_note:
             # The note's example holds control tokens, so it is added after the caller's text was escaped.
             messages[0]["content"] = "\n\n".join(filter(None, [messages[0]["content"], tools_note]))
-        variables = self._variables(conversation, wants) | overrides
-        rendered = self._template.render(variables | {"messages": messages, "add_generation_prompt": cue})
+        variables = self._variables(conversation, wants) | overrides | {"add_generation_prompt": cue}
+
+        def render(shown: list[dict[str, Any]]) -> str:
+            return self._template.render(variables | {"messages": shown})
+
+        if any(IS_ASIDE in fields for fields in messages) and self._asides:
+            rendered = self._asides.render(messages, render)
+        else:
+            rendered = render(messages)
         if wants.stray_end:
             return rendered.replace(GOES_ON + wants.stray_end, "").replace(GOES_ON, "")
         return rendered
+
+    @cached_property
+    def _asides(self) -> Asides | None:
+        """Found when first needed, since deriving a format makes many writers that never need it."""
+        return Asides.find(
+            lambda messages: self._tried(
+                Conversation(tuple(messages), (PROBE_TOOL,), thinking=True), self.wants
+            )
+        )
 
     @property
     def _writes_tools_itself(self) -> bool:

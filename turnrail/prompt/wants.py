@@ -21,7 +21,7 @@ ResultRole = Literal["tool", "environment", "observation", "user"]
 _GARBLED = re.compile(r"""\\"probe_key|'probe_key'""")
 """Arguments that were encoded twice, or printed as a Python dict."""
 _PARAMETERS = {"type": "object", "properties": {"probe_key": {"type": "string", "description": "A key."}}}
-_TOOL = Tool(
+PROBE_TOOL = Tool(
     "probe_tool",
     _PARAMETERS,
     {"type": "function", "function": {"name": "probe_tool", "description": "A.", "parameters": _PARAMETERS}},
@@ -123,11 +123,13 @@ def call_wants(render: Render, chat: Wants, *, prefer_text: bool) -> Wants:
     shown = (way for way in with_text if shows(way, _CALLS[0], text="probe_text"))
     wants = next(shown, replace(wants, text_beside_calls="lost"))
     question, call, result, _, follow_up = _loop(_CALLS[:1], "").messages
-    broken_into = Conversation((question, call, result, follow_up), (_TOOL,))
+    broken_into = Conversation((question, call, result, follow_up), (PROBE_TOOL,))
     return replace(
         wants,
         takes_user_in_loop=follow_up.text in render(broken_into, wants),
-        needs_question=wants.needs_question.union(_failing_openings(render, wants, (_TOOL,), (call, result))),
+        needs_question=wants.needs_question.union(
+            _failing_openings(render, wants, (PROBE_TOOL,), (call, result))
+        ),
         stray_end=_stray_end(render, wants) if wants.text_beside_calls == "apart" else "",
     )
 
@@ -188,7 +190,7 @@ def _loop(calls: tuple[Call, ...], text: str) -> Conversation:
         Message("assistant", ("Done.",)),
         Message("user", ("More.",)),
     )
-    return Conversation(messages, (_TOOL,))
+    return Conversation(messages, (PROBE_TOOL,))
 
 
 def _shows_loop(prompt: str, calls: tuple[Call, ...], text: str) -> bool:

@@ -45,7 +45,7 @@ _SPELLINGS = {
     Kind.STOP: "stop stop_sequences stop_token_ids stop_regex",
     Kind.LIMIT: "max_tokens max_completion_tokens max_output_tokens max_new_tokens n_predict",
     Kind.TOKENS: "allowed_token_ids bad_words",
-    Kind.RUN_ON: "min_tokens ignore_eos",
+    Kind.RUN_ON: "min_tokens min_new_tokens ignore_eos",
 }
 _KINDS = {name: kind for kind, names in _SPELLINGS.items() for name in names.split()}
 

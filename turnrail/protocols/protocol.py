@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Generic, Protocol, TypeVar
+from typing import Generic, Protocol, TypeVar, runtime_checkable
 
 from turnrail.chat import ChatError, ChatRequest, Event, TextRequest
 from turnrail.protocols.body import Json
@@ -40,12 +40,24 @@ class Encoder(Protocol):
         """What ends a stream whose headers are already sent. It too may come before the first event."""
 
 
+@runtime_checkable
+class StoringEncoder(Protocol):
+    """An `Encoder` whose reply may have to be stored before the client sees it finished."""
+
+    stores: bool
+
+    def store(self) -> Json:
+        """Runs in a worker thread, after `buffered` or before `end`. Returns the whole body, as amended."""
+
+
 @dataclass(frozen=True, slots=True)
 class DecodedRequest(Generic[R_co]):
     """A decoded request, and how to answer it."""
 
     request: R_co
     encoder: Callable[[ReplyInfo], Encoder]
+    model: str | None
+    """The name that was asked for. Claude Code drops the reasoning of a reply that carries another."""
     stream: bool = False
     choices: int = 1
 

@@ -30,6 +30,7 @@ class ReasoningSwitch(BodyModel):
     effort: Effort | None = None
     enabled: bool | None = None
     max_tokens: Budget | None = None
+    exclude: bool | None = None
 
 
 class _TemplateSwitches(BodyModel):
@@ -49,6 +50,13 @@ class ThinkingBody(SampledBody):
     enable_thinking: bool | None = None
     think: bool | Effort | None = None
     thinking_token_budget: Annotated[int, Field(ge=-1, lt=2**31)] | None = None
+    include_reasoning: bool | None = None
+
+    @property
+    def wants_reasoning(self) -> bool:
+        """Whether the reply is to show it."""
+        excluded = isinstance(self.reasoning, ReasoningSwitch) and self.reasoning.exclude
+        return self.include_reasoning is not False and not excluded
 
     def switches(self) -> Iterator[Thinking]:
         """What each field asks for, in order of precedence.

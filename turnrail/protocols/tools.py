@@ -6,14 +6,15 @@ from typing import Any
 
 import orjson
 
-from turnrail.chat import ChatRequest, TextGrammar, Tool
+from turnrail.chat import TextGrammar, Tool
 from turnrail.protocols.constraints import Advice, Kind
 from turnrail.protocols.reader import BodyReader
+from turnrail.protocols.type_names import with_standard_types
 from turnrail.protocols.validation import BodyModel, invalid
 
 MAX_TOOLS = 2048
 
-_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_.-]{0,255}")
+_NAME = re.compile(r"[A-Za-z0-9_-][A-Za-z0-9_.-]{0,255}")
 _ONE_STRING = {
     "type": "object",
     "properties": {"input": {"type": "string"}},
@@ -51,26 +52,26 @@ class ToolModel(BodyModel):
     allowed_callers: list[str] | None = None
 
     def is_offered(self, path: str, reader: BodyReader) -> bool:
-        """Whether the model may call it. Warns of the options that are not honoured."""
+        """Whether the model may call it. Warns if not."""
         if self.allowed_callers is not None and "direct" not in self.allowed_callers:
             reader.warn(f"{path}: left out, since its allowed_callers do not let the model call it directly")
             return False
-        if self.defer_loading:
-            reader.warn("defer_loading is ignored: every tool is shown to the model from the start")
         return True
 
 
 def function_tool(function: dict[str, Any], path: str, schema_field: str = "parameters") -> Tool:
-    """From OpenAI's `{name, description, parameters, strict}`, which the model is shown as it stands."""
+    """From OpenAI's `{name, description, parameters, strict}`, which the model is shown in that form."""
     name = function.get("name")
     if not isinstance(name, str) or not _NAME.fullmatch(name):
         raise invalid(
             f"{path}.name",
             "a tool's name has 1 to 256 letters, digits, underscores, dashes and dots, "
-            "and starts with a letter or an underscore",
+            "and does not start with a dot",
         )
-    declaration = {"type": "function", "function": function}
-    return Tool(name, function.get("parameters"), declaration, f"{path}.{schema_field}")
+    parameters = with_standard_types(function.get("parameters"))
+    if parameters is not None:
+        function = function | {"parameters": parameters}
+    return Tool(name, parameters, {"type": "function", "function": function}, path, schema_field)
 
 
 def text_tool(name: str, description: str | None, grammar: TextGrammar | None, path: str, field: str) -> Tool:
@@ -100,28 +101,5 @@ def cannot_run(kind: str) -> str:
     return f"this server cannot run a tool of type {kind[:64]!r}"
 
 
-def check_tools(request: ChatRequest) -> None:
-    """Refuse too many tools, two of one name, and a choice that no declared tool can meet."""
-    tools, choice = request.all_tools, request.tool_choice
-    if len(tools) > MAX_TOOLS:
-        raise invalid("tools", f"at most {MAX_TOOLS} tools are allowed, got {len(tools)}")
-    declared: set[str] = set()
-    for tool in tools:
-        if tool.name in declared:
-            raise invalid(_entry(tool.param), f"duplicate tool name '{tool.name}'")
-        declared.add(tool.name)
-    for name in choice.names or ():
-        if name not in declared:
-            raise invalid("tool_choice", f"no tool named {name[:256]!r} is declared")
-    if choice.kind == "required" and (not declared or choice.names == ()):
-        raise invalid("tool_choice", "a tool call is required, but there is no tool to call")
-
-
 def _grammar_note(grammar: TextGrammar) -> str:
     return f"The input must match this {grammar.syntax} grammar:\n{grammar.definition}"
-
-
-def _entry(param: str) -> str:
-    """The path up to its last index: `tools.3` for `tools.3.function.parameters`."""
-    found = re.match(r".*\.\d+\b", param)
-    return found[0] if found else param

@@ -3,7 +3,16 @@
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, ClassVar, TypeVar
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, GetCoreSchemaHandler, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    GetCoreSchemaHandler,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+)
 from pydantic_core import CoreSchema, ErrorDetails
 
 from turnrail.chat import Refusal
@@ -15,7 +24,15 @@ _CACHE_HINTS = frozenset({"prompt_cache_key", "prompt_cache_options", "prompt_ca
 OPENAI_HINTS = _CACHE_HINTS | {"safety_identifier", "service_tier", "user"}
 """Fields about caching, billing and routing at OpenAI. No reply depends on them."""
 
-TokenCount = Annotated[int, Field(ge=1, lt=2**31)]
+
+def _limit_or_none(value: Any, validate_count: ValidatorFunctionWrapHandler) -> Any:
+    """As on llama-server and Ollama, -1 stands for no limit."""
+    return None if value == -1 and isinstance(value, int) else validate_count(value)
+
+
+MaxTokens = Annotated[int, Field(ge=1, lt=2**31), WrapValidator(_limit_or_none)]
+ModelName = Annotated[str, Field(max_length=1024)]
+"""Bounded, since every chunk of a stream repeats it."""
 TokenId = Annotated[int, Field(ge=0, lt=2**31)]
 TopLogprobs = Annotated[int, Field(ge=0, le=20)]
 Penalty = Annotated[float, Field(ge=-2, le=2)]
@@ -97,7 +114,7 @@ class SampledBody(BodyModel):
 
     INSTEAD: ClassVar[Advice] = {
         Kind.TOKENS: "ban or favour tokens with `logit_bias`",
-        Kind.RUN_ON: "leave it out, since a reply ends where the model ends it",
+        Kind.RUN_ON: "send `min_tokens` or `ignore_eos`",
     }
 
     cache_salt: Annotated[str, AfterValidator(_checked_salt)] | None = None
@@ -110,6 +127,8 @@ class SampledBody(BodyModel):
     repetition_penalty: Annotated[float, Field(ge=0.01, le=10)] | None = None
     seed: Annotated[int, Field(ge=-(2**63), lt=2**63)] | None = None
     logit_bias: dict[str, Annotated[float, Field(ge=-100, le=100)]] | None = None
+    min_tokens: Annotated[int, Field(ge=0, lt=2**31)] | None = None
+    ignore_eos: bool | None = None
 
     def sampling(self, logprobs: int | None = None) -> dict[str, Any]:
         """The stated fields of `Sampling`."""

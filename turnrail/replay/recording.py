@@ -7,6 +7,7 @@ do without it; any other change takes a new version, and a reader for the old on
 import json
 import os
 import tempfile
+from dataclasses import asdict
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -14,7 +15,7 @@ from typing import Annotated, Any, Self
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, ValidationError
 
 from turnrail.formats import description_file
-from turnrail.model.loading import Model
+from turnrail.runtime.service import Service
 
 VERSION = 2
 _SINCE_VERSION_2 = ("format_description", "chat_template")
@@ -84,13 +85,25 @@ class Recording(BaseModel):
             Path(draft).unlink(missing_ok=True)
 
 
-def format_fields(model: Model) -> dict[str, Any]:
-    """The fields that bring this model's format back, with no other file and with nothing derived again."""
-    chat = model.chat
+def settings_fields(service: Service) -> dict[str, Any]:
+    """The fields that bring a server's grammar back, with no other file and with nothing derived again.
+
+    Clients are given these, so a model is named only if it is on the hub, and never by its folder.
+    """
+    model, chat = service.model, service.model.chat
     assert chat, "only a model with a chat format admits a chat request"
-    fields: dict[str, Any] = {"version": VERSION, "format": chat.name}
+    fields: dict[str, Any] = {"version": VERSION}
+    if model.hub_name:
+        fields["model"] = model.hub_name
+    fields["format"] = chat.name
     if chat.description and chat.origin != "known":
         fields["format_description"] = description_file.to_object(chat.description)
     if model.given_template:
         fields["chat_template"] = model.given_template.text
-    return fields
+    return fields | {
+        "context_length": service.context_length,
+        "caps": asdict(service.caps),
+        "continue_assistant": service.continue_assistant,
+        "portable": not service.engine.shielded,
+        "engine": service.engine.name,
+    }

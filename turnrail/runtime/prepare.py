@@ -27,18 +27,29 @@ from turnrail.model.binding import BoundFormat
 from turnrail.model.loading import Model
 from turnrail.parsers.parser import ReplyParser
 from turnrail.parsers.syntax import Syntax
+from turnrail.prompt.renderer import Prompt
 from turnrail.prompt.tokenizing import Oversized
 from turnrail.runtime.compiler import Compiler
 
 COUNTED_EXCESS = 1 << 17
 """A prompt is counted exactly up to this many tokens past the context. A longer one gets an estimate."""
 
+_USEFUL_ROOM = 8192
+"""With less room than this and less than a quarter of the context, an agent does better to compact."""
 _MOST_COUNTED_TOKENS = 1 << 23
 _JSON_SPACE = " \t\n\r"
 _WAYS_OUT = (
     "Ask for a JSON answer instead, or start the server with --format and a format's name or a description "
     "file. `turnrail check` shows what was tried."
 )
+
+
+@dataclass(frozen=True, slots=True)
+class TokenLimit:
+    tokens: int
+    is_room: bool
+    """Whether the context sets it, since the request stated none or a higher one."""
+    warnings: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -50,6 +61,7 @@ class Prepared:
     """As the model's maker counts them for usage, which may leave out a few."""
     mode: Mode
     max_tokens: int
+    limited_by_context: bool
     sampling: Sampling
     budgets: Budgets
     blueprint: Blueprint
@@ -91,11 +103,13 @@ class Preparer:
         context_length: int | None = None,
         caps: Caps | None = None,
         continue_assistant: bool = True,
+        exact_max_tokens: bool = False,
     ) -> None:
         self.model = model
         self.name = name or model.name
         self.caps = caps or Caps()
         self.continue_assistant = continue_assistant
+        self._exact_max_tokens = exact_max_tokens
         self._stated_context_length = context_length
         self._targets = {
             shielded: GrammarTarget(model.chat.syntax, self.caps, shielded=shielded)
@@ -124,16 +138,16 @@ class Preparer:
             # `build` itself must wait for the prompt, which decides the mode and the budgets.
             argument_rules(target, demand)
             prompt = finish_prompt()
-        limit = self.token_budget(len(prompt.packed), request.max_tokens)
+        limit = self.token_limit(len(prompt.packed), request.max_tokens)
         mode = ReplyParser(chat.syntax, prompt.packed).mode
         thinking = prompt.thinking or mode == "think"
-        budgets = share_out(limit, request.thinking.budget, self.caps, thinking=thinking)
-        written = request.messages[-1].text.lstrip(_JSON_SPACE) if prompt.continued and demand.answer else ""
+        budgets = share_out(limit.tokens, request.thinking.budget, self.caps, thinking=thinking)
+        written = prompt.open_text.lstrip(_JSON_SPACE) if demand.answer else ""
         if written and demand.required:
             message = "A turn that continues a JSON answer cannot also make the call that tool_choice demands"
             raise Refusal(message, "tool_choice")
 
-        warnings = [*request.warnings, *prompt.warnings]
+        warnings = [*request.warnings, *prompt.warnings, *limit.warnings]
         if request.stop and demand.answer:
             warnings.append("stop: not applied to a JSON answer, which it would break")
         if written and portable:
@@ -146,21 +160,25 @@ class Preparer:
             packed_prompt=prompt.packed,
             prompt_tokens=len(prompt.packed) - prompt.uncounted,
             mode=mode,
-            max_tokens=limit,
-            sampling=self.sampling(request.sampling),
+            max_tokens=limit.tokens,
+            limited_by_context=limit.is_room,
+            sampling=self.sampling(request.sampling, limit),
             budgets=budgets,
             blueprint=build(target, mode, demand, budgets, continued=prompt.continued),
             written=written,
             warnings=tuple(warnings),
         )
 
-    def count_tokens(self, request: ChatRequest) -> int:
+    def render(self, request: ChatRequest, limit: int) -> Prompt:
+        """The prompt alone, which need not fit the context. It is refused past `limit` tokens."""
         chat, request = self._supported(request)
-        limit = max(_MOST_COUNTED_TOKENS, self.context_length)
         with self.refusing_oversized():
-            prompt = chat.renderer.render(
+            return chat.renderer.render(
                 request, continue_by_default=self.continue_assistant, token_limit=limit
             )
+
+    def count_tokens(self, request: ChatRequest) -> int:
+        prompt = self.render(request, max(_MOST_COUNTED_TOKENS, self.context_length))
         return len(prompt.packed) - prompt.uncounted
 
     def compile(self, prepared: Prepared) -> Constraint:
@@ -190,17 +208,26 @@ class Preparer:
         except Oversized as oversized:
             raise PromptTooLong(self.name, oversized.tokens, None, self.context_length, param) from None
 
-    def token_budget(self, prompt_tokens: int, stated: int | None, param: str = "messages") -> int:
-        """The stated budget, or else the room left in the context."""
+    def token_limit(self, prompt_tokens: int, stated: int | None, param: str = "messages") -> TokenLimit:
+        """The stated limit is a ceiling. Agents state one that suits a far larger model than most."""
         room = self.context_length - prompt_tokens
         if room < 0:
             raise PromptTooLong(self.name, prompt_tokens, None, self.context_length, param)
-        if room < (stated or 1):
+        if (stated or 1) <= room:
+            return TokenLimit(stated or room, is_room=stated is None)
+        if self._exact_max_tokens or room < min(_USEFUL_ROOM, self.context_length / 4):
             raise PromptTooLong(self.name, prompt_tokens, stated or 1, self.context_length, param)
-        return stated or room
+        warning = (
+            f"The token limit of {stated} was lowered to {room}, "
+            f"which is the room left in the context of {self.context_length}"
+        )
+        return TokenLimit(room, is_room=True, warnings=(warning,))
 
-    def sampling(self, stated: Mapping[str, Any]) -> Sampling:
+    def sampling(self, stated: Mapping[str, Any], limit: TokenLimit) -> Sampling:
         sampling = replace(self.model.sampling, **stated)
+        if sampling.min_tokens > limit.tokens:
+            bound = "the room left in the context" if limit.is_room else "the token limit"
+            raise Refusal(f"min_tokens: must not exceed {bound}, which is {limit.tokens}", "min_tokens")
         for token in sampling.logit_bias:
             if not 0 <= token < len(self.model.vocabulary):
                 raise Refusal(f"logit_bias: token {token} is not in the vocabulary", "logit_bias")

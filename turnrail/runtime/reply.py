@@ -14,6 +14,7 @@ from turnrail.chat import (
     FinishReason,
     InvalidOutput,
     Logprobs,
+    ReasoningDelta,
     TextDelta,
     Token,
     Usage,
@@ -53,7 +54,9 @@ class CheckedReply:
         self._vocabulary = prepared.syntax.vocabulary
         self._stop_ids = prepared.stop_ids
         self._tracing = prepared.request.trace or prepared.sampling.logprobs is not None
-        self._stops = StopStrings(() if self._demand.answer else prepared.request.stop)
+        self._stops = StopStrings(
+            () if self._demand.answer else prepared.request.stop, prepared.sampling.min_tokens
+        )
         self._parser = prepared.parser()
         self._ready: list[Event] = []
         self._hold: _Hold | None = None
@@ -175,6 +178,7 @@ class CheckedReply:
             token_ids=tuple(self.ids),
             forced_tokens=sum(self._forced),
             resamples=self.resamples,
+            context_full=reason == "length" and prepared.limited_by_context,
         )
         return [*self.drain(), finished]
 
@@ -210,7 +214,7 @@ class CheckedReply:
     def _follow(self, event: Event) -> None:
         match event:
             case TextDelta(text) if not self._demand.answer:
-                if certain := self._stops.feed(text):
+                if certain := self._stops.feed(text, len(self.ids)):
                     self._ready.append(TextDelta(certain))
                 # Under `required` a stop string ends the text, and the call is still to come.
                 if self._stops.hit is not None and not self._demand.required:
@@ -222,6 +226,8 @@ class CheckedReply:
                         return
                     event = replace(event, text=text)
                 self._value.append(text)
+            case ReasoningDelta() if not self._prepared.request.include_reasoning:
+                return
             case CallStart():
                 self._flush_text()
                 self._call, self._value, self._repeats = event, [], self._new_repeats()

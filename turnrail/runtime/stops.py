@@ -2,14 +2,18 @@
 
 
 class StopStrings:
-    def __init__(self, stops: tuple[str, ...]) -> None:
+    def __init__(self, stops: tuple[str, ...], min_tokens: int) -> None:
         self.hit: str | None = None
         self._stops = tuple(stop for stop in stops if stop)
+        self._min_tokens = min_tokens
         self._held = ""
 
-    def feed(self, text: str) -> str:
-        """The text that is certain to precede any stop string. After a hit, nothing."""
-        if not self._stops:
+    def feed(self, text: str, tokens: int) -> str:
+        """The text that is certain to precede any stop string. After a hit, nothing.
+
+        `tokens` is the reply's length with this text.
+        """
+        if not self._stops or tokens <= self._min_tokens:
             return text
         if self.hit is not None:
             return ""

@@ -6,9 +6,9 @@ from contextlib import aclosing
 from dataclasses import replace
 
 from turnrail.chat import Event, Finished, Refusal, Started, TextDelta, TextRequest, Token, Usage
-from turnrail.prompt.tokenizing import encode_markup
 from turnrail.runtime.engines.base import Engine, Job
 from turnrail.runtime.prepare import COUNTED_EXCESS, Preparer, reseeded
+from turnrail.runtime.raw_text import encode_raw
 from turnrail.runtime.stops import StopStrings
 
 
@@ -17,12 +17,13 @@ class TextRun:
         """Tokenizes the prompt, so it blocks."""
         model = preparer.model
         prompt_ids = _prompt_ids(request.prompt, preparer)
-        self.warnings = request.warnings
+        limit = preparer.token_limit(len(prompt_ids), request.max_tokens, "prompt")
+        self.warnings = request.warnings + limit.warnings
         self.job = Job(
             prompt_ids=prompt_ids,
-            max_tokens=preparer.token_budget(len(prompt_ids), request.max_tokens, "prompt"),
+            max_tokens=limit.tokens,
             stop_ids=model.chat.syntax.stop_ids if model.chat else model.end_ids,
-            sampling=preparer.sampling(request.sampling),
+            sampling=preparer.sampling(request.sampling, limit),
             cache_salt=request.cache_salt,
         )
         self._stop = request.stop
@@ -31,7 +32,8 @@ class TextRun:
 
     async def events(self, choice: int = 0) -> AsyncGenerator[Event, None]:
         job = replace(self.job, sampling=reseeded(self.job.sampling, choice))
-        decoder, stops = codecs.getincrementaldecoder("utf-8")("replace"), StopStrings(self._stop)
+        decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        stops = StopStrings(self._stop, job.sampling.min_tokens)
         ids: list[int] = []
         started, stopped, cached, warnings = False, False, 0, self.warnings
         async with aclosing(self._engine.generate(job)) as steps:
@@ -49,7 +51,7 @@ class TextRun:
                     if step.logprobs:
                         logprobs = step.logprobs[position]
                         yield Token(token, "markup" if stopped else "response", logprobs=logprobs)
-                    if not stopped and (text := stops.feed(decoder.decode(self._tokens[token]))):
+                    if not stopped and (text := stops.feed(decoder.decode(self._tokens[token]), len(ids))):
                         yield TextDelta(text)
                     stopped = stopped or stops.hit is not None
                     if stopped:
@@ -64,11 +66,8 @@ class TextRun:
 
 def _prompt_ids(prompt: str | tuple[int, ...], preparer: Preparer) -> list[int]:
     if isinstance(prompt, str):
-        vocabulary, limit = preparer.model.vocabulary, preparer.context_length + COUNTED_EXCESS
-        if spelling := vocabulary.find_unreadable(prompt):
-            raise Refusal(f"prompt: the tokenizer has a token {spelling}, but the model does not", "prompt")
-        with preparer.refusing_oversized("prompt"):
-            ids = vocabulary.framing.apply(encode_markup(vocabulary, prompt, limit))
+        limit = preparer.context_length + COUNTED_EXCESS
+        ids = preparer.model.vocabulary.framing.apply(encode_raw(preparer, prompt, limit, "prompt"))
     else:
         ids = list(prompt)
     if not ids:

@@ -1,10 +1,12 @@
-"""Who may use the server: holders of the key or, without one, anything but a foreign web page."""
+"""Who may use the server: holders of the key or, without one, anything but an uninvited web page."""
 
 import hashlib
 import hmac
 import ipaddress
 
 from starlette.datastructures import Headers
+from starlette.middleware.cors import CORSMiddleware
+from starlette.types import ASGIApp
 
 from turnrail.chat import Refusal
 from turnrail.server.settings import Settings
@@ -15,7 +17,21 @@ def check_access(headers: Headers, settings: Settings) -> None:
         _check_key(headers, settings.api_key)
     else:
         _check_host(headers.get("host", ""), settings.allowed_hosts)
-        _check_origin(headers)
+        _check_origin(headers, settings.allowed_origins)
+
+
+def open_to_origins(app: ASGIApp, settings: Settings) -> ASGIApp:
+    """Let the pages of the allowed origins read replies. A preflight has no key, so it is answered here."""
+    if not settings.allowed_origins:
+        return app
+    return CORSMiddleware(
+        app,
+        allow_origins=settings.allowed_origins,
+        allow_methods=("GET", "POST", "DELETE"),
+        allow_headers=("*",),  # Each release of an SDK adds some.
+        allow_private_network=True,
+        expose_headers=("x-request-id", "request-id", "retry-after"),
+    )
 
 
 def _check_key(headers: Headers, key: str) -> None:
@@ -46,11 +62,14 @@ def _check_host(host: str, allowed: tuple[str, ...]) -> None:
         )
 
 
-def _check_origin(headers: Headers) -> None:
+def _check_origin(headers: Headers, allowed: tuple[str, ...]) -> None:
     origin = headers.get("origin")
-    if origin is not None and origin.partition("://")[2].lower() != headers.get("host", "").lower():
+    if origin is None or origin in allowed or "*" in allowed:
+        return
+    if origin.partition("://")[2].lower() != headers.get("host", "").lower():
         raise Refusal(
-            "This server has no API key, so it does not answer web pages of another origin",
+            "This server has no API key, so it does not answer web pages of another origin, "
+            "unless that is among its allowed origins",
             code="forbidden_origin",
             status=403,
         )

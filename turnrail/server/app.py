@@ -3,6 +3,7 @@
 import re
 
 from starlette.applications import Starlette
+from starlette.middleware import Middleware
 from starlette.requests import Request
 from starlette.routing import Match, Route
 
@@ -10,14 +11,16 @@ from turnrail.chat import Refusal
 from turnrail.protocols.body import Json
 from turnrail.protocols.protocol import openai_envelope
 from turnrail.runtime.service import Service
+from turnrail.server.access import open_to_origins
 from turnrail.server.gateway import Gateway
-from turnrail.server.routes import chat, messages, responses, status
+from turnrail.server.routes import chat, inspector, messages, render, responses, status, tokens
 from turnrail.server.settings import Settings
 
 
 def create_app(service: Service, settings: Settings | None = None) -> Starlette:
     gateway = Gateway(service, settings or Settings())
-    routes = [route for module in (chat, messages, responses, status) for route in module.routes(gateway)]
+    modules = (chat, inspector, messages, render, responses, status, tokens)
+    routes = [route for module in modules for route in module.routes(gateway)]
 
     async def no_route(request: Request) -> Json:
         asked = f"{request.method} {request.scope['path'][:256]}"
@@ -26,7 +29,8 @@ def create_app(service: Service, settings: Settings | None = None) -> Starlette:
         raise Refusal(f"No such route: {asked}. The API is under /v1", code="not_found", status=404)
 
     rest = Route("/{path:path}", gateway.endpoint("unknown", no_route, openai_envelope))
-    return Starlette(routes=[_exact(route) for route in (*routes, rest)])
+    cors = Middleware(open_to_origins, gateway.settings)
+    return Starlette(routes=[_exact(route) for route in (*routes, rest)], middleware=[cors])
 
 
 def _exact(route: Route) -> Route:

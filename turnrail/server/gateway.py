@@ -17,7 +17,8 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from turnrail.chat import ChatError, EngineFault, Event, Refusal
 from turnrail.protocols.body import Json, dumps, parse_body
-from turnrail.protocols.protocol import AnyDecoded, Decoder, Encoder, Envelope, ReplyInfo
+from turnrail.protocols.protocol import AnyDecoded, Decoder, Encoder, Envelope, ReplyInfo, StoringEncoder
+from turnrail.protocols.responses.store import ResponseStore
 from turnrail.protocols.validation import invalid
 from turnrail.runtime.chat_run import ChatRun
 from turnrail.runtime.runner import Runner, Sink
@@ -48,6 +49,7 @@ class Gateway:
         self.service = service
         self.settings = settings
         self.metrics = Metrics()
+        self.store = settings.store or ResponseStore(settings.response_store_bytes, settings.response_store)
         self._runner = Runner(settings.max_running)
         self._held = 0
         self._was_ready = False
@@ -123,7 +125,8 @@ class Gateway:
         return decoded, run
 
     async def _answer(self, exchange: Exchange, decoded: AnyDecoded, run: Run) -> None:
-        info = ReplyInfo(exchange.id, int(time.time()), self.service.name, tuple(run.warnings))
+        model = decoded.model or self.service.name
+        info = ReplyInfo(exchange.id, int(time.time()), model, tuple(run.warnings))
         deliver = self._stream if decoded.stream else self._buffer
         try:
             await deliver(exchange, run, decoded, decoded.encoder(info))
@@ -132,7 +135,11 @@ class Gateway:
 
     async def _stream(self, exchange: Exchange, run: Run, decoded: AnyDecoded, encoder: Encoder) -> None:
         stream = EventStream(exchange, encoder, self.settings.keep_alive_seconds)
-        generation = partial(self._generate, exchange, run, decoded.choices, stream.take)
+
+        async def generation() -> None:
+            await self._generate(exchange, run, decoded.choices, stream.take)
+            await _store(encoder)
+
         try:
             await _unless_client_leaves(exchange.request, stream.relay(generation))
         except asyncio.CancelledError:
@@ -146,7 +153,8 @@ class Gateway:
             choices[choice].append(event)
 
         await _unless_client_leaves(exchange.request, self._generate(exchange, run, decoded.choices, take))
-        await _reply(exchange, encoder.buffered(choices))
+        body = encoder.buffered(choices)
+        await _reply(exchange, await _store(encoder) or body)
 
     async def _generate(self, exchange: Exchange, run: Run, choices: int, sink: Sink) -> None:
         with measuring(sink, choices, exchange, self.metrics) as measured_sink:
@@ -196,6 +204,13 @@ class _Endpoint:
         if exchange.status is None:
             headers = _ERROR_HEADERS.get(error.status)
             await _reply(exchange, _json_response(self.envelope(error), error.status, headers))
+
+
+async def _store(encoder: Encoder) -> Json | None:
+    """Store the finished reply if it asks for that, and return its body as it then stands."""
+    if isinstance(encoder, StoringEncoder) and encoder.stores:
+        return await run_in_threadpool(encoder.store)
+    return None
 
 
 def _stopping() -> ChatError:

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from turnrail.chat import ChatRequest
 from turnrail.protocols.body import MAX_DEPTH
+from turnrail.protocols.responses.store import ResponseStore
 
 Recorder = Callable[[str, ChatRequest, Sequence[int]], object]
 
@@ -14,6 +16,8 @@ class Settings:
     api_key: str | None = field(default=None, repr=False)
     allowed_hosts: tuple[str, ...] = ()
     """Names that a server without a key answers to, beside `localhost` and addresses. `*` allows all."""
+    allowed_origins: tuple[str, ...] = ()
+    """Origins whose web pages may call the server. `*` allows all."""
     max_body_bytes: int = 32 << 20
     max_json_depth: int = MAX_DEPTH
     max_choices: int = 16
@@ -27,6 +31,10 @@ class Settings:
     keep_alive_seconds: float = 10.0
     """The longest silence in a stream."""
     response_store_bytes: int = 256 << 20
-    """Memory for the responses that `previous_response_id` can name. Zero stores none."""
+    """Space for the responses that `previous_response_id` can name. Zero stores none."""
+    response_store: Path | None = None
+    """The file that holds them. Without one they are gone when the server exits."""
+    store: ResponseStore | None = None
+    """A store that is open already, to use instead of opening one by the two values above."""
     record: Recorder | None = None
     """Called after each chat reply, finished or not, with its log id, request and tokens. It may block."""

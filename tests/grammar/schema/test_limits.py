@@ -84,8 +84,8 @@ def test_a_refusal_names_the_field_and_the_path(name):
 )
 def test_a_refusal_names_the_tool(parameters, grammar):
     with pytest.raises(Refusal, match="'tide'") as caught:
-        tool_schema(Tool("tide", parameters, {}, "tools.3", grammar))
-    assert caught.value.param == "tools.3"
+        tool_schema(Tool("tide", parameters, {}, "tools.3", input_grammar=grammar))
+    assert caught.value.param == "tools.3.parameters"
 
 
 def cycles(*lengths):

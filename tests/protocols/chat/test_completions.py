@@ -26,6 +26,13 @@ def test_streamed_equals_buffered(http, stated):
             assert [value for piece in pieces for value in piece["logprobs"][column]] == values
 
 
+def test_the_sampled_token_is_always_among_the_top_logprobs(http):
+    reply = http.post(TEXT, json={"prompt": "Once", "seed": 5, "logprobs": 0}).json()
+    columns = reply["choices"][0]["logprobs"]
+    sampled = zip(columns["tokens"], columns["token_logprobs"], strict=True)
+    assert columns["top_logprobs"] == [{token: logprob} for token, logprob in sampled] != []
+
+
 @pytest.mark.parametrize(
     ("stated", "param"),
     [

@@ -167,8 +167,9 @@ def test_continuation_switches(stated, continuation):
 
 def meaning(value):
     """A request without the parts that depend on how it was spelled."""
+    spelling = ("param", "path", "schema_field", "warnings")
     if is_dataclass(value):
-        kept = [field.name for field in fields(value) if field.name not in ("param", "warnings")]
+        kept = [field.name for field in fields(value) if field.name not in spelling]
         return {name: meaning(getattr(value, name)) for name in kept}
     return [meaning(item) for item in value] if isinstance(value, tuple) else value
 

@@ -1,7 +1,7 @@
 import pytest
 import xgrammar
 
-from tests.protocols.chat.bodies import CHAT, HELLO, TIDE, function
+from tests.protocols.chat.bodies import CHAT, HELLO, TIDE, function, schema_format
 from tests.support import folders, serving
 
 REQUIRED = {"messages": HELLO, "tools": [TIDE], "tool_choice": "required"}
@@ -80,3 +80,25 @@ def test_replay_points_at_a_rejected_token(http):
 def test_replay_refuses_a_bad_body(http, stated, param):
     reply = http.post(f"{CHAT}/replay", json={"request": REQUIRED, "token_ids": [], **stated})
     assert (reply.status_code, reply.json()["error"]["param"]) == (400, param)
+
+
+def test_replay_takes_the_portable_grammar_when_the_recording_had_it(http):
+    """Only our own engines can tell the spelling of a control token from that token."""
+    ids = folders.model("qwen3").vocabulary.encode('"A turn opens with <|im_start|>"')
+    request = {"messages": HELLO, "response_format": schema_format({"type": "string"})}
+    turn = {"request": request, "token_ids": ids}
+    assert http.post(f"{CHAT}/replay", json=turn).json()["accepted"]
+    assert not http.post(f"{CHAT}/replay", json=turn | {"portable": True}).json()["accepted"]
+
+
+@pytest.mark.parametrize(
+    ("stated", "warned"),
+    [
+        ({"caps": {"calls": 2}}, ["caps"]),
+        ({"continue_assistant": False, "context_length": 999}, ["context_length", "continue_assistant"]),
+        ({"caps": {"calls": 32}, "continue_assistant": True}, []),
+    ],
+)
+def test_replay_names_the_recorded_settings_that_it_cannot_use(http, stated, warned):
+    outcome = http.post(f"{CHAT}/replay", json={"request": REQUIRED, "token_ids": [], **stated}).json()
+    assert [warning.partition(":")[0] for warning in outcome["completion"]["warnings"]] == warned

@@ -145,7 +145,6 @@ def test_models_describe_the_one_model(noise):
     assert model.capabilities["tools"]
     assert model.capabilities["reasoning"]
     assert noise.models.retrieve("some/other") == model
-    assert ask(noise, model="gpt-9").model == "k3"
 
 
 def test_a_reply_holds_reasoning_text_calls_and_a_trace():

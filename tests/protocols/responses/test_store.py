@@ -1,12 +1,16 @@
-"""Stored responses: chaining, references, retrieval, and the bound on memory."""
+"""Stored responses: chaining, references, retrieval, and a store that fails."""
 
-import random
-import tracemalloc
+import asyncio
+import sqlite3
+import threading
+from contextlib import closing
 
+import httpx
 import pytest
 
 from tests.support.agents import TIDE, k3_turn, read_response
-from tests.support.serving import client
+from tests.support.serving import client, live, scripted_service
+from turnrail.protocols.responses import store as store_module
 from turnrail.protocols.responses.store import ResponseStore
 from turnrail.runtime.service import Service
 from turnrail.server.settings import Settings
@@ -73,36 +77,85 @@ def test_references_cannot_stand_for_more_than_a_request_may_hold(rig):
     assert "larger than a request" in refused.json()["error"]["message"]
 
 
-def stored(number):
-    return {"id": f"resp_{number}", "output": [{"id": f"msg_{number}", "text": "x" * 100}]}
+def client_with(rig, store):
+    return client(Service(rig.service.model, rig.service.engine), Settings(store=store))
 
 
-def test_the_response_used_longest_ago_goes_first():
-    store = ResponseStore(5000)
-    for number in range(50):
-        assert store.save(stored(number), [])
-        assert store.item("msg_0")
-    assert [store.response(f"resp_{number}") is not None for number in (0, 1, 49)] == [True, False, True]
-    assert store.item("msg_1") is None
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("fault", ["locked", "full"])
+def test_a_store_that_fails_does_not_lose_the_reply(rig, tmp_path, monkeypatch, stream, fault):
+    monkeypatch.setattr(store_module, "PATIENCE_SECONDS", 0.01)
+    store = ResponseStore(1 << 20, tmp_path / "store")
+    with client_with(rig, store) as http, closing(sqlite3.connect(tmp_path / "store")) as other:
+        first = read_response(post(http))
+        if fault == "locked":
+            other.execute("BEGIN IMMEDIATE")
+        else:
+            store._database.execute("PRAGMA max_page_count = 1")
+        ask = {"input": "Ahoy " * 2000, "previous_response_id": first["id"], "stream": stream}
+        second = read_response(post(http, **ask))
+        assert (second["status"], second["store"]) == ("completed", False)
+        assert second["output"][-1]["content"][0]["text"] == "Aye."
+        [warning] = second["warnings"]
+        assert warning.startswith("store: not stored")
+        assert fault in warning
+        assert http.get(f"/v1/responses/{second['id']}").status_code == 404
+
+        other.rollback()
+        store._database.execute("PRAGMA max_page_count = 1000")
+        assert read_response(post(http, **ask))["store"] is True
 
 
-def test_a_resent_history_is_held_once():
-    store = ResponseStore(1 << 30)
-    for number in range(100):
-        store.save(stored(number), [b"%10000d" % turn for turn in range(number + 1)])
-    assert store.size < 1.5 * 100 * 10_000
+def test_a_store_that_cannot_be_read_is_not_taken_for_an_unknown_id(rig):
+    store = ResponseStore(1 << 20)
+    with client_with(rig, store) as http:
+        name = read_response(post(http))["id"]
+        store.close()
+        url = f"/v1/responses/{name}"
+        for reply in (post(http, previous_response_id=name), http.get(url), http.delete(url)):
+            assert (reply.status_code, reply.json()["error"]["code"]) == (503, "store_unavailable")
 
 
-def test_the_memory_really_held_stays_within_the_capacity():
-    rng, store = random.Random(0), ResponseStore(1 << 20)
-    tracemalloc.start()
-    try:
-        for number in range(3000):
-            store.save(stored(number), [b"%d" % rng.randrange(9999) * rng.choice((1, 200)) for _ in range(4)])
-        held, _ = tracemalloc.get_traced_memory()
-    finally:
-        tracemalloc.stop()
-    assert held <= store.capacity
-    for number in range(3000):
-        store.delete(f"resp_{number}")
-    assert store.size == 0
+def test_no_statement_runs_on_the_event_loop(rig):
+    store, loops = ResponseStore(1 << 20), set()
+    store._database.set_trace_callback(lambda _: loops.add(asyncio._get_running_loop()))
+    with client_with(rig, store) as http:
+        first = read_response(post(http))
+        reference = {"id": first["output"][-1]["id"]}
+        read_response(post(http, previous_response_id=first["id"], input=[reference, USER], stream=True))
+        assert http.get(f"/v1/responses/{first['id']}").is_success
+        assert http.delete(f"/v1/responses/{first['id']}").is_success
+    assert loops == {None}
+
+
+def test_a_stream_is_kept_alive_and_does_not_complete_until_it_is_stored():
+    may_save = threading.Event()
+
+    class SlowStore(ResponseStore):
+        def save(self, *arguments):
+            assert may_save.wait(60)
+            return super().save(*arguments)
+
+    store = SlowStore(1 << 20)
+    service = scripted_service("kimi_k3", k3_turn(text="Aye."))
+    with (
+        live(service, Settings(store=store, keep_alive_seconds=0.02)) as url,
+        httpx.stream(
+            "POST", f"{url}/v1/responses", json={"input": "Hi", "stream": True}, timeout=60
+        ) as reply,
+    ):
+        lines = reply.iter_lines()
+        assert "event: response.output_text.done" in lines
+        assert "event: response.completed" not in iter(lines.__next__, ": keep-alive")
+        may_save.set()
+        assert "event: response.completed" in lines
+        assert store.response(f"resp_{reply.headers['x-request-id']}")
+
+
+@pytest.mark.parametrize(
+    ("method", "path"), [("POST", "compact"), ("POST", "resp_1/cancel"), ("GET", "resp_1/input_items")]
+)
+def test_a_route_that_is_not_served_is_named(rig, method, path):
+    reply = rig.http.request(method, f"/v1/responses/{path}", json={"model": "m", "input": "Hi"})
+    assert reply.status_code == 404
+    assert f"{method} /v1/responses/{path.replace('resp_1', '{id}')}. " in reply.json()["error"]["message"]

@@ -9,22 +9,40 @@ from pathlib import Path
 import pytest
 
 from tests.support.agents import k3_turn
+from turnrail.cli.launch.agents import AGENTS
+from turnrail.cli.launch.budget import Budget
 
-PAGE = (Path(__file__).parents[3] / "docs" / "clients.md").read_text(encoding="utf-8")
-(_, PRELUDE), *EXAMPLES = re.findall(r"^#+ ([^\n]+)\n(?:(?!^#).)*?```python\n(.*?)```", PAGE, re.S | re.M)
+ROOT = Path(__file__).parents[3]
+PAGE = (ROOT / "docs" / "clients.md").read_text(encoding="utf-8")
+(_, PRELUDE), *FOUND = re.findall(r"^#+ ([^\n]+)\n(?:(?!^#).)*?```python\n(.*?)```", PAGE, re.S | re.M)
+EXAMPLES = FOUND + [
+    ("instructor, with no tools", code.replace('"none"))', '"none"), mode=instructor.Mode.JSON_SCHEMA)'))
+    for client, code in FOUND
+    if client == "instructor"
+]
 VERDICT = {"safe": True, "depth_m": 12}
+ANSWER_TOOLS = {"pydantic-ai": "final_result", "instructor": "Verdict"}
 
 
 def test_every_example_was_found():
-    assert len(EXAMPLES) + 1 == PAGE.count("```python")
+    assert len(FOUND) + 1 == PAGE.count("```python")
+
+
+def test_the_agents_are_described_as_they_are_launched():
+    versions = (ROOT / "tests" / "agents" / "versions.txt").read_text().split()
+    for (name, agent), pinned in zip(AGENTS.items(), versions, strict=True):
+        assert f"\nturnrail launch {name}\n" in PAGE
+        assert f"| {pinned.removeprefix(agent.package + '@')} | {agent.least_context:,} |" in PAGE
+    for limit in ("reply", "tool_output", "threshold"):
+        assert f"| {getattr(Budget(32_768), limit):,} | {getattr(Budget(131_072), limit):,} |" in PAGE
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("client", "code"), EXAMPLES, ids=[client for client, _ in EXAMPLES])
 def test_an_example_gets_its_verdict(server, client, code):
     scripts = [k3_turn(calls=[("tide", {"harbour": "Oban"})])] if "tide" in code else []
-    if client == "pydantic-ai":
-        scripts.append(k3_turn(calls=[("final_result", VERDICT)]))
+    if tool := ANSWER_TOOLS.get(client):
+        scripts.append(k3_turn(calls=[(tool, VERDICT)]))
     else:
         scripts.append(k3_turn(text='{"safe":true,"depth_m":12}'))
     server.play(*scripts)

@@ -1,7 +1,8 @@
 """The conformance vectors of refusals, through the chat and Messages routes.
 
 A vector holds a model's capabilities, a Messages request, its chat translation, and each route's answer.
-Its token counts are those that transformers gives for the maker's template.
+Its token counts are those that transformers gives for the maker's template. The answers are those under
+`--exact-max-tokens`. They hold by default too, unless the vector is then served with its `lowered_to`.
 """
 
 import shutil
@@ -27,15 +28,15 @@ def serve(tmp_path_factory):
     shutil.copytree(folders.folder("chat_json"), bare, ignore=shutil.ignore_patterns("chat.json"))
     served = {}
 
-    def serve(capabilities):
+    def serve(capabilities, exact=False):
         name = capabilities["format"]
         model = folders.model(name) if name else load_model(str(bare))
         engine = ScriptedEngine(model.vocabulary)
         engine.context_length = capabilities["context_length"]
-        if name not in served:
-            service = Service(model, engine, name=capabilities["id"])
-            served[name] = stack.enter_context(client(service)), service
-        http, service = served[name]
+        if (name, exact) not in served:
+            service = Service(model, engine, name=capabilities["id"], exact_max_tokens=exact)
+            served[name, exact] = stack.enter_context(client(service)), service
+        http, service = served[name, exact]
         service.engine = engine
         http.portal.call(engine.start)
         return http, service
@@ -45,8 +46,9 @@ def serve(tmp_path_factory):
 
 
 @pytest.mark.parametrize("vector", VECTORS, ids=lambda vector: vector["name"])
-def test_both_routes_answer_as_the_vector_says(serve, vector):
-    http, service = serve(vector["model"])
+@pytest.mark.parametrize("exact", [True, False], ids=["exact", "default"])
+def test_both_routes_answer_as_the_vector_says(serve, vector, exact):
+    http, service = serve(vector["model"], exact)
     described = service.model.chat and service.model.chat.syntax.format
     assert bool(described and described.calls) == vector["model"]["tools"]
     assert bool(described and described.think) == vector["model"]["reasoning"]
@@ -55,6 +57,10 @@ def test_both_routes_answer_as_the_vector_says(serve, vector):
             service.engine.jobs.clear()
             reply = http.post(path, json=vector[f"{route}_request"] | {"stream": stream})
             expected = vector[f"{route}_answer"]
+            if "lowered_to" in vector and not exact:
+                expected = {"status": 200}
+                assert f"was lowered to {vector['lowered_to']}," in reply.text
+                assert service.engine.jobs[0].max_tokens == vector["lowered_to"]
             assert reply.status_code == expected["status"], reply.text
             assert bool(service.engine.jobs) == (expected["status"] == 200)
             if "body" in expected:

@@ -13,8 +13,8 @@ from turnrail.protocols.chat.history import read_conversation
 from turnrail.protocols.chat.tools import custom_tool_names, read_choice, read_tools
 from turnrail.protocols.protocol import DecodedRequest
 from turnrail.protocols.reader import BodyReader
+from turnrail.protocols.settle import settled
 from turnrail.protocols.thinking import read_thinking
-from turnrail.protocols.tools import check_tools
 from turnrail.protocols.validation import invalid, needed, refuse_beside, stop_strings
 from turnrail.vocabulary import Vocabulary
 
@@ -34,7 +34,7 @@ def decode(
         choices=choices,
         include_usage=body.include_usage,
     )
-    return DecodedRequest(request, encoder, bool(body.stream), choices)
+    return DecodedRequest(request, encoder, body.model, bool(body.stream), choices)
 
 
 def decode_chat(raw: Json) -> ChatRequest:
@@ -59,6 +59,7 @@ def _request(body: models.ChatBody, reader: BodyReader) -> ChatRequest:
         tool_choice=read_choice(body.tool_choice, parallel=body.parallel_tool_calls is not False),
         answer=_answer(body.response_format),
         thinking=read_thinking(body, reader),
+        include_reasoning=body.wants_reasoning,
         continuation=_continuation(body),
         template_options=body.template_options(),
         max_tokens=body.max_completion_tokens or body.max_tokens,
@@ -69,8 +70,7 @@ def _request(body: models.ChatBody, reader: BodyReader) -> ChatRequest:
         cache_salt=body.cache_salt,
         warnings=reader.warnings,
     )
-    check_tools(request)
-    return request
+    return settled(request)
 
 
 def _answer(stated: models.ResponseFormat | None) -> Answer | None:

@@ -30,7 +30,7 @@ def _message(message: models.PastMessage, param: str, reader: BodyReader) -> Mes
         return Message(role, content, message.name, call_id=call_id)
     if role == "user":
         needed(message.content, f"{param}.content")
-        return Message(role, content, message.name)
+        return Message(role, content, message.name, beside_results=bool(message.beside_results))
     if message.tools and any(content):
         raise invalid(f"{param}.tools", "a system message that declares tools must have no content")
     return Message(role, content, message.name, tools=read_tools(message.tools, f"{param}.tools", reader))
@@ -41,20 +41,35 @@ def _assistant(message: models.PastMessage, param: str) -> Message:
         raise unsupported(f"{param}.function_call", "not supported; send `tool_calls` instead")
     if message.audio:
         raise unsupported(f"{param}.audio", "this server reads no audio")
-    content = _content(message.content, param)
+    content = _content(message.content, param, skipping="thinking")
     if message.refusal:
         content += (message.refusal,)
     reasoning = message.reasoning_content
     if not reasoning and message.reasoning is not None:
         reasoning = message.reasoning
+    if isinstance(message.content, list):
+        thoughts = [_thought(part, f"{param}.content.{at}") for at, part in enumerate(message.content)]
+        if any(thoughts):
+            # A client may send the same reasoning in both places.
+            reasoning = "\n\n".join(dict.fromkeys(filter(None, [reasoning, *thoughts])))
     calls = [_call(call, f"{param}.tool_calls.{at}") for at, call in enumerate(message.tool_calls or ())]
     return Message("assistant", content, message.name, reasoning, tuple(calls))
 
 
-def _content(content: str | list[models.Part] | None, param: str) -> tuple[str | Image, ...]:
+def _content(
+    content: str | list[models.Part] | None, param: str, skipping: str | None = None
+) -> tuple[str | Image, ...]:
     if isinstance(content, str):
         return (content,)
-    return tuple([_part(part, f"{param}.content.{at}") for at, part in enumerate(content or ())])
+    parts = enumerate(content or ())
+    return tuple([_part(part, f"{param}.content.{at}") for at, part in parts if part.type != skipping])
+
+
+def _thought(part: models.Part, param: str) -> str:
+    if part.type != "thinking":
+        return ""
+    thinking = needed(part.text if part.thinking is None else part.thinking, f"{param}.thinking")
+    return thinking if isinstance(thinking, str) else "".join(piece.text for piece in thinking)
 
 
 def _part(part: models.Part, param: str) -> str | Image:

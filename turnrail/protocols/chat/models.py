@@ -11,10 +11,11 @@ from turnrail.protocols.tools import ToolModel, schema_advice
 from turnrail.protocols.validation import (
     OPENAI_HINTS,
     BodyModel,
+    MaxTokens,
+    ModelName,
     Past,
     PastTurn,
     SampledBody,
-    TokenCount,
     TopLogprobs,
 )
 
@@ -113,10 +114,18 @@ class PastCall(Past):
     custom: CustomCall | None = None
 
 
+class ThoughtPiece(Past):
+    text: str
+
+
 class Part(Past):
+    HARMLESS = Past.HARMLESS | {"closed", "signature"}
+
     type: str
     text: str | None = None
     refusal: str | None = None
+    thinking: str | list[ThoughtPiece] | None = None
+    """Anthropic's clients send a string, and Mistral's a list."""
 
 
 class PastMessage(PastTurn):
@@ -130,6 +139,7 @@ class PastMessage(PastTurn):
     tool_call_id: str | None = None
     tools: list[Declared] | None = None
     partial: bool | None = None
+    beside_results: bool | None = None
     function_call: Any = None
     audio: Any = None
 
@@ -166,7 +176,7 @@ class OpenAIBody(SampledBody):
         Kind.LIMIT: "send `max_tokens`",
     }
 
-    model: str | None = None
+    model: ModelName | None = None
     n: Annotated[int, Field(ge=1)] | None = None
     stop: str | list[str] | None = None
     stream: bool | None = None
@@ -194,8 +204,8 @@ class ChatBody(OpenAIBody, ThinkingBody):
     response_format: ResponseFormat | None = None
     continue_final_message: bool | None = None
     add_generation_prompt: bool | None = None
-    max_completion_tokens: TokenCount | None = None
-    max_tokens: TokenCount | None = None
+    max_completion_tokens: MaxTokens | None = None
+    max_tokens: MaxTokens | None = None
     logprobs: bool | None = None
     top_logprobs: TopLogprobs | None = None
     modalities: list[Literal["text"]] | None = None

@@ -20,6 +20,7 @@ def chat_body(request: ChatRequest) -> Json:
         parallel_tool_calls=None if request.tool_choice.parallel else False,
         response_format=_response_format(request.answer),
         thinking=_thinking(request.thinking),
+        include_reasoning=None if request.include_reasoning else False,
         continue_final_message=request.continuation,
         chat_template_kwargs=dict(request.template_options) or None,
         max_completion_tokens=request.max_tokens,
@@ -46,6 +47,7 @@ def _message(message: Message) -> Json:
         content=_content(message),
         tool_calls=calls or None,
         tool_call_id=message.call_id,
+        beside_results=message.beside_results or None,
         tools=[_tool(tool) for tool in message.tools] or None,
     )
 

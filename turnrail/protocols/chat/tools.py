@@ -3,8 +3,9 @@
 from turnrail.chat import TextGrammar, Tool, ToolChoice
 from turnrail.protocols.body import Json
 from turnrail.protocols.chat import models
+from turnrail.protocols.deferred import SHOWN_AT_ONCE
 from turnrail.protocols.reader import BodyReader
-from turnrail.protocols.tools import function_tool, text_tool
+from turnrail.protocols.tools import ToolModel, function_tool, text_tool
 from turnrail.protocols.validation import needed, refuse_beside
 
 
@@ -41,7 +42,7 @@ def _tool(tool: models.Declared, path: str, reader: BodyReader) -> Tool | None:
 
 def _function(function: Json, param: str, reader: BodyReader) -> Tool | None:
     stated = reader.read(models.Function, function, param)
-    if not stated.is_offered(param, reader):
+    if not _is_offered(stated, param, reader):
         return None
     if stated.defer_loading:
         # GLM's templates would hide the tool, which the grammar still offers.
@@ -50,7 +51,7 @@ def _function(function: Json, param: str, reader: BodyReader) -> Tool | None:
 
 
 def _custom(custom: models.Custom, param: str, reader: BodyReader) -> Tool | None:
-    if not custom.is_offered(param, reader):
+    if not _is_offered(custom, param, reader):
         return None
     grammar = None
     if custom.format:
@@ -59,6 +60,13 @@ def _custom(custom: models.Custom, param: str, reader: BodyReader) -> Tool | Non
             stated = needed(custom.format.grammar, f"{param}.format.grammar")
             grammar = TextGrammar(stated.syntax, stated.definition)
     return text_tool(custom.name, custom.description, grammar, param, "format.grammar")
+
+
+def _is_offered(tool: ToolModel, param: str, reader: BodyReader) -> bool:
+    if tool.defer_loading:
+        # Chat has no way for a result to load a tool.
+        reader.warn(SHOWN_AT_ONCE)
+    return tool.is_offered(param, reader)
 
 
 def _name(reference: models.Choice | models.Reference, param: str) -> str:

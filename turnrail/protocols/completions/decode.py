@@ -29,7 +29,7 @@ def decode(raw: Json, vocabulary: Vocabulary) -> DecodedRequest[TextRequest]:
     if body.echo:
         echo = prompt if isinstance(prompt, str) else vocabulary.decode(prompt)
     encoder = partial(CompletionsEncoder, body=body, vocabulary=vocabulary, echo=echo)
-    return DecodedRequest(request, encoder, bool(body.stream), body.n or 1)
+    return DecodedRequest(request, encoder, body.model, bool(body.stream), body.n or 1)
 
 
 def _check_supported(body: CompletionsBody) -> None:

@@ -48,7 +48,9 @@ class CompletionsEncoder(ChoicesEncoder):
         for token in tokens:
             if token.logprobs is None or token.channel != "response":
                 continue
-            top = {self._spelling(other): finite(logprob) for other, logprob in token.logprobs.top}
+            # Unlike chat, this route lists the sampled token even if it is not among the likeliest.
+            listed = (*token.logprobs.top, (token.id, token.logprobs.logprob))
+            top = {self._spelling(other): finite(logprob) for other, logprob in listed}
             columns["tokens"].append(self._spelling(token.id))
             columns["token_logprobs"].append(finite(token.logprobs.logprob))
             columns["top_logprobs"].append(top)

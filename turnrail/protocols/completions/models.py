@@ -4,7 +4,7 @@ from typing import ClassVar
 
 from turnrail.protocols.chat.models import OpenAIBody
 from turnrail.protocols.constraints import Advice, Kind
-from turnrail.protocols.validation import TokenCount, TokenId, TopLogprobs
+from turnrail.protocols.validation import MaxTokens, TokenId, TopLogprobs
 
 
 class CompletionsBody(OpenAIBody):
@@ -15,7 +15,7 @@ class CompletionsBody(OpenAIBody):
     }
 
     prompt: str | list[TokenId] | list[str] | list[list[TokenId]]
-    max_tokens: TokenCount | None = 16
+    max_tokens: MaxTokens | None = 16
     logprobs: TopLogprobs | None = None
     echo: bool | None = None
     best_of: int | None = None

@@ -10,8 +10,8 @@ from turnrail.protocols.messages.models import Choice, MessagesBody, PromptBody
 from turnrail.protocols.messages.tools import read_choice, read_tools
 from turnrail.protocols.protocol import DecodedRequest
 from turnrail.protocols.reader import BodyReader
+from turnrail.protocols.settle import settled
 from turnrail.protocols.thinking import read_thinking
-from turnrail.protocols.tools import check_tools
 from turnrail.protocols.validation import invalid, stop_strings
 
 
@@ -21,7 +21,7 @@ def decode(raw: Json) -> DecodedRequest[ChatRequest]:
     body = reader.read(MessagesBody, raw)
     omit_thinking = body.thinking is not None and body.thinking.display == "omitted"
     encoder = partial(MessageEncoder, omit_thinking=omit_thinking)
-    return DecodedRequest(_request(body, body.max_tokens, reader), encoder, bool(body.stream))
+    return DecodedRequest(_request(body, body.max_tokens, reader), encoder, body.model, bool(body.stream))
 
 
 def decode_prompt(raw: Json) -> ChatRequest:
@@ -46,6 +46,7 @@ def _request(body: PromptBody, max_tokens: int | None, reader: BodyReader) -> Ch
         tool_choice=read_choice(choice),
         answer=_answer(body),
         thinking=read_thinking(body, reader),
+        include_reasoning=body.wants_reasoning,
         template_options=body.template_options(),
         max_tokens=max_tokens,
         stop=stop_strings(body.stop_sequences, "stop_sequences"),
@@ -54,8 +55,7 @@ def _request(body: PromptBody, max_tokens: int | None, reader: BodyReader) -> Ch
         cache_salt=body.cache_salt,
         warnings=reader.warnings,
     )
-    check_tools(request)
-    return request
+    return settled(request)
 
 
 def _answer(body: PromptBody) -> Answer | None:

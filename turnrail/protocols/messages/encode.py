@@ -163,7 +163,8 @@ def _tool_use(call_id: str, name: str, arguments: Json) -> Json:
 def _stop(finished: Finished) -> Json:
     if finished.reason == "stop" and finished.stop_string is not None:
         return {"stop_reason": "stop_sequence", "stop_sequence": finished.stop_string}
-    return {"stop_reason": _STOP_REASONS[finished.reason], "stop_sequence": None}
+    reason = "model_context_window_exceeded" if finished.context_full else _STOP_REASONS[finished.reason]
+    return {"stop_reason": reason, "stop_sequence": None}
 
 
 def _usage(usage: Usage) -> Json:

@@ -43,6 +43,8 @@ class _History:
     def __init__(self, reader: BodyReader) -> None:
         self.transcript = Transcript()
         self._read, self._warn = reader.read, reader.warn
+        self._references: list[str] = []
+        """The tools that the blocks of the user's turn being read have referred to."""
 
     def system(self, content: models.Content, path: str) -> None:
         paragraphs = []
@@ -56,6 +58,7 @@ class _History:
     def user(self, content: models.Content, path: str) -> None:
         parts: Parts = []
         has_results = has_image = False
+        self._references = []
         for kind, block, where in _blocks(content, path):
             if kind != "tool_result":
                 parts += self._parts(kind, block, where)
@@ -68,7 +71,9 @@ class _History:
             self._tool_result(self._read(models.ToolResultBlock, block, where), where)
             has_results = True
         if parts or not has_results:
-            self.transcript.add(Message("user", tuple(parts) or ("",)))
+            self.transcript.add(Message("user", tuple(parts) or ("",), beside_results=has_results))
+        if self._references:
+            self.transcript.add(Message("system", references=tuple(self._references)))
 
     def assistant(self, content: models.Content, path: str) -> None:
         add = self.transcript.assistant
@@ -112,6 +117,7 @@ class _History:
                 return [Image(f"{path}.image")]
             case "tool_reference":
                 name = self._read(models.ToolReferenceBlock, block, path).tool_name
+                self._references.append(name)
                 return [f"The tool {name} is available.\n"]
             case "document":
                 document = self._read(models.DocumentBlock, block, path)

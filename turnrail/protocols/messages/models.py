@@ -10,7 +10,7 @@ from turnrail.protocols.body import Json
 from turnrail.protocols.constraints import Advice, Kind
 from turnrail.protocols.thinking import ThinkingBody, ThinkingSwitch, switch
 from turnrail.protocols.tools import ToolModel, schema_advice
-from turnrail.protocols.validation import BodyModel, Past, PastTurn, TokenCount
+from turnrail.protocols.validation import BodyModel, MaxTokens, ModelName, Past, PastTurn
 
 Content = str | list[Json]
 
@@ -138,7 +138,7 @@ class PromptBody(ThinkingBody):
         Kind.LIMIT: "send `max_tokens`",
     }
 
-    model: str | None = None
+    model: ModelName | None = None
     messages: Annotated[list[PastMessage], Field(min_length=1)]
     system: Content | None = None
     tools: list[Json] | None = None
@@ -158,4 +158,4 @@ class PromptBody(ThinkingBody):
 
 
 class MessagesBody(PromptBody):
-    max_tokens: TokenCount
+    max_tokens: MaxTokens

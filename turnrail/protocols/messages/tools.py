@@ -1,9 +1,11 @@
 """A Messages body's tools and tool choice."""
 
 import re
+from dataclasses import replace
 
 from turnrail.chat import Tool, ToolChoice
 from turnrail.protocols.body import Json, dumps
+from turnrail.protocols.deferred import SHOWN_AT_ONCE, undeferred
 from turnrail.protocols.messages.models import Choice, ClientTool
 from turnrail.protocols.reader import BodyReader
 from turnrail.protocols.tools import cannot_run, function_tool
@@ -14,7 +16,7 @@ _VERSIONED = re.compile(r"_\d{8}$|^mcp_toolset$|^tool_search_tool_")
 
 
 def read_tools(entries: list[Json], choice: Choice, reader: BodyReader) -> tuple[Tool, ...]:
-    tools = []
+    tools, lacks_search = [], False
     for index, entry in enumerate(entries):
         path = f"tools.{index}"
         kind = type_of(entry, path, default="custom")
@@ -26,6 +28,10 @@ def read_tools(entries: list[Json], choice: Choice, reader: BodyReader) -> tuple
             raise unsupported("tool_choice", cannot_run(kind))
         else:
             reader.warn(f"{path}: left out, since {cannot_run(kind)}")
+            lacks_search = lacks_search or kind.startswith("tool_search_tool_")
+    if lacks_search and any(tool.deferred for tool in tools):
+        reader.warn(SHOWN_AT_ONCE)
+        return undeferred(tools)
     return tuple(tools)
 
 
@@ -34,7 +40,7 @@ def _client_tool(tool: ClientTool, path: str) -> Tool:
     description = "\n".join(filter(None, [tool.description, *examples]))
     described = {"description": description} if description else {}
     function = {"name": tool.name, **described, "parameters": tool.input_schema}
-    return function_tool(function, path, "input_schema")
+    return replace(function_tool(function, path, "input_schema"), deferred=bool(tool.defer_loading))
 
 
 def read_choice(choice: Choice) -> ToolChoice:

@@ -7,12 +7,13 @@ from turnrail.protocols.body import Json, dumps
 from turnrail.protocols.protocol import DecodedRequest
 from turnrail.protocols.reader import BodyReader
 from turnrail.protocols.responses.encode import ResponseEncoder
-from turnrail.protocols.responses.history import Item, gather_items, read_conversation
+from turnrail.protocols.responses.gather import Item, gather_items
+from turnrail.protocols.responses.history import read_conversation
 from turnrail.protocols.responses.models import ResponsesBody, TextFormat
 from turnrail.protocols.responses.store import ResponseStore
 from turnrail.protocols.responses.tools import DeclaredTools
+from turnrail.protocols.settle import settled
 from turnrail.protocols.thinking import read_thinking
-from turnrail.protocols.tools import check_tools
 from turnrail.protocols.validation import needed, refuse_beside, stop_strings
 from turnrail.vocabulary import Vocabulary
 
@@ -37,6 +38,7 @@ def decode(
         tool_choice=declared.choice(body.tool_choice, parallel=body.parallel_tool_calls is not False),
         answer=_answer(body.text.format if body.text else None, reader),
         thinking=read_thinking(body, reader),
+        include_reasoning=body.wants_reasoning,
         template_options=body.template_options(),
         continuation=None if _is_unfinished(items[-1]) else False,
         max_tokens=body.max_output_tokens,
@@ -46,14 +48,13 @@ def decode(
         cache_salt=body.cache_salt,
         warnings=reader.warnings,
     )
-    check_tools(request)
     save = None
     if body.store is not False:
-        save = partial(store.save, history=[dumps(item.fields) for item in items])
+        save = partial(store.save, [dumps(item.fields) for item in items])
     encoder = partial(
         ResponseEncoder, body=body, originals=declared.originals, vocabulary=vocabulary, save=save
     )
-    return DecodedRequest(request, encoder, bool(body.stream))
+    return DecodedRequest(settled(request), encoder, body.model, bool(body.stream))
 
 
 def _answer(stated: Json | None, reader: BodyReader) -> Answer | None:

@@ -19,8 +19,9 @@ from turnrail.chat import (
 from turnrail.protocols.body import Json, sse
 from turnrail.protocols.logprobs import logprob_entries
 from turnrail.protocols.protocol import ReplyInfo, openai_envelope
-from turnrail.protocols.responses.items import CallOutput, MessageOutput, OutputItem, ReasoningOutput
+from turnrail.protocols.responses.items import MessageOutput, OutputItem, ReasoningOutput, call_output
 from turnrail.protocols.responses.models import ResponsesBody
+from turnrail.protocols.responses.store import StoreFault
 from turnrail.protocols.responses.tools import OriginalTool
 from turnrail.vocabulary import Vocabulary
 
@@ -47,6 +48,7 @@ class ResponseEncoder:
         self._summary = body.reasoning_summary is not None
         self._vocabulary = vocabulary
         self._save = save
+        self.stores = save is not None
         self._response = _fresh_response(info, body)
         self._items: list[OutputItem] = []
         self._open: OutputItem | None = None
@@ -62,13 +64,25 @@ class ResponseEncoder:
         return self._opening() + self._send(self._advance(event))
 
     def keep_alive(self) -> bytes:
-        if self._items:
+        if self._items or self._response["status"] != "in_progress":
             return b": keep-alive\n\n"
         # Codex times the gaps between events, not bytes, and the longest gap comes before the first token.
         return self._opening() or self._send([self._lifecycle("in_progress")])
 
+    def store(self) -> Json:
+        response = self._response
+        try:
+            if self._save is None or self._save(response):
+                return response
+            reason = "it is larger than this server's store"
+        except StoreFault as fault:
+            reason = f"the store failed: {fault.reason}"
+        warnings = (*response["warnings"], f"store: not stored, since {reason}")
+        self._response = response | {"store": False, "warnings": warnings}
+        return self._response
+
     def end(self) -> bytes:
-        return b""
+        return self._send([self._lifecycle(self._response["status"])])
 
     def failure(self, error: ChatError) -> bytes:
         """SDKs raise on an `error` key; Codex and the AI SDK wait for `response.failed`."""
@@ -92,7 +106,7 @@ class ResponseEncoder:
                 return opening + self._items[-1].write(event.text)
             case CallStart():
                 original = self._originals.get(event.name) or OriginalTool(event.name, None, free_text=False)
-                return self._begin(CallOutput(len(self._items), event.id, original))
+                return self._begin(call_output(len(self._items), event.id, original))
             case ArgumentsDelta():
                 return self._items[-1].write(event.text)
             case CallEnd():
@@ -128,13 +142,12 @@ class ResponseEncoder:
             self._response["completed_at"] = int(time.time())
         events += self._close(status)
         self._conclude(status, usage=_usage(finished.usage), warnings=finished.warnings, **outcome)
-        if self._save and not self._save(self._response):
-            warning = "store: not stored, since it is larger than this server's store"
-            self._response |= {"store": False, "warnings": (*finished.warnings, warning)}
-        return [*events, self._lifecycle(status)]
+        return events
 
     def _conclude(self, status: str, **fields: object) -> None:
-        self._response |= {"status": status, "output": [item.json() for item in self._items], **fields}
+        # A new object, since a stream can fail while another thread is storing the old one.
+        output = [item.json() for item in self._items]
+        self._response = self._response | {"status": status, "output": output, **fields}
 
     def _opening(self) -> bytes:
         return b"" if self._sent else self._send([self._lifecycle("created"), self._lifecycle("in_progress")])

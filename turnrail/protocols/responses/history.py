@@ -1,57 +1,27 @@
-"""The items of a Responses conversation: fetched from the store where need be, then read into messages."""
+"""The items of a Responses conversation, read into messages."""
 
 import json
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 
-from turnrail.chat import Call, Image, Message, Refusal
+from turnrail.chat import Call, Image, Message
 from turnrail.protocols.body import Json
 from turnrail.protocols.opaque_reasoning import unpack_reasoning
 from turnrail.protocols.reader import BodyReader
 from turnrail.protocols.responses import models
-from turnrail.protocols.responses.store import ResponseStore
-from turnrail.protocols.responses.tools import DeclaredTools, flat_name
+from turnrail.protocols.responses.gather import Item
+from turnrail.protocols.responses.tools import SEARCH, DeclaredTools, flat_name
 from turnrail.protocols.tools import text_arguments
 from turnrail.protocols.transcript import Transcript
 from turnrail.protocols.validation import invalid, type_of, unsupported, validate
 
 _HOSTED_ITEM = re.compile(r"\w+_call(_output)?|mcp_\w+")
-# How pydantic-ai replays reasoning that it cannot send as an item.
-_TAGGED_REASONING = re.compile(r"<think>\n(.*)\n</think>", re.DOTALL)
-_ADVICE = "This server keeps recent responses only, in the memory of one process. Send the whole conversation"
-
-
-@dataclass(frozen=True, slots=True)
-class Item:
-    kind: str
-    fields: Json
-    path: str
-
-
-def gather_items(body: models.ResponsesBody, store: ResponseStore, max_bytes: int) -> list[Item]:
-    """The previous response's conversation, then the input with its references resolved."""
-    items = []
-    if body.previous_response_id is not None:
-        earlier = store.conversation(body.previous_response_id)
-        if earlier is None:
-            message = f"Previous response with id '{body.previous_response_id[:128]}' not found. {_ADVICE}"
-            raise Refusal(message, "previous_response_id", code="previous_response_not_found")
-        items += [_item(json.loads(data), f"previous_response_id.{at}") for at, data in enumerate(earlier)]
-    stated = [{"role": "user", "content": body.input}] if isinstance(body.input, str) else body.input or []
-    for index, fields in enumerate(stated):
-        item = _item(fields, f"input.{index}")
-        if item.kind == "item_reference":
-            data = _referenced(item, store)
-            # A few bytes of references could otherwise stand for gigabytes.
-            max_bytes -= len(data)
-            if max_bytes < 0:
-                raise invalid(item.path, "the referenced items are larger than a request may be")
-            item = _item(json.loads(data), item.path)
-        items.append(item)
-    if not items:
-        raise invalid("input", "at least one item is required", code="missing_required_parameter")
-    return items
+_UNREADABLE = {
+    "input_image": "image",
+    "input_file": "file",
+    "input_audio": "audio",
+    "encrypted_content": "encrypted content",
+}
 
 
 def read_conversation(
@@ -68,20 +38,6 @@ def read_conversation(
     return messages
 
 
-def _item(fields: Json, path: str) -> Item:
-    implied = "item_reference" if "id" in fields and "role" not in fields else "message"
-    return Item(type_of(fields, path, default=implied), fields, path)
-
-
-def _referenced(item: Item, store: ResponseStore) -> bytes:
-    item_id = validate(models.ItemReference, item.fields, item.path).id
-    data = store.item(item_id)
-    if data is None:
-        message = f"Item with id '{item_id[:128]}' not found. {_ADVICE}"
-        raise Refusal(message, f"{item.path}.id", code="item_not_found", status=404)
-    return data
-
-
 class _History:
     def __init__(self, declared: DeclaredTools, reader: BodyReader, items: Sequence[Item]) -> None:
         self.transcript = Transcript()
@@ -91,6 +47,11 @@ class _History:
             validate(models.ResultItem, item.fields, item.path).call_id
             for item in items
             if item.kind in ("function_call_output", "custom_tool_call_output")
+        }
+        self._searched = {
+            validate(models.SearchItem, item.fields, item.path).client_call_id
+            for item in items
+            if item.kind == "tool_search_output"
         }
 
     def read(self, item: Item) -> None:
@@ -107,24 +68,24 @@ class _History:
                 custom = self._read(models.CustomCallItem, fields, path)
                 self._call(custom, text_arguments(custom.input), fields)
             case "function_call_output" | "custom_tool_call_output":
-                result = self._read(models.ResultItem, fields, path)
-                parts = self._parts(result.output, f"{path}.output")
-                self.transcript.add(Message("tool", parts or ("",), call_id=result.call_id))
+                self._result(self._read(models.ResultItem, fields, path), path)
+            case "agent_message":
+                content = self._read(models.AgentMessageItem, fields, path).content
+                parts = self._parts(content, f"{path}.content", self._readable_part)
+                self.transcript.add(Message("user", parts or ("",)))
+            case "tool_search_call":
+                self._search_call(self._read(models.SearchCallItem, fields, path))
             case "additional_tools" | "tool_search_output":
-                entries = self._read(models.ToolsItem, fields, path).tools
-                if tools := self._tools.declare(entries, f"{path}.tools"):
-                    self.transcript.add(Message("system", tools=tools))
+                self._load(self._read(models.ToolsItem, fields, path), path)
             case kind if _HOSTED_ITEM.fullmatch(kind):
                 self._warn(f"Left out the {kind[:64]} items in the history")
             case kind:
                 raise unsupported(f"{path}.type", f"an item of type {kind[:64]!r} is not supported")
 
     def _message(self, message: models.MessageItem, path: str) -> None:
-        parts = self._parts(message.content, f"{path}.content")
+        parts = self._parts(message.content, f"{path}.content", self._part)
         if message.role != "assistant":
             self.transcript.add(Message("user" if message.role == "user" else "system", parts or ("",)))
-        elif isinstance(message.content, str) and (tagged := _TAGGED_REASONING.fullmatch(message.content)):
-            self.transcript.assistant(reasoning=tagged[1])
         else:
             self.transcript.assistant(parts=parts)
 
@@ -144,11 +105,41 @@ class _History:
             name = flat_name(call.name, call.namespace)
             self.transcript.assistant(calls=[Call(call.call_id, name, arguments)])
 
-    def _parts(self, content: models.Content | None, path: str) -> tuple[str | Image, ...]:
+    def _result(self, result: models.ResultItem, path: str) -> None:
+        parts = self._parts(result.output, f"{path}.output", self._readable_part)
+        # An output that no call asked for has its tool's name instead of an id.
+        name = flat_name(result.name, result.namespace) if result.name and not result.call_id else None
+        self.transcript.add(Message("tool", parts or ("",), name, call_id=result.call_id or ""))
+
+    def _search_call(self, search: models.SearchCallItem) -> None:
+        if search.client_call_id and search.client_call_id in self._searched:
+            arguments = json.dumps(search.arguments or {}, ensure_ascii=False)
+            self.transcript.assistant(calls=[Call(search.client_call_id, SEARCH, arguments)])
+        else:
+            self._warn("Left out the tool_search_call items that the client did not answer")
+
+    def _load(self, item: models.ToolsItem, path: str) -> None:
+        loading = self._tools.load(item.tools, f"{path}.tools")
+        if item.client_call_id:
+            found = f"Found: {', '.join(loading.references) or 'no tools'}"
+            self.transcript.add(Message("tool", (found,), SEARCH, call_id=item.client_call_id))
+        if loading.references:
+            self.transcript.add(loading)
+
+    def _parts(
+        self, content: models.Content | None, path: str, read: Callable[[Json, str], str | Image]
+    ) -> tuple[str | Image, ...]:
         if not isinstance(content, list):
             return (content,) if content else ()
-        parts = [self._part(part, f"{path}.{index}") for index, part in enumerate(content)]
+        parts = [read(part, f"{path}.{index}") for index, part in enumerate(content)]
         return tuple(filter(None, parts))
+
+    def _readable_part(self, part: Json, path: str) -> str | Image:
+        """For what a tool or another agent sent. It stays in the history, so a refusal would be for good."""
+        if what := _UNREADABLE.get(type_of(part, path)):
+            self._warn(f"{path}: {what} left out, since this model reads text only")
+            return f"[{what} left out: this model reads text only]\n"
+        return self._part(part, path)
 
     def _part(self, part: Json, path: str) -> str | Image:
         match type_of(part, path):

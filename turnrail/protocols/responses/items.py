@@ -1,5 +1,6 @@
 """The items of a response's output. Each knows its JSON and the events that open, extend and finish it."""
 
+import json
 import secrets
 from abc import ABC, abstractmethod
 
@@ -157,3 +158,33 @@ class CallOutput(OutputItem):
             return []
         fields = {"name": self._call["name"], self._field: self.text}
         return [self._event(f"{self._type}_{self._field}.done", **fields), *super().close(status)]
+
+
+class SearchOutput(OutputItem):
+    """Its arguments are an object, so the protocol has no way to stream them."""
+
+    def __init__(self, index: int, call_id: str) -> None:
+        super().__init__("tsc", index)
+        self._call_id = call_id
+
+    def json(self) -> Json:
+        return {
+            "id": self.id,
+            "type": "tool_search_call",
+            "status": self.status,
+            "call_id": self._call_id,
+            "execution": "client",
+            "arguments": json.loads(self.text) if self.status == "completed" else {},
+        }
+
+    def write(self, text: str) -> list[Json]:
+        self._pieces.append(text)
+        return []
+
+    def close(self, status: str) -> list[Json]:
+        events = super().close(status)
+        return events if status == "completed" else []
+
+
+def call_output(index: int, call_id: str, original: OriginalTool) -> OutputItem:
+    return SearchOutput(index, call_id) if original.is_search else CallOutput(index, call_id, original)

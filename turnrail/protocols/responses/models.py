@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
 
@@ -11,7 +11,15 @@ from turnrail.protocols.body import Json
 from turnrail.protocols.constraints import Advice, Kind
 from turnrail.protocols.thinking import ReasoningSwitch, ThinkingBody
 from turnrail.protocols.tools import MAX_TOOLS, ToolModel, schema_advice
-from turnrail.protocols.validation import OPENAI_HINTS, BodyModel, Past, PastTurn, TokenCount, TopLogprobs
+from turnrail.protocols.validation import (
+    OPENAI_HINTS,
+    BodyModel,
+    MaxTokens,
+    ModelName,
+    Past,
+    PastTurn,
+    TopLogprobs,
+)
 
 Content = str | list[Json]
 Name = Annotated[str, Field(min_length=1)]
@@ -64,15 +72,36 @@ class CustomCallItem(CallItem):
 
 
 class ResultItem(Past):
-    HARMLESS = Past.HARMLESS | {"name", "namespace"}
-
-    call_id: Name
+    call_id: str | None = None
+    name: str | None = None
+    namespace: str | None = None
     output: Content | None
 
 
-class ToolsItem(Past):
-    HARMLESS = Past.HARMLESS | {"call_id", "execution", "role"}
+class AgentMessageItem(Past):
+    HARMLESS = Past.HARMLESS | {"agent", "author", "recipient"}
 
+    content: Content
+
+
+class SearchItem(Past):
+    """What the call and the output of a tool search share."""
+
+    HARMLESS = Past.HARMLESS | {"created_by", "role"}
+
+    call_id: str | None = None
+    execution: Literal["server", "client"] | None = None
+
+    @property
+    def client_call_id(self) -> str | None:
+        return None if self.execution == "server" else self.call_id
+
+
+class SearchCallItem(SearchItem):
+    arguments: Any = None
+
+
+class ToolsItem(SearchItem):
     tools: list[Json]
 
 
@@ -163,7 +192,7 @@ class ResponsesBody(ThinkingBody):
         Kind.LIMIT: "send `max_output_tokens`",
     }
 
-    model: str | None = None
+    model: ModelName | None = None
     input: Content | None = None
     instructions: str | None = None
     previous_response_id: str | None = None
@@ -172,7 +201,7 @@ class ResponsesBody(ThinkingBody):
     parallel_tool_calls: bool | None = None
     text: TextConfig | None = None
     reasoning: ReasoningConfig | None = None
-    max_output_tokens: TokenCount | None = None
+    max_output_tokens: MaxTokens | None = None
     stop: str | list[str] | None = None
     close_at_limit: bool | None = None
     include: list[str] | None = None

@@ -1,11 +1,12 @@
 """The tools of a Responses request, and the way back from a name that the model wrote."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
-from turnrail.chat import TextGrammar, Tool, ToolChoice
+from turnrail.chat import Message, TextGrammar, Tool, ToolChoice
 from turnrail.protocols.body import Json
+from turnrail.protocols.deferred import SHOWN_AT_ONCE, undeferred
 from turnrail.protocols.reader import BodyReader
 from turnrail.protocols.responses import models
 from turnrail.protocols.tools import MAX_TOOLS, cannot_run, function_tool, text_tool
@@ -17,6 +18,9 @@ _HOSTED = re.compile(
     r"programmatic_tool_calling|shell|tool_search|web_search)(_\w+)?"
 )
 
+SEARCH = "tool_search"
+"""A search for deferred tools that the client runs. The model sees a function of this name."""
+
 
 @dataclass(frozen=True, slots=True)
 class OriginalTool:
@@ -25,6 +29,7 @@ class OriginalTool:
     name: str
     namespace: str | None
     free_text: bool
+    is_search: bool = False
 
 
 def flat_name(name: str, namespace: str | None) -> str:
@@ -37,15 +42,40 @@ class DeclaredTools:
 
     def __init__(self, reader: BodyReader) -> None:
         self.originals: dict[str, OriginalTool] = {}
+        self._definitions: dict[str, Json] = {}
+        self._loaded_again: set[str] = set()
+        """The paths at which a tool is declared just as it was before."""
         self._reader = reader
 
     def declare(self, entries: list[Json], path: str) -> tuple[Tool, ...]:
+        """The request's own tools."""
+        tools = self._read(entries, path)
+        if SEARCH in self.originals or not any(tool.deferred for tool in tools):
+            return tools
+        if any(entry["type"] == SEARCH for entry in entries):
+            self._reader.warn(SHOWN_AT_ONCE)
+            return undeferred(tools)
+        if not all(tool.deferred for tool in tools):
+            self._reader.warn(
+                "defer_loading: such tools are hidden, and no tool_search is declared to find them"
+            )
+        return tools
+
+    def load(self, entries: list[Json], path: str) -> Message:
+        """The tools of an item in the history. It refers to all of them, and declares those that are new."""
+        tools = self._read(entries, path)
+        new = undeferred(tool for tool in tools if tool.path not in self._loaded_again)
+        return Message("system", tools=new, references=tuple(tool.name for tool in tools))
+
+    def _read(self, entries: list[Json], path: str) -> tuple[Tool, ...]:
         tools: list[Tool | None] = []
         for index, entry in enumerate(entries):
             where = f"{path}.{index}"
             kind = type_of(entry, where)
             if kind == "namespace":
                 tools += self._namespace(self._reader.read(models.Namespace, entry, where), where)
+            elif kind == SEARCH and entry.get("execution") == "client":
+                tools.append(self._search(entry, where))
             elif _HOSTED.fullmatch(kind):
                 self._reader.warn(f"{where}: left out, since {cannot_run(kind)}")
             else:
@@ -74,6 +104,12 @@ class DeclaredTools:
             for index, entry in enumerate(namespace.tools)
         ]
 
+    def _search(self, entry: Json, path: str) -> Tool | None:
+        function = {key: value for key, value in entry.items() if key != "execution"}
+        tool = self._tool(function | {"type": "function", "name": SEARCH}, path)
+        self.originals[SEARCH] = OriginalTool(SEARCH, None, free_text=False, is_search=True)
+        return tool
+
     def _tool(
         self, entry: Json, path: str, namespace: str | None = None, note: str | None = None
     ) -> Tool | None:
@@ -90,12 +126,16 @@ class DeclaredTools:
         self.originals[name] = OriginalTool(stated.name, namespace, free_text=kind == "custom")
         if len(self.originals) > MAX_TOOLS:
             raise invalid("tools", f"at most {MAX_TOOLS} tools are allowed")
+        definition = stated.model_dump(include={"description", "parameters", "format"})
+        if self._definitions.get(name) == definition:
+            self._loaded_again.add(path)
+        self._definitions[name] = definition
         if isinstance(stated, models.CustomTool):
-            grammar = _grammar(stated.format, f"{path}.format")
-            return text_tool(name, description, grammar, path, "format")
-        function = {"name": name, "description": description, "parameters": stated.parameters}
-        shown = {key: value for key, value in function.items() if value is not None}
-        return function_tool(shown, path)
+            tool = text_tool(name, description, _grammar(stated.format, f"{path}.format"), path, "format")
+        else:
+            function = {"name": name, "description": description, "parameters": stated.parameters}
+            tool = function_tool({key: value for key, value in function.items() if value is not None}, path)
+        return replace(tool, deferred=True) if stated.defer_loading else tool
 
     def _allowed(self, entry: Json, path: str) -> list[str]:
         if entry.get("type") != "namespace":
@@ -108,6 +148,8 @@ class DeclaredTools:
 
     def _chosen(self, entry: Json, path: str) -> str:
         kind = type_of(entry, path)
+        if kind == SEARCH and SEARCH in self.originals:
+            return SEARCH
         if _HOSTED.fullmatch(kind):
             raise unsupported(path, cannot_run(kind))
         if kind not in ("function", "custom"):

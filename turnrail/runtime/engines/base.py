@@ -34,6 +34,11 @@ class Job:
     cache_salt: str | None = None
     """Nothing that the engine keeps from a job may serve one with another salt."""
 
+    @property
+    def min_tokens(self) -> int:
+        """The engine keeps the stop tokens from the model until it has written so many others."""
+        return self.max_tokens if self.sampling.ignore_eos else self.sampling.min_tokens
+
     def check_ids(self, vocabulary: Vocabulary) -> None:
         """Refuse an empty prompt or an id outside the vocabulary, either of which could crash an engine."""
         if not self.prompt_ids:
@@ -45,7 +50,7 @@ class Job:
     def walker(self, vocabulary: Vocabulary, rng: Random) -> Walker:
         constraint = self.constraint or anything(vocabulary, self.stop_ids)
         exits = Exits(self.stop_ids, self.closers, self.endings, self.unforced_keys)
-        return Walker(constraint.matcher(), vocabulary, exits, rng)
+        return Walker(constraint.matcher(), vocabulary, exits, rng, self.min_tokens)
 
 
 @dataclass(frozen=True, slots=True)

@@ -81,7 +81,7 @@ class NoiseEngine:
 
     def moves(self, job: Job, walker: Walker, rng: random.Random) -> Iterator[None]:
         """Move the walker, yielding after each move. What is left open afterwards gets closed."""
-        wander = min(_WANDER_TOKENS, job.max_tokens // 2)
+        wander = max(min(_WANDER_TOKENS, job.max_tokens // 2), job.min_tokens)
         while len(walker.tokens) < wander:
             if walker.push_forced():
                 pass

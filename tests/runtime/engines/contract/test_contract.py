@@ -163,6 +163,24 @@ def test_plain_text(smol):
     assert reply.choices[0].text == " four,"
 
 
+def test_a_reply_runs_on_for_as_long_as_it_is_told(front):
+    question = "Say only the word yes."
+    endless = ask(front, question, max_tokens=40, extra={"ignore_eos": True})
+    assert (endless.usage.completion_tokens, endless.choices[0].finish_reason) == (40, "length")
+    assert "<|" not in endless.choices[0].message.content
+    assert ask(front, question, max_tokens=40, extra={"min_tokens": 30}).usage.completion_tokens > 30
+
+
+def test_plain_text_runs_on_past_the_models_end(smol):
+    def length(**rule):
+        prompt = "<|im_start|>user\nWhat is 2 + 2?<|im_end|>\n<|im_start|>assistant\n2 + 2 = 4."
+        options = {"max_tokens": 24, "temperature": 0, "extra_body": rule}
+        return smol.client.completions.create(model="m", prompt=prompt, **options).usage.completion_tokens
+
+    assert length() <= 12 < length(min_tokens=12)
+    assert length(ignore_eos=True) == 24
+
+
 def test_values_that_could_end_an_engine_are_served_or_refused_by_name(smol):
     for param, options in [
         ("seed", {"seed": 2**63, "temperature": 1}),

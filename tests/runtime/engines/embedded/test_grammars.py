@@ -42,6 +42,18 @@ async def test_the_mask_binds_from_the_first_token_to_the_stop(engine):
         assert {record["unit"] for record in json.loads(result.text)} <= {"celsius", "kelvin"}
 
 
+@pytest.mark.parametrize("ebnf", [None, 'root ::= ("The tide is out" [.!])*'])
+async def test_a_model_that_is_eager_to_stop_is_held_to_its_minimum(engine, ebnf):
+    eager = {"logit_bias": {STOP: 100}, "logprobs": 0}
+    jobs = [
+        job(prompt(9), 30, ebnf, **eager, **rule) for rule in ({}, {"min_tokens": 10}, {"ignore_eos": True})
+    ]
+    unheld, held, endless = await run_all(engine, jobs)
+    assert unheld.tokens == [STOP]
+    assert (held.tokens[:10], held.tokens[-1]) == (endless.tokens[:10], STOP)
+    assert (len(endless.tokens), endless.finish, STOP in endless.tokens) == (30, "length", False)
+
+
 async def test_forced_text_is_tokenized_as_the_model_knows_it_and_read_in_one_pass(engine):
     before = engine.passes
     result = await run(engine, job(prompt(9), 50, f'root ::= "{SENTENCE}" Token(1) [0-9]'))

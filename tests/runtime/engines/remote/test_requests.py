@@ -56,6 +56,16 @@ async def test_the_grammar_applies_from_token_zero_and_no_value_is_left_to_the_e
     assert {name: exchange.sampling[name] for name in expected} == expected
 
 
+@pytest.mark.parametrize(("rule", "least"), [({"min_tokens": 2}, 2), ({"ignore_eos": True}, 40)])
+@pytest.mark.parametrize("end", [STOP, 9], ids=["our stop token", "its own"])
+async def test_an_engine_is_told_the_minimum_and_held_to_it(kind, rule, least, end):
+    async with rig(kind) as (standin, engine):
+        standin.replies.append(writes([5, end]))
+        _, error = await outcome(engine, job(None, **rule))
+    assert standin.jobs[0].sampling[{"vllm": "min_tokens", "sglang": "min_new_tokens"}[kind]] == least
+    assert error.message == f"The engine stopped after 1 tokens, although it was told to write {least}"
+
+
 async def test_no_seed_is_sent_unasked(kind):
     assert SEED[kind] not in (await sent(kind, job())).sampling
 

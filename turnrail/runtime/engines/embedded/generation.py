@@ -4,6 +4,7 @@ The reply is defined without regard to passes: take what the grammar forces, let
 Chunks, batches and drafts only change when the logits for each choice arrive.
 """
 
+import math
 from array import array
 from collections.abc import Sequence
 from functools import partial
@@ -103,6 +104,9 @@ class Generation:
         return step
 
     def _choose(self, logits: Logits) -> None:
+        if len(self.tokens) - self.prompt_length < self._job.min_tokens:
+            logits = logits.copy()  # Log probabilities are read from the model's own row.
+            logits[list(self._job.stop_ids)] = -math.inf
         token = self._sampler.choose(logits, self._choice.allowed if self._choice else None)
         if self._drafter and self._choice:
             self._drafter.learn(self._choice, token)

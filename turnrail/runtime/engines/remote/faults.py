@@ -44,6 +44,11 @@ class Truncated(EngineFault):
         super().__init__(f"The engine read {read} prompt tokens where {sent} were sent")
 
 
+class StoppedEarly(EngineFault):
+    def __init__(self, written: int, least: int) -> None:
+        super().__init__(f"The engine stopped after {written} tokens, although it was told to write {least}")
+
+
 class Aborted(EngineFault):
     def __init__(self, why: str) -> None:
         super().__init__(f"The engine ended the request: {why}", code="engine_aborted")

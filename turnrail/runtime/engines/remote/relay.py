@@ -13,7 +13,14 @@ from turnrail.chat import EngineFault, Logprobs
 from turnrail.runtime.engines.base import Job, Step
 from turnrail.runtime.engines.remote.api import EngineApi, Update
 from turnrail.runtime.engines.remote.client import Client
-from turnrail.runtime.engines.remote.faults import Disconnected, Disobeyed, Malformed, Truncated, reported
+from turnrail.runtime.engines.remote.faults import (
+    Disconnected,
+    Disobeyed,
+    Malformed,
+    StoppedEarly,
+    Truncated,
+    reported,
+)
 from turnrail.runtime.workers import GENERATING
 from turnrail.vocabulary import Vocabulary
 
@@ -73,6 +80,8 @@ class Follower:
             # With no grammar to finish, an end token that only the engine knows is as good as ours.
             if update.finish == "stop" and (self._matcher or not update.token_ids):
                 raise Disobeyed(f"it stopped after {self._seen} tokens, with no stop token")
+            if update.finish == "stop" and self._seen <= job.min_tokens:
+                raise StoppedEarly(self._seen - 1, job.min_tokens)
             self.finish = update.finish
 
     def _accept(self, token: int, logprobs: Logprobs | None) -> None:
@@ -83,6 +92,8 @@ class Follower:
         if self._matcher and not self._matcher.accept(token):
             spelling = self._vocabulary.decode([token])
             raise Disobeyed(f"token {token} ({spelling!r}) is not allowed at position {self._seen}", token)
+        if token in self._job.stop_ids and self._seen < self._job.min_tokens:
+            raise StoppedEarly(self._seen, self._job.min_tokens)
         self.pending.append(token)
         if logprobs:
             self._logprobs.append(logprobs)

@@ -66,6 +66,8 @@ class Sglang:
     def request(self, job: Job, tag: str | None, profile: Profile) -> dict[str, Any]:
         sampling = api.common_sampling(job)
         sampling |= {"max_new_tokens": job.max_tokens, "top_k": job.sampling.top_k or -1}
+        if job.min_tokens:
+            sampling["min_new_tokens"] = job.min_tokens
         if job.sampling.seed is not None:
             sampling["sampling_seed"] = job.sampling.seed
         if tag is not None:

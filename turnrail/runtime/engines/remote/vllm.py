@@ -43,6 +43,8 @@ class Vllm:
     def request(self, job: Job, tag: str | None, profile: Profile) -> dict[str, Any]:
         sampling = api.common_sampling(job)
         sampling |= {"max_tokens": job.max_tokens, "top_k": job.sampling.top_k, "detokenize": False}
+        if job.min_tokens:
+            sampling["min_tokens"] = job.min_tokens
         if job.sampling.seed is not None:
             sampling["seed"] = job.sampling.seed
         if job.sampling.logprobs is not None:

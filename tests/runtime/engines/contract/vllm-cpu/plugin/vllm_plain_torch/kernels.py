@@ -95,7 +95,10 @@ def gumbel_sample_cpu(logits, slots, temperature, seeds, pos, scale, drafting, f
 
 @op
 def apply_logit_bias_cpu(logits, slots, pos, n_allowed, allowed, n_bias, bias_ids, bias, *min_tokens_state):
-    for row, s in zip(logits, slots.tolist(), strict=False):
+    min_lens, n_stops, _, stops, _ = min_tokens_state
+    for row, s, position in zip(logits, slots.tolist(), pos.tolist(), strict=False):
+        if position + 1 < min_lens[s]:
+            row[stops[s, : n_stops[s]].long()] = -torch.inf
         if n_allowed[s]:
             keep = torch.zeros_like(row, dtype=torch.bool)
             keep[allowed[s, : n_allowed[s]].long()] = True

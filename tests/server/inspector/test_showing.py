@@ -1,24 +1,21 @@
-"""The inspector in headless Chromium, against a real server."""
+"""What the inspector shows of a request and of its run."""
 
 import json
-import os
 import re
 
 import pytest
 from playwright.sync_api import expect
 
+from tests.server.inspector.driving import ASK, paste, relayed, run, saved, visit
 from tests.server.puppet import Puppet
 from tests.support import folders
-from tests.support.browser import CHROMIUM, NO_CHROMIUM, chromium
-from tests.support.command import turnrail
-from tests.support.requests import TIDE, function, record
+from tests.support.requests import function, record
 from tests.support.scripted import Attempt
 from tests.support.serving import live, noise_service, scripted_service
 from turnrail.runtime.service import Service
 from turnrail.server.settings import Settings
 
 pytestmark = pytest.mark.slow
-expect.set_options(timeout=60_000)
 
 MARKUP = '<script>window.ran = 1</script><img src=x onerror="window.ran = 1"></pre><b>'
 K3_CALL = (
@@ -27,41 +24,6 @@ K3_CALL = (
     '<|open|>argument key="port" type="string"<|sep|>{text}<|close|>argument<|sep|>'
     "<|close|>call<|sep|><|close|>tools<|sep|><|close|>message<|sep|><|end_of_msg|>"
 )
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if CHROMIUM is None:
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(NO_CHROMIUM)
-    with chromium() as browser:
-        yield browser
-
-
-@pytest.fixture
-def page(browser):
-    """Any test fails on a script error, a blocked resource, or a request to another origin."""
-    page, faults, origins = browser.new_page(), [], set()
-    page.on("pageerror", faults.append)
-    page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
-    page.on("request", lambda request: origins.add(request.url.split("/")[2]))
-    yield page
-    page.close()
-    assert not faults
-    assert len(origins) == 1
-
-
-def visit(page, url, text=None, **fields):
-    page.goto(url)
-    expect(page.locator("#mode")).to_contain_text("mode:")
-    if text is not None:
-        page.fill("#request", json.dumps({"messages": [{"role": "user", "content": text}], **fields}))
-        expect(page.locator("#prompt")).to_contain_text(text)
-
-
-def run(page, verdict):
-    page.click("#run")
-    expect(page.locator("#run")).to_have_text("Run")
-    expect(page.locator("#verdict")).to_have_text(verdict)
 
 
 def test_the_prompt_marks_control_tokens_but_not_their_spelling_in_user_text(page):
@@ -82,7 +44,7 @@ def test_the_outline_follows_tool_choice(page):
         expect(outline).to_contain_text("get_weather")
         page.click("[value=none]")
         expect(outline).not_to_contain_text("get_weather")
-        expect(page.locator("[aria-pressed=true]")).to_have_text("none")
+        expect(page.locator("#choices [aria-pressed=true]")).to_have_text("none")
         assert json.loads(page.input_value("#request"))["tool_choice"] == "none"
 
 
@@ -90,12 +52,12 @@ def test_the_outline_follows_tool_choice(page):
 def test_every_example_on_offer_runs(page, name):
     with live(noise_service(name)) as url:
         visit(page, url)
-        titles = page.locator("#examples option").all_text_contents()
+        titles = page.locator("#examples option:enabled").all_text_contents()
         assert ("A tool call" in titles) == (name != "olmoe")
         for title in titles:
-            page.select_option("#examples", title)
+            page.select_option("#examples", label=title)
             run(page, "Valid")
-            expect(page.locator("#reply")).to_contain_text("noise engine")
+            expect(page.locator("#reason")).to_contain_text("noise engine")
 
 
 def test_tokens_show_their_channel_and_markup_in_a_reply_stays_text(page):
@@ -140,13 +102,7 @@ def test_faults_are_shown_in_words(page):
         page.fill("#request", '{"messages": [{"role": "captain", "content": "Ahoy"}]}')
         expect(page.locator("#notes")).to_contain_text("messages.0.role")
         run(page, "Failed")
-        expect(page.locator("#reply")).to_contain_text("messages.0.role")
-
-
-def test_a_reply_that_was_cut_is_not_called_valid(page):
-    with live(scripted_service("kimi_k2", [Attempt(" and on", forever=True)])) as url:
-        visit(page, url, "Ahoy", max_tokens=5)
-        run(page, "Cut off")
+        expect(page.locator("#reason")).to_contain_text("messages.0.role")
 
 
 def test_a_long_reply_is_laid_out_in_blocks_and_can_be_stopped(page):
@@ -173,12 +129,71 @@ def test_the_request_is_sent_as_typed(page):
         assert json.loads(page.locator("#reply pre").text_content()) == 9007199254740993
 
 
-def test_a_saved_turn_replays_on_the_command_line(page):
-    with live(scripted_service("kimi_k3", K3_CALL.format(text="Oban"))) as url:
-        visit(page, url, "Ahoy", tools=[TIDE])
-        run(page, "Valid")
-        with page.expect_download() as download:
-            page.click("#save")
-        replayed = turnrail("replay", download.value.path(), "--model", folders.folder("kimi_k3"))
-    assert replayed.exit_code == 0
-    assert 'tide {"port": "Oban"}' in replayed.stdout
+def test_a_key_that_no_header_can_hold_is_explained(page):
+    with live(noise_service("smollm2"), Settings(api_key="harbour")) as url:
+        page.goto(url)
+        for key in ("“harbour”", "har\u200bbour", "hárbour"):
+            page.fill("#key", "wrong")
+            expect(page.locator("#notes")).to_contain_text("refused")
+            page.fill("#key", key)
+            expect(page.locator("#notes")).to_contain_text("That is not an API key")
+
+
+def test_a_dead_server_is_explained(page):
+    with live(noise_service("smollm2")) as url:
+        visit(page, url)
+    page.fill("#request", '{"input": "Ahoy"}')
+    expect(page.locator("#notes")).to_contain_text("The server does not answer")
+    run(page, "Failed")
+    expect(page.locator("#reason")).to_contain_text("The server does not answer")
+
+
+def test_a_connection_that_breaks_in_mid_reply_is_explained_and_the_tokens_can_be_saved(page):
+    service = Service(folders.model("smollm2"), Puppet(words=20, pause_at=10))
+    with live(service) as url, relayed(url) as near:
+        visit(page, near, "Go on")
+        page.click("#run")
+        expect(page.locator("#tally")).to_have_text(re.compile(r"^10 tokens"))
+    expect(page.locator("#verdict")).to_have_text("Failed")
+    expect(page.locator("#reason")).to_contain_text("The connection to the server broke")
+    assert len(json.loads(saved(page).read_text())["token_ids"]) == 10
+
+
+@pytest.mark.parametrize(
+    ("body", "advice"),
+    [
+        (ASK | {"max_tokens": 5}, "limit of 5 tokens. Raise max_tokens."),
+        (ASK | {"max_completion_tokens": 5}, "Raise max_completion_tokens."),
+        ({"input": "Ahoy", "max_output_tokens": 16}, "Raise max_output_tokens."),
+        (ASK, "The context of 600 tokens is full"),
+        (ASK | {"max_tokens": 32_000, "system": "Be brief."}, "The context of 600 tokens is full"),
+    ],
+)
+def test_a_cut_reply_names_the_limit_that_cut_it(page, body, advice):
+    with live(scripted_service("smollm2", [Attempt(" and on", forever=True)], context_length=600)) as url:
+        visit(page, url)
+        paste(page, body)
+        run(page, "Cut off")
+        expect(page.locator("#reason")).to_contain_text(advice)
+        assert ("Raise" in page.text_content("#reason")) == ("Raise" in advice)
+
+
+@pytest.mark.parametrize("size", [(1440, 880), (1024, 600), (390, 660)], ids=str)
+def test_a_run_its_verdict_and_the_reason_are_in_view(page, size):
+    page.set_viewport_size({"width": size[0], "height": size[1]})
+    with live(scripted_service("smollm2", [Attempt("and on\n", forever=True)])) as url:
+        visit(page, url, "Ahoy", max_tokens=300)
+        run(page, "Cut off")
+        for shown in ("#verdict", "#reason .note", "#run"):
+            expect(page.locator(shown)).to_be_in_viewport(ratio=0.99)
+        for shown in ("#reply pre", "#tokens"):
+            expect(page.locator(shown)).to_be_in_viewport()
+        assert page.evaluate("document.documentElement.scrollWidth") == size[0]
+
+
+def test_the_outline_shows_bounds_and_formats(page):
+    with live(noise_service("smollm2")) as url:
+        visit(page, url)
+        expect(page.locator("#outline")).to_contain_text("minutes: integer(1..90)")
+        page.select_option("#examples", label="A JSON answer")
+        expect(page.locator("#outline")).to_contain_text("born: string(date)")

@@ -1,0 +1,1 @@
+"""`turnrail launch`: a coding agent, set up for a running server."""
