@@ -201,6 +201,12 @@ def unknown_token(param: str, token: int, vocabulary_size: int) -> Refusal:
     return invalid(param, f"the vocabulary has {vocabulary_size} tokens, so {token} is none")
 
 
+def check_token_ids(ids: Sequence[int], param: str, vocabulary_size: int) -> None:
+    for at, token in enumerate(ids):
+        if token >= vocabulary_size:
+            raise unknown_token(f"{param}.{at}", token, vocabulary_size)
+
+
 def stop_strings(stop: str | Sequence[str] | None, param: str) -> tuple[str, ...]:
     strings = (stop,) if isinstance(stop, str) else tuple(stop or ())
     if len(strings) > MAX_STOP_STRINGS:

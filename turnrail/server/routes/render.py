@@ -22,7 +22,7 @@ from turnrail.protocols.messages.encode import envelope as messages_envelope
 from turnrail.protocols.protocol import Envelope, ReplyInfo, openai_envelope
 from turnrail.protocols.reader import BodyReader
 from turnrail.protocols.responses.encode import envelope as responses_envelope
-from turnrail.protocols.validation import BodyModel, TokenId, invalid, unknown_token
+from turnrail.protocols.validation import BodyModel, TokenId, check_token_ids, invalid
 from turnrail.replay.recording import Recording, settings_fields
 from turnrail.replay.tokens import replay_blocking
 from turnrail.runtime.service import Service
@@ -126,9 +126,7 @@ def _replayed(service: Service, raw: Json) -> Json:
     body = reader.read(_ReplayBody, raw)
     if len(body.token_ids) > service.context_length:
         raise invalid("token_ids", f"no reply is longer than the context of {service.context_length} tokens")
-    for at, token in enumerate(body.token_ids):
-        if token >= len(vocabulary):
-            raise unknown_token(f"token_ids.{at}", token, len(vocabulary))
+    check_token_ids(body.token_ids, "token_ids", len(vocabulary))
     for field in _differences(raw, service):
         reader.warn(f"{field}: the ids were replayed under this server's, which is not the recorded one")
     decoded = decode(body.request, vocabulary, reader)

@@ -9,7 +9,7 @@ from turnrail.protocols.body import Json
 from turnrail.protocols.chat.decode import decode_chat
 from turnrail.protocols.protocol import openai_envelope
 from turnrail.protocols.reader import BodyReader
-from turnrail.protocols.validation import BodyModel, TokenId, invalid, needed, unknown_token, validate
+from turnrail.protocols.validation import BodyModel, TokenId, check_token_ids, invalid, needed, validate
 from turnrail.runtime.prepare import COUNTED_EXCESS, Preparer
 from turnrail.runtime.raw_text import encode_raw
 from turnrail.server.gateway import Gateway
@@ -77,9 +77,7 @@ def _detokenized(preparer: Preparer, raw: Json) -> Json:
     ids = body.tokens or []
     if len(ids) > _limit(preparer):
         raise invalid("tokens", f"at most {_limit(preparer)} are allowed")
-    for at, token in enumerate(ids):
-        if token >= len(vocabulary):
-            raise unknown_token(f"tokens.{at}", token, len(vocabulary))
+    check_token_ids(ids, "tokens", len(vocabulary))
     text = vocabulary.decode(ids)
     # vLLM takes back the space that SentencePiece puts before a text, and llama-server leaves it.
     prompt = text if vocabulary.spacing.prefix == "never" else text.removeprefix(" ")
