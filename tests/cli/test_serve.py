@@ -15,7 +15,7 @@ import pytest
 from tests.support import folders
 from tests.support.command import pasted, serving, turnrail
 from tests.support.standin import StandIn
-from turnrail.runtime.engines.embedded import loading
+from turnrail.runtime.engines.embedded import backend
 
 CHAT = "/v1/chat/completions"
 HELLO = {"messages": [{"role": "user", "content": "Ahoy"}], "max_tokens": 64}
@@ -191,7 +191,7 @@ def test_a_model_without_weights():
 
 
 def test_too_little_memory(monkeypatch):
-    monkeypatch.setattr(loading.psutil, "virtual_memory", lambda: SimpleNamespace(available=10**8))
+    monkeypatch.setattr(backend.psutil, "virtual_memory", lambda: SimpleNamespace(available=10**8))
     assert "smaller --model" in fault("--model", folders.k3_on_smol(), "--device", "cpu")
 
 

@@ -18,8 +18,8 @@ from tests.runtime.engines.embedded.rig import (
     until,
 )
 from tests.support.slowness import Gate
-from turnrail.runtime.engines.embedded import loading
-from turnrail.runtime.engines.embedded.fused import FusedNetwork
+from turnrail.runtime.engines.embedded.pytorch import loading
+from turnrail.runtime.engines.embedded.pytorch.fused import FusedNetwork
 
 pytestmark = pytest.mark.anyio
 

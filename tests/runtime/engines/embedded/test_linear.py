@@ -7,7 +7,12 @@ from transformers import AutoModelForCausalLM
 
 from tests.runtime.engines.embedded.rig import tiny_of
 from tests.runtime.engines.embedded.shrinking import shrunk
-from turnrail.runtime.engines.embedded.linear import PackedLinear, can_pack, matrices_left_in, pack_layers
+from turnrail.runtime.engines.embedded.pytorch.linear import (
+    PackedLinear,
+    can_pack,
+    matrices_left_in,
+    pack_layers,
+)
 
 pytestmark = pytest.mark.skipif(not can_pack(), reason="this CPU cannot pack weights")
 

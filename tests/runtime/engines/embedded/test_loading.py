@@ -13,8 +13,8 @@ from transformers import AutoConfig, AutoModelForCausalLM, Qwen3_5Config
 
 from tests.runtime.engines.embedded.rig import job, prompt, reference_tokens, run, running, tiny
 from turnrail.runtime.engines.base import EngineUnusable
-from turnrail.runtime.engines.embedded import checkpoint, loading
 from turnrail.runtime.engines.embedded.engine import EmbeddedEngine
+from turnrail.runtime.engines.embedded.pytorch import checkpoint, loading
 
 pytestmark = pytest.mark.anyio
 

@@ -18,7 +18,7 @@ from tests.runtime.engines.embedded.rig import (
     tiny_of,
 )
 from tests.runtime.engines.embedded.shrinking import shrunk
-from turnrail.runtime.engines.embedded.loading import load_network
+from turnrail.runtime.engines.embedded.pytorch.loading import load_network
 
 pytestmark = pytest.mark.anyio
 

@@ -11,8 +11,8 @@ from tests.runtime.engines.embedded.rig import STOP, job, reference_logprobs, ru
 from tests.support.folders import k3_on_smol
 from turnrail.chat import Answer, Caps, ChatRequest, Message, Thinking, Tool, ToolChoice, fold
 from turnrail.model.loading import load_model
-from turnrail.runtime.engines.embedded import engine, loading
 from turnrail.runtime.engines.embedded.engine import EmbeddedEngine
+from turnrail.runtime.engines.embedded.pytorch import loading
 from turnrail.runtime.service import Service
 
 pytestmark = [pytest.mark.anyio, pytest.mark.slow]
@@ -31,7 +31,7 @@ def shared_network():
     """Every engine here runs the same weights, which take seconds to pack."""
     network = loading.load_network(smol(), torch.device("cpu"), "auto", trust_remote_code=False)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(engine, "load_network", lambda *_, **__: network)
+        patch.setattr(loading, "load_network", lambda *_, **__: network)
         yield
 
 

@@ -16,9 +16,9 @@ from tests.runtime.engines.embedded.rig import (
     tiny_for_text,
 )
 from turnrail.chat import PromptTooLong
-from turnrail.runtime.engines.embedded import loading
-from turnrail.runtime.engines.embedded.batched import BatchedNetwork
-from turnrail.runtime.engines.embedded.rope import LengthAwareRope
+from turnrail.runtime.engines.embedded.pytorch import loading
+from turnrail.runtime.engines.embedded.pytorch.batched import BatchedNetwork
+from turnrail.runtime.engines.embedded.pytorch.rope import LengthAwareRope
 
 pytestmark = pytest.mark.anyio
 

@@ -19,9 +19,9 @@ from tests.runtime.engines.embedded.rig import (
 )
 from turnrail.chat import EngineFault, PromptTooLong, Refusal
 from turnrail.runtime.engines.embedded import outbox
-from turnrail.runtime.engines.embedded.batched import BatchedNetwork
-from turnrail.runtime.engines.embedded.fused import FusedNetwork
-from turnrail.runtime.engines.embedded.stock import StockNetwork
+from turnrail.runtime.engines.embedded.pytorch.batched import BatchedNetwork
+from turnrail.runtime.engines.embedded.pytorch.fused import FusedNetwork
+from turnrail.runtime.engines.embedded.pytorch.stock import StockNetwork
 
 pytestmark = pytest.mark.anyio
 

@@ -4,12 +4,15 @@ import asyncio
 from bisect import bisect_right
 from collections.abc import AsyncGenerator
 from concurrent.futures import Future
+from contextlib import AbstractContextManager, ExitStack
 from threading import Thread
+from typing import Any
 
 from turnrail.chat import EngineFault, PromptTooLong
 from turnrail.model.loading import Model
 from turnrail.runtime.engines.base import EngineUnusable, Job, Step
-from turnrail.runtime.engines.embedded.loading import free_bytes, load_network, pick_device
+from turnrail.runtime.engines.embedded.backend import LoadOptions, Room
+from turnrail.runtime.engines.embedded.network import Network
 from turnrail.runtime.engines.embedded.scheduler import Scheduler
 
 _LEAST_CONTEXT_TOKENS = 64
@@ -30,13 +33,9 @@ class EmbeddedEngine:
         cache_bytes: int | None = None,
         drafts: bool = True,
     ) -> None:
-        """`cache_bytes` bounds the keys and values of all jobs, at half of the free memory by default."""
+        """`cache_bytes` bounds the keys and values of all jobs. By default it follows the free memory."""
         self._model = model
-        self._device = device
-        self._weights = weights
-        self._trust_remote_code = trust_remote_code
-        self._max_batch = max_batch
-        self._cache_bytes = cache_bytes
+        self._options = LoadOptions(device, weights, trust_remote_code, max_batch, cache_bytes)
         self._drafts = drafts
         self._loaded: Future[Scheduler] | None = None
         self._scheduler: Scheduler | None = None
@@ -98,29 +97,34 @@ class EmbeddedEngine:
             outbox.abandon()
 
     def _serve(self, loaded: Future[Scheduler]) -> None:
-        try:
-            scheduler = self._load()
-        except Exception as error:
-            loaded.set_exception(error)
-        else:
-            loaded.set_result(scheduler)
-            scheduler.run()
+        with ExitStack() as stack:
+            try:
+                scheduler = self._schedule(*stack.enter_context(_open_network(self._model, self._options)))
+            except Exception as error:
+                loaded.set_exception(error)
+            else:
+                loaded.set_result(scheduler)
+                scheduler.run()
 
-    def _load(self) -> Scheduler:
-        model, device = self._model, pick_device(self._device)
-        network = load_network(model, device, self._weights, trust_remote_code=self._trust_remote_code)
-        cache_bytes = free_bytes(device) // 2 if self._cache_bytes is None else self._cache_bytes
+    def _schedule(self, network: Network[Any], room: Room) -> Scheduler:
+        model = self._model
         longest = min(model.context_length, network.longest or model.context_length)
-        fitting = bisect_right(range(1, longest + 1), cache_bytes, key=network.bytes_for)
+        fitting = bisect_right(range(1, longest + 1), room.size, key=network.bytes_for)
         if fitting < min(_LEAST_CONTEXT_TOKENS, longest):
             raise EngineUnusable(
-                f"A cache of {cache_bytes} bytes holds only {fitting} tokens of '{model.name}'; "
+                f"A cache of {room.size} bytes holds only {fitting} tokens of '{model.name}'; "
                 "free some memory, or raise --cache-bytes."
             )
         self.context_length = fitting
         return Scheduler(
-            network, model.vocabulary, max_batch=self._max_batch, cache_bytes=cache_bytes, drafts=self._drafts
+            network, room, model.vocabulary, max_batch=self._options.max_batch, drafts=self._drafts
         )
+
+
+def _open_network(model: Model, options: LoadOptions) -> AbstractContextManager[tuple[Network[Any], Room]]:
+    from turnrail.runtime.engines.embedded.pytorch.loading import open_network
+
+    return open_network(model, options)
 
 
 def _stop(loaded: Future[Scheduler]) -> None:

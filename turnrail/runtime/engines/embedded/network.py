@@ -31,6 +31,10 @@ class Network(Protocol[Memory]):
         """Whether a memory serves for any prefix of what it read. If not, a pass cannot be undone."""
 
     @property
+    def batches(self) -> bool:
+        """Whether one pass can take several feeds."""
+
+    @property
     def tile(self) -> int:
         """A pass costs about the same until its token count passes a multiple of this."""
 
@@ -55,6 +59,9 @@ class Network(Protocol[Memory]):
         """Change the room in place, keeping the first `length` positions."""
 
     def copy(self, memory: Memory, length: int, capacity: int) -> Memory: ...
+
+    def free(self, memory: Memory) -> None:
+        """Called once for each memory that is no longer used."""
 
     def run(self, feeds: Sequence[Feed[Memory]]) -> list[Logits]:
         """One array a feed, of `rows` rows."""

@@ -16,10 +16,9 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-import torch
-
 from turnrail.chat import ChatError, EngineFault
 from turnrail.runtime.engines.base import Job
+from turnrail.runtime.engines.embedded.backend import Room
 from turnrail.runtime.engines.embedded.draft_history import HistoryBySalt
 from turnrail.runtime.engines.embedded.generation import Generation
 from turnrail.runtime.engines.embedded.masking import Masking
@@ -50,13 +49,13 @@ class _Task:
 
 class Scheduler:
     def __init__(
-        self, network: Network[Any], vocabulary: Vocabulary, *, max_batch: int, cache_bytes: int, drafts: bool
+        self, network: Network[Any], room: Room, vocabulary: Vocabulary, *, max_batch: int, drafts: bool
     ) -> None:
         self._network = network
         self._vocabulary = vocabulary
         self._max_batch = max_batch
         self._histories = HistoryBySalt(vocabulary) if drafts and network.rewinds else None
-        self.slots = Slots(network, cache_bytes, max_batch)
+        self.slots = Slots(network, room, max_batch)
         self.passes = 0
         self._arrivals: deque[tuple[Job, Outbox]] = deque()
         self._tasks: list[_Task] = []
@@ -84,11 +83,10 @@ class Scheduler:
 
     def run(self) -> None:
         try:
-            with torch.inference_mode():
-                while not self._stopping:
-                    self._wake.clear()
-                    if not self._step() and not self._stopping:
-                        self._wake.wait()
+            while not self._stopping:
+                self._wake.clear()
+                if not self._step() and not self._stopping:
+                    self._wake.wait()
         finally:
             for task in self._tasks:
                 task.generation.masking.cancel()
@@ -107,7 +105,7 @@ class Scheduler:
         if not self._unblocked():
             return False
         feeds = self._plan()
-        if self._network.rewinds and len(feeds) > 1:
+        if self._network.batches and len(feeds) > 1:
             self._run_together(feeds)
         else:
             self._run_apart(feeds)
@@ -236,6 +234,11 @@ class Scheduler:
         try:
             results = self._network.run(list(feeds.values()))
         except Exception as error:
+            if not self._network.rewinds:
+                # Nothing tells how far each memory got, so none can be tried again.
+                for task in feeds:
+                    self._fail(task, error)
+                return
             logger.warning("a batched pass failed (%s), so each job runs alone", type(error).__name__)
         else:
             self.passes += 1
@@ -297,8 +300,11 @@ class Scheduler:
         try:
             yield
         except Exception as error:
-            self._end(task, keep=False)
-            task.outbox.put(_fault(error))
+            self._fail(task, error)
+
+    def _fail(self, task: _Task, error: Exception) -> None:
+        self._end(task, keep=False)
+        task.outbox.put(_fault(error))
 
 
 def _fault(error: Exception) -> ChatError:

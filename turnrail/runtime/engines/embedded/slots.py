@@ -1,4 +1,4 @@
-"""What the network has read, for running and finished sequences, within a bound on bytes.
+"""What the network has read, for running and finished sequences, within the room that there is.
 
 Say an idle slot holds a system prompt, a question and its answer. The next turn of that chat takes the slot
 over. Another chat with the same system prompt gets a copy of that part, and leaves the slot as it is.
@@ -6,11 +6,12 @@ over. Another chat with the same system prompt gets a copy of that part, and lea
 
 from array import array
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
+from turnrail.runtime.engines.embedded.backend import Room
 from turnrail.runtime.engines.embedded.network import Network
 
 _BLOCK_TOKENS = 64
@@ -26,6 +27,8 @@ class Slot:
     """What the memory has read."""
     scope: Hashable
     """The slot serves only sequences of an equal scope, such as those with the same cache salt."""
+    blocks: list[object] = field(default_factory=list)
+    """In a shared pool: a tag for each of its first blocks of tokens. Slots with one tag share that block."""
 
 
 def shared_length(first: Sequence[int], second: Sequence[int]) -> int:
@@ -35,9 +38,9 @@ def shared_length(first: Sequence[int], second: Sequence[int]) -> int:
 
 
 class Slots:
-    def __init__(self, network: Network[Any], limit_bytes: int, limit_idle: int) -> None:
+    def __init__(self, network: Network[Any], room: Room, limit_idle: int) -> None:
         self._network = network
-        self._limit_bytes = limit_bytes
+        self._room = room
         self._limit_idle = limit_idle
         self._busy: list[Slot] = []
         self._idle: list[Slot] = []
@@ -64,26 +67,24 @@ class Slots:
     def claim(self, reusable: Sequence[int], scope: Hashable, needed: int, ceiling: int) -> Slot | None:
         """A slot that holds a prefix of `reusable` and room for `needed` tokens, unless memory is short."""
         capacity = _planned(needed, ceiling)
-        size = self._network.bytes_for(capacity)
-        spare = self._limit_bytes - self._bytes(self._busy) - size
-        if spare < 0:
-            return None
         source, length = self.nearest(reusable, scope)
+        slot = self._branch(source, length, capacity) if source else Slot(None, capacity, array("i"), scope)
+        if not self._fit([*self._busy, slot]):
+            return None
+        takes_over = False
         if source and source in self._idle:
             self._idle.remove(source)
-            little_lost = (len(source.tokens) - length) * _COPIES_PER_READ <= length
-            if (little_lost and self._network.rewinds) or self._bytes([source]) > spare:
-                del source.tokens[length:]
-                self._evict(size)
-                self._resize(source, capacity)
-                self._busy.append(source)
-                return source
-            self._idle.append(source)
-        self._evict(size)
-        if source:
-            slot = self._copy(source, length, capacity)
+            little_lost = self._network.rewinds and (len(source.tokens) - length) * _COPIES_PER_READ <= length
+            takes_over = little_lost or not self._fit([*self._busy, slot, source])
+            if not takes_over:
+                self._idle.append(source)
+        self._evict_for([*self._busy, slot])
+        if source is None:
+            slot.memory = self._network.allocate(capacity)
+        elif takes_over:
+            slot.memory = self._taken_over(source, length, capacity)
         else:
-            slot = Slot(self._network.allocate(capacity), capacity, array("i"), scope)
+            slot.memory = self._network.copy(source.memory, length, capacity)
         self._busy.append(slot)
         return slot
 
@@ -92,50 +93,72 @@ class Slots:
         if needed <= slot.capacity:
             return True
         capacity = _planned(needed, ceiling)
-        more = self._network.bytes_for(capacity) - self._bytes([slot])
-        if self._bytes(self._busy) + more > self._limit_bytes:
+        grown = [replace(slot, capacity=capacity) if other is slot else other for other in self._busy]
+        if not self._fit(grown):
             return False
-        self._evict(more)
-        self._resize(slot, capacity)
+        self._evict_for(grown)
+        self._network.resize(slot.memory, len(slot.tokens), capacity)
+        slot.capacity = capacity
         return True
 
     def checkpoint(self, slot: Slot) -> None:
         """Keep a copy of a slot as it is now, if there is room."""
         length = len(slot.tokens)
-        size = self._network.bytes_for(length)
-        if self._bytes(self._busy) + size <= self._limit_bytes:
-            self._evict(size)
-            self._keep(self._copy(slot, length, length))
+        kept = self._branch(slot, length, length)
+        if self._fit([*self._busy, kept]):
+            self._evict_for([*self._busy, kept])
+            kept.memory = self._network.copy(slot.memory, length, length)
+            self._keep(kept)
 
     def release(self, slot: Slot, *, keep: bool) -> None:
         self._busy.remove(slot)
         if keep and slot.tokens:
             self._keep(slot)
+        else:
+            self._network.free(slot.memory)
+
+    def _branch(self, source: Slot, length: int, capacity: int) -> Slot:
+        """A slot for the source's first tokens. It has no memory until there is known to be room."""
+        whole_blocks = length // _BLOCK_TOKENS if self._room.shared else 0
+        source.blocks += [object() for _ in range(len(source.blocks), whole_blocks)]
+        return Slot(None, capacity, source.tokens[:length], source.scope, source.blocks[:whole_blocks])
+
+    def _taken_over(self, source: Slot, length: int, capacity: int) -> Any:
+        try:
+            if capacity != source.capacity:
+                self._network.resize(source.memory, length, capacity)
+        except Exception:
+            self._network.free(source.memory)
+            raise
+        return source.memory
 
     def _keep(self, slot: Slot) -> None:
-        self._idle = [other for other in self._idle if not self._covers(slot, other)]
+        for covered in [other for other in self._idle if self._covers(slot, other)]:
+            self._drop(covered)
         self._idle.append(slot)
-        del self._idle[: -self._limit_idle]
+        if len(self._idle) > self._limit_idle:
+            self._drop(self._idle[0])
 
     def _covers(self, slot: Slot, other: Slot) -> bool:
         held = slot.tokens[: len(other.tokens)] if self._network.rewinds else slot.tokens
         return other.scope == slot.scope and other.tokens == held
 
-    def _copy(self, source: Slot, length: int, capacity: int) -> Slot:
-        memory = self._network.copy(source.memory, length, capacity)
-        return Slot(memory, capacity, source.tokens[:length], source.scope)
+    def _evict_for(self, wanted: list[Slot]) -> None:
+        while self._idle and not self._fit(wanted + self._idle):
+            self._drop(self._idle[0])
 
-    def _resize(self, slot: Slot, capacity: int) -> None:
-        if capacity != slot.capacity:
-            self._network.resize(slot.memory, len(slot.tokens), capacity)
-            slot.capacity = capacity
+    def _drop(self, idle: Slot) -> None:
+        self._idle.remove(idle)
+        self._network.free(idle.memory)
 
-    def _evict(self, wanted_bytes: int) -> None:
-        while self._idle and self.used_bytes + wanted_bytes > self._limit_bytes:
-            del self._idle[0]
+    def _fit(self, slots: list[Slot]) -> bool:
+        return len(slots) <= self._room.memories and self._bytes(slots) <= self._room.size
 
     def _bytes(self, slots: list[Slot]) -> int:
-        return sum(self._network.bytes_for(slot.capacity) for slot in slots)
+        bytes_for = self._network.bytes_for
+        tags = [tag for slot in slots for tag in slot.blocks]
+        counted_again = (len(tags) - len(set(tags))) * (bytes_for(_BLOCK_TOKENS) - bytes_for(0))
+        return sum(bytes_for(slot.capacity) for slot in slots) - counted_again
 
 
 def _planned(needed: int, ceiling: int) -> int:

@@ -15,7 +15,7 @@ import torch
 from torch import nn
 
 from turnrail.runtime.engines.embedded.network import Feed, Logits
-from turnrail.runtime.engines.embedded.rope import LengthAwareRope
+from turnrail.runtime.engines.embedded.pytorch.rope import LengthAwareRope
 
 _CACHE_NAMES = ("cache", "past_key_values", "cache_params")
 _PROBE_START, _PROBE_REST = [1, 2, 3, 4], [5, 6, 7]
@@ -27,7 +27,7 @@ class State:
 
 
 class StockNetwork:
-    rewinds = False
+    rewinds = batches = False
     tile = 1
 
     def __init__(self, model: Any, rope: LengthAwareRope, device: torch.device) -> None:
@@ -61,6 +61,9 @@ class StockNetwork:
 
     def copy(self, memory: State, length: int, capacity: int) -> State:
         return copy.deepcopy(memory)
+
+    def free(self, memory: State) -> None:
+        memory.cache = None
 
     def run(self, feeds: Sequence[Feed[State]]) -> list[Logits]:
         return [self._read(feed) for feed in feeds]

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from turnrail.runtime.engines.embedded import attention
-from turnrail.runtime.engines.embedded.attention import FirstPass, Pass, Unbatchable
-from turnrail.runtime.engines.embedded.checkpoint import first_line
-from turnrail.runtime.engines.embedded.key_values import KeyValueNetwork, KeyValues, Rows, by_feed
 from turnrail.runtime.engines.embedded.network import Feed, Logits
-from turnrail.runtime.engines.embedded.rope import LengthAwareRope
+from turnrail.runtime.engines.embedded.pytorch import attention
+from turnrail.runtime.engines.embedded.pytorch.attention import FirstPass, Pass, Unbatchable
+from turnrail.runtime.engines.embedded.pytorch.checkpoint import first_line
+from turnrail.runtime.engines.embedded.pytorch.key_values import KeyValueNetwork, KeyValues, Rows, by_feed
+from turnrail.runtime.engines.embedded.pytorch.rope import LengthAwareRope
 
 _TRIAL, _NEIGHBOUR = [11, 48, 23, 97, 35, 76], [64, 19, 82, 57]
 # The error that rounding may cause, as a share of the logits' spread.

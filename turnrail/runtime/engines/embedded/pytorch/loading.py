@@ -2,24 +2,38 @@
 
 import json
 import logging
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from copy import deepcopy
-from pathlib import Path
 from typing import Any
 
-import psutil
 import torch
 
 from turnrail.model.loading import Model
 from turnrail.runtime.engines.base import EngineUnusable
-from turnrail.runtime.engines.embedded.checkpoint import Checkpoint, fetch_code, fetch_weights, first_line
-from turnrail.runtime.engines.embedded.fused import FusedNetwork, can_fuse
-from turnrail.runtime.engines.embedded.linear import can_pack, matrices_left_in, pack_layers
+from turnrail.runtime.engines.embedded.backend import LoadOptions, Room, free_host_bytes
 from turnrail.runtime.engines.embedded.network import Network
-from turnrail.runtime.engines.embedded.rope import LengthAwareRope
-from turnrail.runtime.engines.embedded.stock import StockNetwork
+from turnrail.runtime.engines.embedded.pytorch.checkpoint import (
+    Checkpoint,
+    fetch_code,
+    fetch_weights,
+    first_line,
+)
+from turnrail.runtime.engines.embedded.pytorch.fused import FusedNetwork, can_fuse
+from turnrail.runtime.engines.embedded.pytorch.linear import can_pack, matrices_left_in, pack_layers
+from turnrail.runtime.engines.embedded.pytorch.rope import LengthAwareRope
+from turnrail.runtime.engines.embedded.pytorch.stock import StockNetwork
 
 logger = logging.getLogger(__name__)
+
+
+@contextmanager
+def open_network(model: Model, options: LoadOptions) -> Iterator[tuple[Network[Any], Room]]:
+    device = pick_device(options.device)
+    network = load_network(model, device, options.weights, trust_remote_code=options.trust_remote_code)
+    cache_bytes = free_bytes(device) // 2 if options.cache_bytes is None else options.cache_bytes
+    with torch.inference_mode():
+        yield network, Room(cache_bytes, options.memories)
 
 
 def pick_device(name: str | None) -> torch.device:
@@ -36,16 +50,7 @@ def pick_device(name: str | None) -> torch.device:
 
 
 def free_bytes(device: torch.device) -> int:
-    if device.type == "cuda":
-        return torch.cuda.mem_get_info(device)[0]
-    available: int = psutil.virtual_memory().available
-    try:
-        # A container sees its host's free memory, but is killed at its own limit.
-        limit = int(Path("/sys/fs/cgroup/memory.max").read_text())
-    except (OSError, ValueError):
-        return available
-    held: int = psutil.Process().memory_info().rss
-    return min(available, limit - held)
+    return torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else free_host_bytes()
 
 
 def load_network(
@@ -111,8 +116,8 @@ def _load(model: Model, device: torch.device, weights: str, trust_remote_code: b
 def _through_transformers(
     name: str, loaded: Any, dtype: torch.dtype, device: torch.device, *, pack: bool
 ) -> Network[Any]:
-    from turnrail.runtime.engines.embedded.attention import Unbatchable
-    from turnrail.runtime.engines.embedded.batched import BatchedNetwork
+    from turnrail.runtime.engines.embedded.pytorch.attention import Unbatchable
+    from turnrail.runtime.engines.embedded.pytorch.batched import BatchedNetwork
 
     rope = LengthAwareRope(loaded)
     try:

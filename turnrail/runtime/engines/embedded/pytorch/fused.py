@@ -14,9 +14,9 @@ from torch import Tensor, nn
 from torch.linalg import vector_norm
 from torch.nn.functional import rms_norm, scaled_dot_product_attention, silu
 
-from turnrail.runtime.engines.embedded.key_values import KeyValueNetwork, KeyValues, Rows, by_feed
-from turnrail.runtime.engines.embedded.linear import Product, convert_all, product
 from turnrail.runtime.engines.embedded.network import Feed, Logits
+from turnrail.runtime.engines.embedded.pytorch.key_values import KeyValueNetwork, KeyValues, Rows, by_feed
+from turnrail.runtime.engines.embedded.pytorch.linear import Product, convert_all, product
 
 _MODEL_TYPES = frozenset({"llama", "mistral", "qwen2", "qwen3", "qwen3_moe"})
 # The others change their frequencies with the length of the sequence.

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from turnrail.runtime.engines.embedded.linear import PACKED_TILE
 from turnrail.runtime.engines.embedded.network import Feed, Logits
+from turnrail.runtime.engines.embedded.pytorch.linear import PACKED_TILE
 
 KeyValues = list[Tensor]
 """One tensor for each layer. Positions are its third axis, so a head's keys need no gathering."""
@@ -19,7 +19,7 @@ KeyValues = list[Tensor]
 class KeyValueNetwork:
     """What such networks share. Each adds its own `run`, and says what a layer keeps."""
 
-    rewinds = True
+    rewinds = batches = True
 
     def __init__(self, dtype: torch.dtype, device: torch.device, *, pack: bool) -> None:
         self._dtype, self._device = dtype, device
@@ -44,6 +44,9 @@ class KeyValueNetwork:
         copied = list(memory)
         self.resize(copied, length, capacity)
         return copied
+
+    def free(self, memory: KeyValues) -> None:
+        memory.clear()
 
     def _empty_layer(self, index: int, capacity: int) -> Tensor:
         parts, heads, size = self._shapes[index]

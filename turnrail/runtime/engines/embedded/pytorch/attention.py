@@ -21,8 +21,8 @@ from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface, AttentionMaskInterface
 from transformers.masking_utils import causal_mask_function, sdpa_mask
 
-from turnrail.runtime.engines.embedded.key_values import KeyValues
 from turnrail.runtime.engines.embedded.network import Feed
+from turnrail.runtime.engines.embedded.pytorch.key_values import KeyValues
 
 IMPLEMENTATION = "turnrail"
 """The name under which transformers finds this attention."""

@@ -1,0 +1,1 @@
+"""Networks that run safetensors weights in torch."""
