@@ -140,7 +140,7 @@ async def tool_calls(service, name):
 
 
 def transformers_peer(model, prompt, count):
-    network = transformers.AutoModelForCausalLM.from_pretrained(model.folder, dtype=torch.float32)
+    network = transformers.AutoModelForCausalLM.from_pretrained(model.files, dtype=torch.float32)
     ids = torch.tensor([prompt])
 
     def rate():

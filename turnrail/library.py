@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 
 from turnrail import chat
 from turnrail.grammar.matcher import Constraint, Matcher
-from turnrail.model.folder import ModelUnusable
 from turnrail.model.loading import load_model
 from turnrail.model.overrides import given_format, given_template
+from turnrail.model.source import ModelUnusable
 from turnrail.protocols.chat.decode import decode_mapping
 from turnrail.runtime import reply
 from turnrail.runtime.prepare import Prepared, Preparer

@@ -30,7 +30,7 @@ os.kill(os.getpid(), signal.SIGINT)
 def folder(tmp_path_factory):
     """SmolLM2's files around tiny weights. Loading any weights imports triton, where it is installed."""
     folder = tmp_path_factory.mktemp("tiny")
-    for file in (*tiny_for_text().folder.iterdir(), *folders.folder("smollm2").iterdir()):
+    for file in (*tiny_for_text().files.iterdir(), *folders.folder("smollm2").iterdir()):
         if not (folder / file.name).exists():
             (folder / file.name).symlink_to(file)
     return folder

@@ -23,7 +23,7 @@ CHATML_END = ("<|im_end|>",)
 def failed_probes(description, template):
     """The probes that fail when this description is bound to the template."""
     model = model_of(template)
-    files = Folder(model.folder, {}, {}, {}, template)
+    files = Folder(model.files, {}, {}, {}, template)
     bound = Binder(files, model.vocabulary, model.end_ids).bind_description(description, prove=True)
     return [probe.name for probe in bound.proof.probes if probe.outcome == "failed"]
 

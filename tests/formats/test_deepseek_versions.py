@@ -29,7 +29,7 @@ def test_no_version_is_taken_for_another(model_type, template, opener):
     folder = Folder.read(folders.folder("deepseek_v4"))
     config = folder.config | {"model_type": model_type}
     folder = replace(folder, config=config, template=makers(template) if template else "")
-    found = describe_model("deepseek", folder, folders.model("deepseek_v4").vocabulary).chat
+    found = describe_model("deepseek", folder.path, folder, folders.model("deepseek_v4").vocabulary).chat
     assert (found and found.syntax.format.calls.open.strip()) == opener
 
 

@@ -24,8 +24,9 @@ from tests.support.prompts import (
 from tests.support.requests import PING, calls_of, chat, named, run
 from turnrail.chat import Refusal, Sampling
 from turnrail.formats import catalog
-from turnrail.model.folder import Folder, ModelUnusable
+from turnrail.model.folder import Folder
 from turnrail.model.loading import describe_model, load_model
+from turnrail.model.source import ModelUnusable
 from turnrail.runtime.engines.noise import NoiseEngine
 from turnrail.runtime.service import Service
 
@@ -226,7 +227,7 @@ def test_the_makers_settings(tmp_path):
 def test_granite_is_greedy_as_in_its_card_unless_its_files_say_otherwise(stated, temperature):
     files = Folder.read(folders.folder("template"))
     files = replace(files, config={"model_type": "granitemoehybrid"}, generation_config=stated)
-    model = describe_model("granite", files, folders.model("template").vocabulary)
+    model = describe_model("granite", files.path, files, folders.model("template").vocabulary)
     assert model.sampling.temperature == temperature
 
 
@@ -236,7 +237,7 @@ def test_the_family_in_the_manual_needs_only_to_be_listed(monkeypatch):
     exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], module)
     monkeypatch.setattr(catalog, "WITH_TOOLS", {known.name: known for known in module["FORMATS"]})
     files = replace(Folder.read(folders.folder("qwen3")), config={"model_type": "example"})
-    model = describe_model("example", files, folders.model("qwen3").vocabulary)
+    model = describe_model("example", files.path, files, folders.model("qwen3").vocabulary)
     assert model.chat.name == "example"
     reply = run(Service(model, NoiseEngine(model.vocabulary)), chat(tools=[PING], tool_choice=named("ping")))
     assert calls_of(reply) == [("ping", {})]

@@ -10,8 +10,8 @@ from transformers import AutoTokenizer
 
 from tests.support import folders, serving
 from turnrail.chat import TextRequest
-from turnrail.model.folder import ModelUnusable
 from turnrail.model.loading import load_model
+from turnrail.model.source import ModelUnusable
 from turnrail.runtime.engines.noise import NoiseEngine
 from turnrail.runtime.service import Service
 
@@ -94,7 +94,7 @@ def test_a_raw_prompt_gets_the_tokens_that_transformers_adds(tmp_path, post_proc
 
 
 def test_only_a_text_prompt_gains_a_bos(model, http):
-    reference = AutoTokenizer.from_pretrained(model.folder)
+    reference = AutoTokenizer.from_pretrained(model.files)
     ids = reference.encode("Hello")
     for prompt in ("Hello", ["Hello"], ids):
         reply = http.post("/v1/completions", json={"prompt": prompt, "max_tokens": 1, "echo": True}).json()
@@ -123,7 +123,7 @@ def test_text_that_spells_a_token_beyond_the_logits_stays_text(model, http):
 
 
 def test_the_portable_grammar_compiles_as_an_engine_does_it(model, http):
-    reference = AutoTokenizer.from_pretrained(model.folder)
+    reference = AutoTokenizer.from_pretrained(model.files)
     compiler = xgrammar.GrammarCompiler(xgrammar.TokenizerInfo.from_huggingface(reference, vocab_size=WIDTH))
     matcher = xgrammar.GrammarMatcher(compiler.compile_structural_tag(render(http, "Hi")["structural_tag"]))
     assert all(map(matcher.accept_token, [*reference.encode("Hi", add_special_tokens=False), EOS]))

@@ -32,7 +32,7 @@ def counting(name, cache_bytes=1 << 24):
     """A newly bound model, and the texts that reach its tokenizer."""
     real, seen = folders.model(name).vocabulary, []
     vocabulary = Vocabulary(real.tokens, real.controls, lambda text: seen.append(text) or real.encode(text))
-    model = describe_model(name, Folder.read(folders.folder(name)), vocabulary)
+    model = describe_model(name, folders.folder(name), Folder.read(folders.folder(name)), vocabulary)
     renderer = replace(model.chat.renderer, encoder=PromptEncoder(vocabulary, cache_bytes))
     return replace(model, chat=replace(model.chat, renderer=renderer)), seen
 

@@ -202,7 +202,7 @@ def model_of(template, ends=("<|done|>",), format=None, **folder):
         template,
         **folder,
     )
-    return describe_model("made-up", files, vocabulary, format)
+    return describe_model("made-up", files.path, files, vocabulary, format)
 
 
 @cache

@@ -114,8 +114,8 @@ def model(name):
     """The loaded model, named after its format. Formats with one vocabulary share one `Vocabulary`."""
     if hub_name := _ON_HUB.get(name):
         files = Folder.read(folder(name))
-        return describe_model(hub_name, files, read_vocabulary(files), hub_name=hub_name)
-    return describe_model(name, Folder.read(folder(name)), _vocabulary(vocabulary_name(name)))
+        return describe_model(hub_name, files.path, files, read_vocabulary(files), hub_name=hub_name)
+    return describe_model(name, folder(name), Folder.read(folder(name)), _vocabulary(vocabulary_name(name)))
 
 
 def vocabulary_name(name):

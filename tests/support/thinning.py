@@ -26,13 +26,13 @@ def thinned(name, *, markup=False):
     """
     model = whole_model(name)
     vocabulary, new_ids = _thinned_vocabulary(model.vocabulary, markup)
-    files = Folder.read(model.folder)
+    files = Folder.read(model.files)
     files = replace(
         files,
         config=files.config | {"eos_token_id": None},
         generation_config=files.generation_config | {"eos_token_id": [new_ids[end] for end in model.end_ids]},
     )
-    return describe_model(model.name, files, vocabulary, model.chat.name)
+    return describe_model(model.name, files.path, files, vocabulary, model.chat.name)
 
 
 @cache

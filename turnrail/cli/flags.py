@@ -46,7 +46,7 @@ _ENGINES = get_args(EngineKind)
 _LOG_LEVELS = ("debug", "info", "warning", "error")
 
 MODEL = (
-    _flag("--model NAME", f"A hub name or a folder.  [default: {DEFAULT_MODEL}]"),
+    _flag("--model NAME", f"A hub name, a folder, FILE.gguf or REPO:QUANT.  [default: {DEFAULT_MODEL}]"),
     _flag("--format NAME|FILE", "A chat format or a description file, in place of what is detected."),
     _flag("--chat-template FILE", "A Jinja template, in place of the model's own."),
     _flag("--context-length N", "The most tokens in a prompt and its reply together.", positive),

@@ -51,7 +51,8 @@ def record(folder: Path, service: Service, name: str, request: ChatRequest, toke
     model = service.model
     assert model.chat, "only a model with a chat format admits a chat request"
     settings = settings_fields(service)
-    settings.setdefault("model", str(model.folder.absolute()))
+    if isinstance(model.files, Path):
+        settings.setdefault("model", str(model.files.absolute()))
     recording = Recording(
         request=chat_body(request),
         token_ids=list(token_ids),

@@ -6,8 +6,8 @@ from typing import Any
 from turnrail.chat import Caps
 from turnrail.cli.options import DEFAULT_MODEL, EngineOptions, ModelOptions
 from turnrail.cli.terminal import CommandError
-from turnrail.model.folder import ModelUnusable
 from turnrail.model.loading import Model, load_model
+from turnrail.model.source import ModelUnusable
 from turnrail.runtime.engines.base import Engine, EngineUnusable
 from turnrail.runtime.engines.noise import NoiseEngine
 from turnrail.runtime.prepare import Preparer

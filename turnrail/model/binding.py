@@ -21,7 +21,7 @@ from turnrail.derive.turns import Turns, Underivable
 from turnrail.files import read_object
 from turnrail.formats import catalog, plain
 from turnrail.formats.description import FormatDescription
-from turnrail.model.folder import Folder, ModelUnusable
+from turnrail.model.source import ModelSource, ModelUnusable
 from turnrail.parsers.description import BadDescription, Calls, ReplyFormat
 from turnrail.parsers.syntax import Syntax
 from turnrail.parsers.validation import validate
@@ -62,26 +62,26 @@ class BoundFormat:
 
 
 class Binder:
-    def __init__(self, folder: Folder, vocabulary: Vocabulary, end_ids: tuple[int, ...]) -> None:
-        self._folder = folder
+    def __init__(self, model: ModelSource, vocabulary: Vocabulary, end_ids: tuple[int, ...]) -> None:
+        self._model = model
         self._vocabulary = vocabulary
-        template = either_template(folder.template, folder.tool_template)
-        self._source = Source(vocabulary, template, folder.named_tokens)
+        template = either_template(model.template, model.tool_template)
+        self._source = Source(vocabulary, template, model.named_tokens)
         self._end_ids = end_ids
 
     def detect(self) -> BoundFormat:
-        folder = self._folder
+        model = self._model
         # Someone put a chat.json there on purpose, so a broken one is reported even if it would not be used.
-        has_chat_json = (folder.path / "chat.json").exists() and not folder.template_given
+        has_chat_json = bool(model.find("chat.json")) and not model.template_given
         chat_json = self.bind(plain.CHAT_JSON) if has_chat_json else None
         rejected: list[Rejected] = []
         bound = self._first_proved(self._matches(by_vocabulary=has_chat_json), "known", rejected) or chat_json
-        if bound is None and not folder.template:
+        if bound is None and not model.template:
             raise Unwritable(
                 f"it looks like {rejected[0].name}, but {rejected[0].why}"
                 if rejected
-                else f"it has no chat template and model type '{folder.model_type}' has no built-in one; "
-                "add a chat.json to its folder, or name a format with --format"
+                else f"it has no chat template and model type '{model.model_type}' has no built-in one; "
+                "give one with --chat-template, add a chat.json to its folder, or name a format with --format"
             )
         return replace(bound or self._derived(rejected), rejected=tuple(rejected))
 
@@ -93,9 +93,7 @@ class Binder:
             rejected: list[Rejected] = []
             return replace(self._derived(rejected), rejected=tuple(rejected))
         writer = (
-            plain.ChatJsonWriter(self._source, read_object(self._folder.path / "chat.json", ModelUnusable))
-            if name == plain.CHAT_JSON
-            else plain.PlainTemplateWriter(self._source)
+            self._chat_json_writer() if name == plain.CHAT_JSON else plain.PlainTemplateWriter(self._source)
         )
         syntax = Syntax(ReplyFormat(stops=writer.stops), self._vocabulary, self._end_ids)
         if not syntax.stop_ids:
@@ -107,13 +105,18 @@ class Binder:
         bound = self._bound(description, "file", proving=prove)
         return bound if description.reply.calls else replace(bound, no_tools="its description has no `calls`")
 
+    def _chat_json_writer(self) -> plain.ChatJsonWriter:
+        if not (path := self._model.find("chat.json")):
+            raise Unwritable("it is not a folder with a chat.json")
+        return plain.ChatJsonWriter(self._source, read_object(path, ModelUnusable))
+
     def _matches(self, *, by_vocabulary: bool) -> list[FormatDescription]:
-        folder, formats = self._folder, catalog.WITH_TOOLS.values()
-        matches = [known for known in formats if known.signs.fit(folder.model_type, self._source.template)]
+        model, formats = self._model, catalog.WITH_TOOLS.values()
+        matches = [known for known in formats if known.signs.fit(model.model_type, self._source.template)]
         if by_vocabulary:
             matches += [known for known in formats if known.by_vocabulary and known not in matches]
         # A template that the user gave must be the one that writes the prompt.
-        return [known for known in matches if isinstance(known.writer, Jinja) or not folder.template_given]
+        return [known for known in matches if isinstance(known.writer, Jinja) or not model.template_given]
 
     def _derived(self, rejected: list[Rejected]) -> BoundFormat:
         deriver, known_rejected = Deriver(self._source, self._end_ids), len(rejected)
@@ -131,9 +134,9 @@ class Binder:
             description = deriver.for_chat()
             if description.reasoning and (bound := self._first_proved([description], "derived", [])):
                 return bound
-        folder = self._folder
+        model = self._model
         names = (
-            name for name, signs in plain.TEMPLATES.items() if signs.fit(folder.model_type, folder.template)
+            name for name, signs in plain.TEMPLATES.items() if signs.fit(model.model_type, model.template)
         )
         return self.bind(next(names))
 

@@ -8,6 +8,7 @@ from typing import Any
 from tqdm.auto import tqdm
 
 from turnrail.files import read_object, read_text
+from turnrail.model.source import UNSTATED_CONTEXT, ModelUnusable
 
 DESCRIPTION_FILE = "chat_format.json"
 _TEMPLATE_FILES = {"default": "chat_template.jinja", "tool_use": "additional_chat_templates/tool_use.jinja"}
@@ -24,29 +25,26 @@ DESCRIBING_FILES = [
     DESCRIPTION_FILE,
 ]
 _CONTEXT_KEYS = ("max_position_embeddings", "model_max_length", "max_sequence_length", "n_positions")
-_UNSTATED_CONTEXT = 4096
-
-
-class ModelUnusable(Exception):
-    """The model cannot be loaded. The message says why, and what to do about it."""
+_SAMPLING_KEYS = ("temperature", "top_p", "top_k", "min_p", "presence_penalty", "repetition_penalty")
 
 
 @dataclass(frozen=True)
 class Folder:
+    """A `ModelSource`."""
+
     path: Path
     config: Mapping[str, Any]
     generation_config: Mapping[str, Any]
     tokenizer_config: Mapping[str, Any]
     template: str
-    """The Jinja chat template, or nothing."""
     tool_template: str = ""
-    """The template for requests with tools, where the maker ships a separate one."""
     template_given: bool = False
-    """Whether the user gave `template` in place of the folder's own."""
 
     @classmethod
     def read(cls, path: Path) -> "Folder":
         if not (path / "config.json").is_file():
+            if gguf := min(path.glob("*.gguf"), default=None):
+                raise ModelUnusable(f"{path} has no config.json; give one of its GGUF files, such as {gguf}.")
             raise ModelUnusable(f"{path} has no config.json; give the folder that holds the model's files.")
         tokenizer_config = _settings(path / "special_tokens_map.json")
         tokenizer_config |= _settings(path / "tokenizer_config.json")
@@ -61,8 +59,10 @@ class Folder:
         )
 
     def with_template(self, template: str) -> "Folder":
-        """The same folder with one template for every request."""
         return replace(self, template=template, tool_template="", template_given=True)
+
+    def find(self, name: str) -> Path | None:
+        return self.path / name if (self.path / name).exists() else None
 
     @property
     def model_type(self) -> str:
@@ -78,11 +78,23 @@ class Folder:
     def context_length(self) -> int:
         stated = [*map(self.setting, _CONTEXT_KEYS), self.tokenizer_config.get("model_max_length")]
         # transformers writes 1e30 for "no limit".
-        return next((n for n in stated if isinstance(n, int) and 0 < n < 2**31), _UNSTATED_CONTEXT)
+        return next((n for n in stated if isinstance(n, int) and 0 < n < 2**31), UNSTATED_CONTEXT)
+
+    @property
+    def end_ids(self) -> list[int]:
+        ids: list[Any] = []
+        for stated in (self.generation_config.get("eos_token_id"), self.setting("eos_token_id")):
+            ids += stated if isinstance(stated, list) else [stated]
+        return [token for token in ids if isinstance(token, int)]
+
+    @property
+    def sampling(self) -> dict[str, float]:
+        stated = {key: self.generation_config.get(key) for key in _SAMPLING_KEYS}
+        values = {key: value for key, value in stated.items() if isinstance(value, int | float)}
+        return values | {"temperature": 0.0} if self.generation_config.get("do_sample") is False else values
 
     @property
     def named_tokens(self) -> dict[str, str]:
-        """`bos_token`, `eos_token` and their like, which templates read."""
         spellings = {
             name: token.get("content") if isinstance(token, dict) else token
             for name, token in self.tokenizer_config.items()
@@ -101,24 +113,31 @@ class _NoBar(tqdm):  # type: ignore[type-arg]
 
 def download(hub_name: str) -> Path:
     """Fetch the describing files, or find them in the cache when the hub is out of reach."""
-    from huggingface_hub import errors, snapshot_download  # Slow to import, and a folder does not need it.
+    from huggingface_hub import snapshot_download  # Slow to import, and a folder does not need it.
 
     try:
         return Path(snapshot_download(hub_name, allow_patterns=DESCRIBING_FILES, tqdm_class=_NoBar))
-    except errors.HFValidationError:
+    except Exception as error:  # The hub client's transport has exceptions of its own.
+        raise hub_failure(hub_name, error) from None
+
+
+def hub_failure(hub_name: str, error: Exception) -> ModelUnusable:
+    from huggingface_hub import errors
+
+    if isinstance(error, errors.HFValidationError):
         cause = "is neither a folder nor a hub name; check the path, or give a name such as owner/model"
-    except errors.GatedRepoError:
+    elif isinstance(error, errors.GatedRepoError):
         cause = "is gated; accept its licence on the hub and set HF_TOKEN"
-    except errors.RepositoryNotFoundError:
+    elif isinstance(error, errors.RepositoryNotFoundError):
         cause = (
             "is not a folder and was not found on the hub; check the name, or set HF_TOKEN if it is private"
         )
-    except Exception as error:  # The hub client's transport has exceptions of its own.
+    else:
         cause = (
             f"is not a folder and could not be fetched from the hub ({type(error).__name__}); "
             "check the name and the connection, or give a local folder"
         )
-    raise ModelUnusable(f"Model '{hub_name}' {cause}.")
+    return ModelUnusable(f"Model '{hub_name}' {cause}.")
 
 
 def _settings(path: Path) -> dict[str, Any]:

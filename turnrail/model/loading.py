@@ -10,20 +10,20 @@ from turnrail.chat import Sampling
 from turnrail.formats import cards, catalog, description_file, plain
 from turnrail.formats.stored import BadField
 from turnrail.model.binding import DOES_NOT_FIT, Binder, BoundFormat
-from turnrail.model.folder import DESCRIPTION_FILE, Folder, ModelUnusable, download
+from turnrail.model.folder import DESCRIPTION_FILE, Folder
+from turnrail.model.location import ModelFiles, locate
 from turnrail.model.overrides import GivenDescription, GivenTemplate
+from turnrail.model.source import ModelSource, ModelUnusable
 from turnrail.model.tokenizer import read_vocabulary
 from turnrail.prompt.template import Jinja
 from turnrail.vocabulary import Vocabulary
-
-_SAMPLING_KEYS = ("temperature", "top_p", "top_k", "min_p", "presence_penalty", "repetition_penalty")
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
     name: str
-    """The hub name or the folder, as it was given."""
-    folder: Path
+    """The hub name or the path, as it was given."""
+    files: ModelFiles
     vocabulary: Vocabulary
     context_length: int
     sampling: Sampling
@@ -34,18 +34,18 @@ class Model:
     problem: str | None = None
     """Why there is no chat format."""
     hub_name: str | None = None
-    """Where to fetch the weights, unless the model is a local folder."""
+    """Its name on the hub, unless it was given as a path."""
     format_file: str | None = None
     """The description file that gave the format."""
     given_template: GivenTemplate | None = None
 
 
 def load_model(
-    name_or_folder: str | Path,
+    name_or_path: str | Path,
     format: str | GivenDescription | None = None,
     template: GivenTemplate | None = None,
 ) -> Model:
-    """Read a model's tokenizer and configuration, from a folder or the hub, and find its chat format.
+    """Read a model's tokenizer and configuration, from a folder, a GGUF file or the hub, and find its format.
 
     A model with no usable format still loads, with the reason in `problem`. But a format or a template that
     someone supplied, and that does not fit, raises `ModelUnusable`.
@@ -55,32 +55,36 @@ def load_model(
             f"Unknown format '{format}'; choose one of {', '.join(sorted(catalog.NAMES))}, "
             "or give the path of a description file, such as ./format.json."
         )
-    name, path = str(name_or_folder), Path(name_or_folder).expanduser()
-    if path.is_file():
-        raise ModelUnusable(f"{name} is a file; give the folder that holds the model's config.json.")
-    hub_name = None if path.is_dir() else name
-    folder = Folder.read(download(hub_name) if hub_name else path)
-    return describe_model(name, folder, read_vocabulary(folder), format, hub_name, template)
+    name = str(name_or_path)
+    files, hub_name = locate(name)
+    if isinstance(files, Path) and files.is_dir():
+        folder = Folder.read(files)
+        return describe_model(name, files, folder, read_vocabulary(folder), format, hub_name, template)
+
+    from turnrail.model.gguf.loading import read_gguf  # It needs an optional package.
+
+    return describe_model(name, files, *read_gguf(name, files), format, hub_name, template)
 
 
 def describe_model(
     name: str,
-    folder: Folder,
+    files: ModelFiles,
+    source: ModelSource,
     vocabulary: Vocabulary,
     format: str | GivenDescription | None = None,
     hub_name: str | None = None,
     template: GivenTemplate | None = None,
 ) -> Model:
-    end_ids = _end_ids(folder, vocabulary)
-    binder = Binder(folder.with_template(template.text) if template else folder, vocabulary, end_ids)
+    end_ids = _end_ids(source, vocabulary)
+    binder = Binder(source.with_template(template.text) if template else source, vocabulary, end_ids)
     subject = f"model '{name}' with {template.source}" if template else f"model '{name}'"
     chat = problem = None
     if isinstance(format, str):
         chat = _named(binder, format, subject)
     elif format:
         chat = _described(binder, format, subject, "correct it, or leave --format out to detect the format")
-    elif (folder.path / DESCRIPTION_FILE).exists():
-        format = GivenDescription.read(folder.path / DESCRIPTION_FILE, ModelUnusable)
+    elif description_path := source.find(DESCRIPTION_FILE):
+        format = GivenDescription.read(description_path, ModelUnusable)
         chat = _described(binder, format, subject, "correct it, or pass it over with --format NAME")
     else:
         try:
@@ -91,10 +95,10 @@ def describe_model(
         _check_in_use(template, chat, problem)
     return Model(
         name,
-        folder.path,
+        files,
         vocabulary,
-        folder.context_length,
-        _sampling(folder, chat.card_sampling if chat else {}),
+        source.context_length,
+        _sampling(source, chat.card_sampling if chat else {}),
         end_ids,
         chat,
         problem,
@@ -143,19 +147,13 @@ def _clause(error: Exception) -> str:
     return str(error).removesuffix(".")
 
 
-def _end_ids(folder: Folder, vocabulary: Vocabulary) -> tuple[int, ...]:
-    ids: list[Any] = []
-    for stated in (folder.generation_config.get("eos_token_id"), folder.setting("eos_token_id")):
-        ids += stated if isinstance(stated, list) else [stated]
-    ids.append(vocabulary.controls.get(folder.named_tokens.get("eos_token", "")))
-    return tuple(dict.fromkeys(n for n in ids if isinstance(n, int) and 0 <= n < len(vocabulary)))
+def _end_ids(source: ModelSource, vocabulary: Vocabulary) -> tuple[int, ...]:
+    ids = [*source.end_ids, vocabulary.controls.get(source.named_tokens.get("eos_token", ""))]
+    return tuple(dict.fromkeys(n for n in ids if n is not None and 0 <= n < len(vocabulary)))
 
 
-def _sampling(folder: Folder, card: Mapping[str, float]) -> Sampling:
-    stated = {key: folder.generation_config.get(key) for key in _SAMPLING_KEYS}
-    values: dict[str, Any] = dict(card or cards.card_sampling(folder.model_type, folder.template))
-    values |= {key: value for key, value in stated.items() if isinstance(value, int | float)}
-    if folder.generation_config.get("do_sample") is False:
-        values["temperature"] = 0.0
+def _sampling(source: ModelSource, card: Mapping[str, float]) -> Sampling:
+    values: dict[str, Any] = dict(card or cards.card_sampling(source.model_type, source.template))
+    values |= source.sampling
     values["top_k"] = max(int(values.get("top_k", 0)), 0)
     return Sampling(**values)

@@ -14,7 +14,8 @@ import tiktoken
 from tokenizers import Tokenizer
 
 from turnrail.files import read_object
-from turnrail.model.folder import Folder, ModelUnusable
+from turnrail.model.folder import Folder
+from turnrail.model.source import ModelUnusable
 from turnrail.vocabulary import Framing, Spacing, Vocabulary, pack
 
 _LOWER = r"[\p{Ll}\p{Lm}\p{Lo}\p{M}&&[^\p{Han}]]"
@@ -36,7 +37,7 @@ _KIMI_CHUNK = 400_000
 _KIMI_RUN = 25_000
 _LONG_RUN = re.compile(rf"(?<!\S)\S{{{_KIMI_RUN + 1},}}|(?<!\s)\s{{{_KIMI_RUN + 1},}}")
 
-_PLAIN_TEXT = re.compile(
+PLAIN_TEXT = re.compile(
     r"[\w\s▁]*|.|</?(table|caption|thead|tbody|tfoot|t[rhd]|h[1-6]|blockquote|strong|em|[bius]|su[bp]|code)>"
 )
 """Added tokens that only shorten ordinary text: whitespace runs, words, characters and Gemma's HTML tags."""
@@ -105,7 +106,7 @@ class _KimiEncoder:
         return list(chain.from_iterable(map(self._encoding.encode_ordinary, _kimi_pieces(text))))
 
     def encode_batch(self, texts: list[str]) -> list[bytes]:
-        joined = self._seam.join([_encodable(text) for text in texts if len(text) <= _KIMI_RUN])
+        joined = self._seam.join([encodable(text) for text in texts if len(text) <= _KIMI_RUN])
         ids = self._encoding.encode_to_numpy(joined, allowed_special="all", disallowed_special=())
         seams = [-1, *np.flatnonzero(ids == self._seam_id).tolist(), len(ids)]
         short = (ids[before + 1 : after].tobytes() for before, after in pairwise(seams))
@@ -130,7 +131,7 @@ def _read_tokenizer_json(folder: Folder) -> Vocabulary:
     markers = {
         token["content"]: token["id"]
         for token in added
-        if token.get("special") or token["content"] in named or not _PLAIN_TEXT.fullmatch(token["content"])
+        if token.get("special") or token["content"] in named or not PLAIN_TEXT.fullmatch(token["content"])
     }
     if spec["model"].get("merges") and (width := folder.setting("vocab_size")):
         _drop_merges_beyond(width, spec["model"])
@@ -191,10 +192,10 @@ class _JsonEncoder:
         self._never_text = frozenset(never_text)
 
     def encode(self, text: str) -> list[int]:
-        return self._plain(self._run([_encodable(text)])[0])
+        return self._plain(self._run([encodable(text)])[0])
 
     def encode_batch(self, texts: list[str]) -> list[bytes]:
-        return [pack(self._plain(ids)) for ids in self._run(list(map(_encodable, texts)))]
+        return [pack(self._plain(ids)) for ids in self._run(list(map(encodable, texts)))]
 
     def _run(self, texts: list[str]) -> list[list[int]]:
         # Unlike `encode`, the batch call lets other threads run.
@@ -213,7 +214,7 @@ class _JsonEncoder:
         return [plain for ids in letters for plain in ids if plain not in self._never_text]
 
 
-def _encodable(text: str) -> str:
+def encodable(text: str) -> str:
     return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
 
 

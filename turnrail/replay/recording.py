@@ -32,7 +32,7 @@ class Recording(BaseModel):
 
     version: PositiveInt = VERSION
     model: str | None = None
-    """A hub name or a folder."""
+    """A hub name, a folder or a GGUF file."""
     format: str | None = None
     format_description: dict[str, Any] | None = None
     """What a description file would hold, where the format's name does not tell it."""

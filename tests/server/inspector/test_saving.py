@@ -107,4 +107,4 @@ def test_a_hub_model_is_named_but_no_folder_and_no_salt(page, hub_name, flag):
         text = saved(page).read_text()
     assert json.loads(text).get("model") == hub_name
     assert "a secret" not in text
-    assert str(model().folder) not in text
+    assert str(model().files) not in text

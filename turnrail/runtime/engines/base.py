@@ -93,3 +93,7 @@ class Engine(Protocol):
 
     def generate(self, job: Job) -> AsyncGenerator[Step, None]:
         """Closing the generator cancels the job. A failure is a `ChatError`, and costs this job alone."""
+
+
+def first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__

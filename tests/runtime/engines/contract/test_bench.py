@@ -31,7 +31,7 @@ def test_vllm_bench_serve_gets_the_tokens_that_it_asks_for(client, route, tmp_pa
             f"--num-prompts {PROMPTS} --random-input-len {INPUT} --random-output-len {OUTPUT} "
             "--save-result --save-detailed --result-filename result.json"
         )
-        command = [INSTALLED / "vllm/bin/vllm", "bench", "serve", "--tokenizer", model.folder, *flags.split()]
+        command = [INSTALLED / "vllm/bin/vllm", "bench", "serve", "--tokenizer", model.files, *flags.split()]
         run = subprocess.run(command, env=os.environ | QUIET, cwd=tmp_path, capture_output=True, text=True)
     assert run.returncode == 0, run.stderr[-4000:]
     # It warns if /tokenize is missing, or disagrees with the model's tokenizer.

@@ -128,7 +128,7 @@ def _saved(name, config, dtype, vocabulary):
                 parameter += 0.2 * torch.randn_like(parameter)
     folder = Path(tempfile.mkdtemp(dir=_FOLDERS.name))
     network.to(dtype).save_pretrained(folder)
-    return replace(smol(), name=name, folder=folder, vocabulary=vocabulary, context_length=CONTEXT)
+    return replace(smol(), name=name, files=folder, vocabulary=vocabulary, context_length=CONTEXT)
 
 
 @cache
@@ -137,7 +137,7 @@ def _reference(folder):
 
 
 def reference_tokens(model, prompt, count):
-    return list(_generated(model.folder, tuple(prompt), count))
+    return list(_generated(model.files, tuple(prompt), count))
 
 
 @cache
@@ -154,16 +154,14 @@ def _generated(folder, prompt, count):
 
 def reference_logprobs(model, prompt, reply):
     with torch.no_grad():
-        logits = _reference(model.folder)(torch.tensor([prompt + reply])).logits
+        logits = _reference(model.files)(torch.tensor([prompt + reply])).logits
     return logits[0, len(prompt) - 1 : -1].log_softmax(-1)
 
 
 def reference_next(model, tokens):
     """The log probabilities of the next token, from one pass over all of these."""
     with torch.no_grad():
-        return (
-            _reference(model.folder)(torch.tensor([tokens]), logits_to_keep=1).logits[0, -1].log_softmax(-1)
-        )
+        return _reference(model.files)(torch.tensor([tokens]), logits_to_keep=1).logits[0, -1].log_softmax(-1)
 
 
 @cache

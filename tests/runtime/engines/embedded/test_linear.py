@@ -18,7 +18,7 @@ pytestmark = pytest.mark.skipif(not can_pack(), reason="this CPU cannot pack wei
 
 
 def test_only_the_matrices_load_in_the_checkpoints_type():
-    folder = tiny_of(shrunk("gemma", hidden_size=48)).folder
+    folder = tiny_of(shrunk("gemma", hidden_size=48)).files
     with matrices_left_in(torch.bfloat16):
         model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
     narrow = {name for name, tensor in model.named_parameters() if tensor.dtype == torch.bfloat16}

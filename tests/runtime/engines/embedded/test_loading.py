@@ -41,7 +41,7 @@ class Contrary(Qwen3ForCausalLM):
 @pytest.fixture
 def model(tmp_path):
     folder = tmp_path / "models--maker--tiny" / "snapshots" / "0123abc"
-    return replace(tiny(), folder=shutil.copytree(tiny().folder, folder))
+    return replace(tiny(), files=shutil.copytree(tiny().files, folder))
 
 
 async def refusal(model, **options):
@@ -60,15 +60,15 @@ async def serves(model, **options):
 
 
 async def test_pickled_weights_are_never_read(tmp_path):
-    folder = shutil.copytree(tiny().folder, tmp_path / "local")
+    folder = shutil.copytree(tiny().files, tmp_path / "local")
     torch.save(load_file(folder / "model.safetensors"), folder / "pytorch_model.bin")
     (folder / "model.safetensors").unlink()
-    assert "has no model.safetensors" in await refusal(replace(tiny(), folder=folder))
+    assert "has no model.safetensors" in await refusal(replace(tiny(), files=folder))
 
 
 async def test_only_the_shards_of_the_same_revision_are_downloaded(model, monkeypatch):
-    tensors, asked = load_file(tiny().folder / "model.safetensors"), []
-    (model.folder / "model.safetensors").unlink()
+    tensors, asked = load_file(tiny().files / "model.safetensors"), []
+    (model.files / "model.safetensors").unlink()
     shards = {name: f"part-{index % 2}.safetensors" for index, name in enumerate(tensors)}
 
     def download(allow_patterns, repo_id, revision, cache_dir):
@@ -76,9 +76,9 @@ async def test_only_the_shards_of_the_same_revision_are_downloaded(model, monkey
         asked.extend(allow_patterns)
         for file in allow_patterns:
             if file == "model.safetensors.index.json":
-                (model.folder / file).write_text(json.dumps({"metadata": {}, "weight_map": shards}))
+                (model.files / file).write_text(json.dumps({"metadata": {}, "weight_map": shards}))
             elif part := {name: tensors[name] for name in tensors if shards[name] == file}:
-                save_file(part, model.folder / file)
+                save_file(part, model.files / file)
 
     monkeypatch.setattr(checkpoint, "snapshot_download", download)
     assert await serves(model)
@@ -89,11 +89,9 @@ async def test_only_the_shards_of_the_same_revision_are_downloaded(model, monkey
 async def test_the_text_half_of_a_model_that_also_sees(tmp_path):
     text = tiny("qwen3_5")
     vision = {"depth": 1, "hidden_size": 16, "intermediate_size": 16, "num_heads": 2, "out_hidden_size": 32}
-    config = Qwen3_5Config(
-        text_config=AutoConfig.from_pretrained(text.folder).to_dict(), vision_config=vision
-    )
+    config = Qwen3_5Config(text_config=AutoConfig.from_pretrained(text.files).to_dict(), vision_config=vision)
     config.save_pretrained(tmp_path)
-    tensors = load_file(text.folder / "model.safetensors")
+    tensors = load_file(text.files / "model.safetensors")
     tensors = {
         re.sub(r"^model\.(language_model\.)?", "model.language_model.", name): tensors[name]
         for name in tensors
@@ -102,7 +100,7 @@ async def test_the_text_half_of_a_model_that_also_sees(tmp_path):
         {**tensors, "model.visual.pos_embed.weight": torch.zeros(4, 16).bfloat16()},
         tmp_path / "model.safetensors",
     )
-    async with running(replace(text, folder=tmp_path)) as engine:
+    async with running(replace(text, files=tmp_path)) as engine:
         assert (await run(engine, job(prompt(9)))).tokens == reference_tokens(text, prompt(9), 12)
 
 
@@ -110,32 +108,32 @@ async def test_a_failed_download(model, monkeypatch):
     def offline(**_):
         raise LocalEntryNotFoundError("No route.\nMore.")
 
-    (model.folder / "model.safetensors").unlink()
+    (model.files / "model.safetensors").unlink()
     monkeypatch.setattr(checkpoint, "snapshot_download", offline)
     assert "could not be downloaded (No route)" in await refusal(model)
 
 
 async def test_a_damaged_checkpoint(model):
-    (model.folder / "model.safetensors").write_bytes(b"half a download")
+    (model.files / "model.safetensors").write_bytes(b"half a download")
     assert "could not be loaded" in await refusal(model)
 
 
 async def test_an_incomplete_checkpoint_is_not_filled_with_noise(model):
-    tensors = load_file(tiny().folder / "model.safetensors")
+    tensors = load_file(tiny().files / "model.safetensors")
     del tensors["model.layers.1.mlp.up_proj.weight"]
-    save_file(tensors, model.folder / "model.safetensors")
+    save_file(tensors, model.files / "model.safetensors")
     assert "lack model.layers.1.mlp.up_proj.weight" in await refusal(model)
 
 
 async def test_code_from_the_repository_runs_only_when_trusted(tmp_path):
-    folder, witness = shutil.copytree(tiny().folder, tmp_path / "own"), tmp_path / "ran"
+    folder, witness = shutil.copytree(tiny().files, tmp_path / "own"), tmp_path / "ran"
     (folder / "own.py").write_text(f"{OWN_CODE}\nopen({str(witness)!r}, 'w').close()\n")
     config = json.loads((folder / "config.json").read_text())
     config.update(
         model_type="own", auto_map={"AutoConfig": "own.OwnConfig", "AutoModelForCausalLM": "own.OwnModel"}
     )
     (folder / "config.json").write_text(json.dumps(config))
-    model = replace(tiny(), folder=folder)
+    model = replace(tiny(), files=folder)
     assert "--trust-remote-code" in await refusal(model)
     assert not witness.exists()
     assert await serves(model, trust_remote_code=True)
@@ -143,12 +141,12 @@ async def test_code_from_the_repository_runs_only_when_trusted(tmp_path):
 
 
 async def test_trusted_code_runs_even_where_the_model_type_is_a_known_one(tmp_path, caplog):
-    folder = shutil.copytree(tiny().folder, tmp_path / "contrary")
+    folder = shutil.copytree(tiny().files, tmp_path / "contrary")
     (folder / "contrary.py").write_text(OWN_FORWARD)
     config = json.loads((folder / "config.json").read_text())
     config["auto_map"] = {"AutoModelForCausalLM": "contrary.Contrary"}
     (folder / "config.json").write_text(json.dumps(config))
-    model = replace(tiny(), folder=folder)
+    model = replace(tiny(), files=folder)
     assert await serves(model)
     assert "--trust-remote-code" in caplog.text
 

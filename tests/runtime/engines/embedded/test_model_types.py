@@ -80,7 +80,7 @@ async def is_batched(config):
 
 
 def network_of(config, weights="auto"):
-    return load_network(tiny_of(config), torch.device("cpu"), weights, trust_remote_code=False)
+    return load_network("tiny", tiny_of(config).files, torch.device("cpu"), weights, trust_remote_code=False)
 
 
 @pytest.mark.parametrize(

@@ -29,7 +29,7 @@ WEATHER = Tool("weather", SCHEMA, {"type": "function", "function": {"name": "wea
 @pytest.fixture(scope="module", autouse=True)
 def shared_network():
     """Every engine here runs the same weights, which take seconds to pack."""
-    network = loading.load_network(smol(), torch.device("cpu"), "auto", trust_remote_code=False)
+    network = loading.load_network("smol", smol().files, torch.device("cpu"), "auto", trust_remote_code=False)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(loading, "load_network", lambda *_, **__: network)
         yield

@@ -14,8 +14,8 @@ from turnrail.runtime.service import Service
 
 
 def test_a_model_that_wants_a_bos_and_no_sampling(tmp_path):
-    folder = shutil.copytree(tiny_for_text().folder, tmp_path / "greedy")
-    tokenizer = AutoTokenizer.from_pretrained(smol().folder)
+    folder = shutil.copytree(tiny_for_text().files, tmp_path / "greedy")
+    tokenizer = AutoTokenizer.from_pretrained(smol().files)
     tokenizer.add_bos_token = True
     tokenizer.save_pretrained(folder)
     (folder / "generation_config.json").write_text(json.dumps({"do_sample": False, "temperature": 1.5}))

@@ -13,6 +13,7 @@ reply: the model still chooses at each position, and the draft is dropped from i
 import re
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from enum import IntEnum
+from typing import NamedTuple
 
 import numpy as np
 
@@ -67,6 +68,14 @@ _PRIORS = {
 }
 
 
+class Stretch(NamedTuple):
+    """A guessed token and those that it forces. Without the guess they would take a pass of their own."""
+
+    tokens: list[int]
+    chance: float
+    """That this guess and all before it in the draft are right."""
+
+
 class Drafter:
     def __init__(self, history: DraftHistory, guide: Guide, job: Job) -> None:
         self._history = history
@@ -80,13 +89,14 @@ class Drafter:
         self._question = bytes(self._text[-256:]).lower()
         self._spelled = self._content_start = self._content_end = len(guide.tokens)
 
-    def draft(self, choice: TokenChoice, room: int) -> list[int]:
-        """Up to `room` tokens that are likely to come next. The guide is left where it was."""
+    def draft(self, choice: TokenChoice, room: int) -> list[Stretch]:
+        """About `room` tokens that are likely to come next. The guide is left where it was."""
         self._catch_up()
-        draft: list[int] = []
+        draft: list[Stretch] = []
+        length = 0
         chance, content_length = 1.0, self._content_length()
         following: TokenChoice | None = choice
-        while following and len(draft) < room and (guesses := self._guesses(following, content_length)):
+        while following and length < room and (guesses := self._guesses(following, content_length)):
             best = max(guesses, key=self._history.chance)
             chance *= self._history.chance(best)
             if chance < _LEAST_CHANCE:
@@ -98,11 +108,12 @@ class Drafter:
                 # No choice follows these tokens, so the model need never read them.
                 self._guide.rewind(1 + len(forced))
                 break
-            draft += [best.token, *forced]
+            draft.append(Stretch([best.token, *forced], chance))
+            length += 1 + len(forced)
             content_length = content_length + 1 if is_content and not forced else 0
         if draft:
-            self._guide.rewind(len(draft))
-        return draft[:room]
+            self._guide.rewind(length)
+        return draft
 
     def learn(self, choice: TokenChoice, token: int) -> None:
         """Record which guesses the model's token bore out. Call this before the guide accepts the token."""

@@ -5,6 +5,7 @@ from bisect import bisect_right
 from collections.abc import AsyncGenerator
 from concurrent.futures import Future
 from contextlib import AbstractContextManager, ExitStack
+from pathlib import Path
 from threading import Thread
 from typing import Any
 
@@ -122,9 +123,14 @@ class EmbeddedEngine:
 
 
 def _open_network(model: Model, options: LoadOptions) -> AbstractContextManager[tuple[Network[Any], Room]]:
-    from turnrail.runtime.engines.embedded.pytorch.loading import open_network
+    """Each backend is imported only for its own models, since llama.cpp's is an optional package."""
+    if isinstance(model.files, Path) and model.files.is_dir():
+        from turnrail.runtime.engines.embedded.pytorch import loading as pytorch
 
-    return open_network(model, options)
+        return pytorch.open_network(model.name, model.files, options)
+    from turnrail.runtime.engines.embedded.gguf import loading as gguf
+
+    return gguf.open_network(model, options)
 
 
 def _stop(loaded: Future[Scheduler]) -> None:

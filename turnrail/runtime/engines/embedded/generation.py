@@ -14,7 +14,7 @@ from turnrail.chat import EngineFault, Logprobs
 from turnrail.grammar.matcher import Constraint
 from turnrail.runtime.engines.base import Job, Step
 from turnrail.runtime.engines.embedded.draft_history import DraftHistory
-from turnrail.runtime.engines.embedded.drafts import Drafter
+from turnrail.runtime.engines.embedded.drafts import Drafter, Stretch
 from turnrail.runtime.engines.embedded.guide import Guide, TokenChoice
 from turnrail.runtime.engines.embedded.masking import Masking
 from turnrail.runtime.engines.embedded.network import Logits
@@ -37,7 +37,7 @@ class Generation:
         self._sampler = Sampler(job.sampling, job.prompt_ids)
         self._guide: Guide | None = None
         self._drafter: Drafter | None = None
-        self._draft: list[int] | None = None
+        self._draft: list[Stretch] | None = None
         """What may follow `tokens`. A late draft waits here for the next pass, or it would never be used."""
         self._choice: TokenChoice | None = None
         self._finish: Literal["stop", "length"] | None = None
@@ -63,13 +63,19 @@ class Generation:
     def done(self) -> bool:
         return self._finish is not None and self.first_row == len(self.tokens) - 1
 
-    def draft(self, room: int) -> list[int]:
+    def draft(self, room: int) -> list[Stretch]:
+        """At most `room` tokens in all."""
         room = min(room, self.ceiling - len(self.tokens) - 1)
         if self._drafter is None or self._choice is None or self._finish or room < 1:
             return []
         if self._draft is None:
             self.masking.run(partial(self._drafter.draft, self._choice, room), self._take_draft)
-        return (self._draft or [])[:room]
+        stretches = []
+        for tokens, chance in self._draft or ():
+            if room > 0:
+                stretches.append(Stretch(tokens[:room], chance))
+            room -= len(tokens)
+        return stretches
 
     def absorb(self, start: int, fed: Sequence[int], logits: Logits) -> int:
         """Choose tokens from a pass's logits. Returns how many fed tokens stand, as a draft may be wrong."""
@@ -124,7 +130,7 @@ class Generation:
         guide.accept(token)
         return guide.skip_forced(self.ceiling - len(self.tokens))
 
-    def _take_draft(self, draft: list[int]) -> None:
+    def _take_draft(self, draft: list[Stretch]) -> None:
         self._draft = draft
 
     def _take_forced(self, skipped: _Forced) -> None:

@@ -39,6 +39,10 @@ class Network(Protocol[Memory]):
         """A pass costs about the same until its token count passes a multiple of this."""
 
     @property
+    def lookahead(self) -> int:
+        """How many rows drafts may add to a pass beyond its last tile, if they seem worth their cost."""
+
+    @property
     def chunk(self) -> int:
         """Prompt tokens in one pass: enough to be efficient, few enough that streams keep flowing."""
 
@@ -49,6 +53,9 @@ class Network(Protocol[Memory]):
     @property
     def longest(self) -> int | None:
         """The length past which its logits would be wrong, if there is one."""
+
+    def cost(self, tokens: int) -> float:
+        """The time of a pass of so many tokens, in any unit."""
 
     def bytes_for(self, capacity: int) -> int:
         """The size of a memory with room for so many tokens."""

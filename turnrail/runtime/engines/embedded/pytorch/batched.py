@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 import torch
 
+from turnrail.runtime.engines.base import first_line
 from turnrail.runtime.engines.embedded.network import Feed, Logits
 from turnrail.runtime.engines.embedded.pytorch import attention
 from turnrail.runtime.engines.embedded.pytorch.attention import FirstPass, Pass, Unbatchable
-from turnrail.runtime.engines.embedded.pytorch.checkpoint import first_line
 from turnrail.runtime.engines.embedded.pytorch.key_values import KeyValueNetwork, KeyValues, Rows, by_feed
 from turnrail.runtime.engines.embedded.pytorch.rope import LengthAwareRope
 

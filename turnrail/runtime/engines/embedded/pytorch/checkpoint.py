@@ -10,7 +10,7 @@ import torch
 from huggingface_hub import snapshot_download
 from safetensors import safe_open
 
-from turnrail.runtime.engines.base import EngineUnusable
+from turnrail.runtime.engines.base import EngineUnusable, first_line
 
 _SINGLE = "model.safetensors"
 _INDEX = "model.safetensors.index.json"
@@ -52,10 +52,6 @@ def fetch_weights(name: str, folder: Path) -> Checkpoint:
 def fetch_code(folder: Path) -> None:
     if origin := _origin(folder):
         snapshot_download(allow_patterns="*.py", **origin)
-
-
-def first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
 
 
 def _files(folder: Path) -> list[str]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
-from math import prod
+from math import ceil, prod
 
 import numpy as np
 import torch
@@ -20,6 +20,7 @@ class KeyValueNetwork:
     """What such networks share. Each adds its own `run`, and says what a layer keeps."""
 
     rewinds = batches = True
+    lookahead = 0
 
     def __init__(self, dtype: torch.dtype, device: torch.device, *, pack: bool) -> None:
         self._dtype, self._device = dtype, device
@@ -28,6 +29,9 @@ class KeyValueNetwork:
         self.tile, self.chunk = (8, 128) if device.type == "cpu" else (16, 1024)
         if pack:
             self.tile, self.chunk = PACKED_TILE, 48
+
+    def cost(self, tokens: int) -> float:
+        return ceil(tokens / self.tile)
 
     def bytes_for(self, capacity: int) -> int:
         return sum(map(prod, self._shapes)) * capacity * self._dtype.itemsize

@@ -5,20 +5,15 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from copy import deepcopy
+from pathlib import Path
 from typing import Any
 
 import torch
 
-from turnrail.model.loading import Model
-from turnrail.runtime.engines.base import EngineUnusable
+from turnrail.runtime.engines.base import EngineUnusable, first_line
 from turnrail.runtime.engines.embedded.backend import LoadOptions, Room, free_host_bytes
 from turnrail.runtime.engines.embedded.network import Network
-from turnrail.runtime.engines.embedded.pytorch.checkpoint import (
-    Checkpoint,
-    fetch_code,
-    fetch_weights,
-    first_line,
-)
+from turnrail.runtime.engines.embedded.pytorch.checkpoint import Checkpoint, fetch_code, fetch_weights
 from turnrail.runtime.engines.embedded.pytorch.fused import FusedNetwork, can_fuse
 from turnrail.runtime.engines.embedded.pytorch.linear import can_pack, matrices_left_in, pack_layers
 from turnrail.runtime.engines.embedded.pytorch.rope import LengthAwareRope
@@ -28,9 +23,9 @@ logger = logging.getLogger(__name__)
 
 
 @contextmanager
-def open_network(model: Model, options: LoadOptions) -> Iterator[tuple[Network[Any], Room]]:
+def open_network(name: str, folder: Path, options: LoadOptions) -> Iterator[tuple[Network[Any], Room]]:
     device = pick_device(options.device)
-    network = load_network(model, device, options.weights, trust_remote_code=options.trust_remote_code)
+    network = load_network(name, folder, device, options.weights, trust_remote_code=options.trust_remote_code)
     cache_bytes = free_bytes(device) // 2 if options.cache_bytes is None else options.cache_bytes
     with torch.inference_mode():
         yield network, Room(cache_bytes, options.memories)
@@ -54,31 +49,33 @@ def free_bytes(device: torch.device) -> int:
 
 
 def load_network(
-    model: Model, device: torch.device, weights: str, *, trust_remote_code: bool
+    name: str, folder: Path, device: torch.device, weights: str, *, trust_remote_code: bool
 ) -> Network[Any]:
     try:
-        return _load(model, device, weights, trust_remote_code)
+        return _load(name, folder, device, weights, trust_remote_code)
     except EngineUnusable:
         raise
     except (MemoryError, torch.OutOfMemoryError) as error:
         raise EngineUnusable(
-            f"Memory on {device} ran out while '{model.name}' loaded; free some, or choose a smaller --model."
+            f"Memory on {device} ran out while '{name}' loaded; free some, or choose a smaller --model."
         ) from error
     except Exception as error:
         raise EngineUnusable(
-            f"Model '{model.name}' could not be loaded ({first_line(error)}); "
+            f"Model '{name}' could not be loaded ({first_line(error)}); "
             "check its files, or serve it with --engine vllm."
         ) from error
 
 
-def _load(model: Model, device: torch.device, weights: str, trust_remote_code: bool) -> Network[Any]:
+def _load(
+    name: str, folder: Path, device: torch.device, weights: str, trust_remote_code: bool
+) -> Network[Any]:
     # Importing the model classes takes seconds, which only this engine should spend.
     from transformers import AutoConfig, AutoModelForCausalLM
 
     # The configuration comes before the weights, so that a model which cannot run costs no download.
-    own_code = _runs_own_code(model, trust_remote_code)
-    config = AutoConfig.from_pretrained(model.folder, trust_remote_code=own_code)
-    checkpoint = fetch_weights(model.name, model.folder)
+    own_code = _runs_own_code(name, folder, trust_remote_code)
+    config = AutoConfig.from_pretrained(folder, trust_remote_code=own_code)
+    checkpoint = fetch_weights(name, folder)
     dtype = _dtype(weights, device, checkpoint)
     # A model's own code may compute anything, whatever its `model_type` says.
     fuse = not own_code and can_fuse(config)
@@ -87,11 +84,11 @@ def _load(model: Model, device: torch.device, weights: str, trust_remote_code: b
     pack = pack and not quantized and can_pack()
     if not quantized:
         needed = _packed_bytes(config, own_code) if pack else checkpoint.parameters * dtype.itemsize
-        _require_memory(model, device, needed)
+        _require_memory(name, device, needed)
 
     with matrices_left_in(checkpoint.dtype) if pack and not fuse else nullcontext():
         result: Any = AutoModelForCausalLM.from_pretrained(
-            model.folder,
+            folder,
             config=config,
             dtype=checkpoint.dtype if fuse else dtype,
             use_safetensors=True,
@@ -101,16 +98,16 @@ def _load(model: Model, device: torch.device, weights: str, trust_remote_code: b
     loaded, report = result
     if report["missing_keys"]:
         raise EngineUnusable(
-            f"The weights of '{model.name}' lack {min(report['missing_keys'])}; "
+            f"The weights of '{name}' lack {min(report['missing_keys'])}; "
             "use a complete checkpoint of a causal language model."
         )
     loaded.requires_grad_(False)
-    logger.info("%s runs on %s in %s%s", model.name, device, dtype, ", from packed weights" if pack else "")
+    logger.info("%s runs on %s in %s%s", name, device, dtype, ", from packed weights" if pack else "")
     if fuse:
         return FusedNetwork(loaded, dtype, device, pack=pack)
     if pack:
         pack_layers(loaded)
-    return _through_transformers(model.name, loaded.to(device), dtype, device, pack=pack)
+    return _through_transformers(name, loaded.to(device), dtype, device, pack=pack)
 
 
 def _through_transformers(
@@ -141,21 +138,21 @@ def _packed_bytes(config: Any, own_code: bool) -> int:
     )
 
 
-def _runs_own_code(model: Model, trust_remote_code: bool) -> bool:
+def _runs_own_code(name: str, folder: Path, trust_remote_code: bool) -> bool:
     """Whether the model's classes come from its repository. If they do, their code is fetched."""
     from transformers import CONFIG_MAPPING
 
-    stated = json.loads((model.folder / "config.json").read_bytes())
+    stated = json.loads((folder / "config.json").read_bytes())
     if not {"AutoConfig", "AutoModelForCausalLM"} & set(stated.get("auto_map") or ()):
         return False
     if trust_remote_code:
-        fetch_code(model.folder)
+        fetch_code(folder)
     elif stated.get("model_type") in CONFIG_MAPPING:
         message = "%s runs as transformers' %s, and its own code is ignored without --trust-remote-code"
-        logger.warning(message, model.name, stated["model_type"])
+        logger.warning(message, name, stated["model_type"])
     else:
         raise EngineUnusable(
-            f"Model '{model.name}' needs code from its own repository; "
+            f"Model '{name}' needs code from its own repository; "
             "read that code, then pass --trust-remote-code."
         )
     return trust_remote_code
@@ -176,9 +173,9 @@ def _dtype(weights: str, device: torch.device, checkpoint: Checkpoint) -> torch.
     return checkpoint.dtype
 
 
-def _require_memory(model: Model, device: torch.device, needed: int) -> None:
+def _require_memory(name: str, device: torch.device, needed: int) -> None:
     if needed > (free := free_bytes(device)):
         raise EngineUnusable(
-            f"Model '{model.name}' needs {needed / 1e9:.1f} GB on {device} and {free / 1e9:.1f} GB is free; "
+            f"Model '{name}' needs {needed / 1e9:.1f} GB on {device} and {free / 1e9:.1f} GB is free; "
             "free some memory, or choose a smaller --model."
         )

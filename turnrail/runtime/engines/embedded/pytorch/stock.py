@@ -29,6 +29,7 @@ class State:
 class StockNetwork:
     rewinds = batches = False
     tile = 1
+    lookahead = 0
 
     def __init__(self, model: Any, rope: LengthAwareRope, device: torch.device) -> None:
         self._model, self._rope, self._device = model, rope, device
@@ -49,6 +50,9 @@ class StockNetwork:
         at_once = np.abs(self._forward(copy.deepcopy(start), _PROBE_REST, 1) - expected).max()
         singly = np.abs(self._one_by_one(start, _PROBE_REST, 1) - expected).max()
         self._continues_singly = at_once > 10 * singly + 1e-4
+
+    def cost(self, tokens: int) -> float:
+        return tokens
 
     def bytes_for(self, capacity: int) -> int:
         return self._fixed_bytes + capacity * self._token_bytes

@@ -1,0 +1,1 @@
+"""A network that runs GGUF weights in llama.cpp."""
