@@ -91,9 +91,7 @@ def measure(ours, theirs, tuning):
     crowds = in_turns(ours, theirs, (list(islice(unasked, CLIENTS)) for _ in range(6)))
     report(f"{CLIENTS} clients", crowds, "target at least 1x")
     mine, other = ours.peak_megabytes, theirs.peak_megabytes
-    print(
-        f"Peak memory: {mine:.0f} MB; llama-server: {other:.0f} MB; {mine - other:+.0f} MB (target at most +600)"
-    )
+    print(f"Peak memory: {mine:.0f} MB; llama-server: {other:.0f} MB; {mine - other:+.0f} MB (at most +600)")
 
 
 def main():

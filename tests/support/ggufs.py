@@ -43,7 +43,7 @@ TINY = {
         {"layer_types": ["sliding_attention", "full_attention"], "sliding_window": 24, "head_dim": 32},
     ),
 }
-"""Random weights with SmolLM2's tokenizer and template: transformers' type, and what differs from the shape."""
+"""Random weights with SmolLM2's tokenizer and template. Each has a type, and changes to the shape."""
 
 
 def real(name, quant="Q8_0"):
@@ -89,7 +89,7 @@ def model(path, format=None):
 
 
 def rewritten(source, target, *, settings=None, tensors=lambda name, data: data, **writer_options):
-    """A copy made with the `gguf` package. A setting of None is removed, and a function gets the old value."""
+    """A copy made with the `gguf` package. A setting of None is removed. A function gets the old value."""
     import gguf
 
     reader, settings = gguf.GGUFReader(source), dict(settings or {})

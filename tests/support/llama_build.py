@@ -32,7 +32,7 @@ SOURCE = _PACKAGE / "vendor" / "llama.cpp"
 def wheel():
     if not list(CACHE.glob("*.whl")):
         _unpack()
-        # The binding builds the library of llama.cpp's tools, which takes half of the time, and never loads it.
+        # The binding builds the library of llama.cpp's tools, in half of the time, and never loads it.
         lean = CACHE / "lean.cmake"
         lean.write_text("set(LLAMA_BUILD_COMMON OFF)\n")
         defines = [f"CMAKE_PROJECT_INCLUDE={lean}", "LLAVA_BUILD=OFF", "LLAMA_OPENSSL=OFF"]

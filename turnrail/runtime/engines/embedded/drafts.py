@@ -21,8 +21,6 @@ from turnrail.runtime.engines.base import Job
 from turnrail.runtime.engines.embedded.draft_history import DraftHistory, Guess
 from turnrail.runtime.engines.embedded.guide import Guide, TokenChoice
 
-_LEAST_CHANCE = 0.2
-"""A drafted token that is less likely than this to be used costs more than it saves."""
 _CONTENT_OPTIONS = 1000
 """A mask that allows so many tokens is a choice of content. A narrower one is a choice of markup."""
 _ENUM_OPTIONS = 64
@@ -36,6 +34,7 @@ _SEARCHED_HINTS = 512
 # JSON as models usually space it. Where the grammar allows two, the earlier is the likelier.
 _STRING_ENDS = (b'":', b'",', b'"}}', b'"}', b'"]')
 _USUAL_JSON = (*_STRING_ENDS, b' {"', b' ["', b' "', b'{"', b",", b"}}", b"}", b"]", b'"', b":", b" ")
+_WORD = re.compile(rb"[\w.-]+")
 _LAST_WORD = re.compile(rb"[\w.-]*\Z")
 
 
@@ -88,20 +87,24 @@ class Drafter:
         self._prompt_end = len(self._text)
         self._question = bytes(self._text[-256:]).lower()
         self._spelled = self._content_start = self._content_end = len(guide.tokens)
+        self._guessed: tuple[TokenChoice, list[Guess]] | None = None
 
-    def draft(self, choice: TokenChoice, room: int) -> list[Stretch]:
+    def best_chance(self, choice: TokenChoice) -> float:
+        """That a draft's first token is right. Unlike a draft, this needs no mask."""
+        return max(map(self._history.chance, self._next_guesses(choice)), default=0)
+
+    def draft(self, choice: TokenChoice, room: int, least_chance: float) -> list[Stretch]:
         """About `room` tokens that are likely to come next. The guide is left where it was."""
-        self._catch_up()
+        guesses = self._next_guesses(choice)
         draft: list[Stretch] = []
-        length = 0
-        chance, content_length = 1.0, self._content_length()
+        length, chance, content_length = 0, 1.0, self._content_length()
         following: TokenChoice | None = choice
-        while following and length < room and (guesses := self._guesses(following, content_length)):
+        while following and guesses:
             best = max(guesses, key=self._history.chance)
             chance *= self._history.chance(best)
-            if chance < _LEAST_CHANCE:
+            if chance < least_chance:
                 break
-            is_content = following.count >= _CONTENT_OPTIONS
+            is_content = self._is_content(following, best.token, content_length)
             self._guide.accept(best.token)
             forced, following = self._guide.skip_forced(room + _LOOKAHEAD_TOKENS)
             if self._guide.terminated:
@@ -111,22 +114,33 @@ class Drafter:
             draft.append(Stretch([best.token, *forced], chance))
             length += 1 + len(forced)
             content_length = content_length + 1 if is_content and not forced else 0
+            guesses = self._guesses(following, content_length) if following and length < room else []
         if draft:
             self._guide.rewind(length)
         return draft
 
     def learn(self, choice: TokenChoice, token: int) -> None:
         """Record which guesses the model's token bore out. Call this before the guide accepts the token."""
-        self._catch_up()
-        content_length = self._content_length()
-        for guess in self._guesses(choice, content_length):
+        for guess in self._next_guesses(choice):
             self._history.score(guess, token)
+        content_length = self._content_length()
         mask_and_tokens, mask = self._contexts(choice)
         self._history.remember(mask_and_tokens, token)
         if choice.count < _CONTENT_OPTIONS or self._closes(token):
             self._history.remember(mask, token)
-        if choice.count >= _CONTENT_OPTIONS:
+        if self._is_content(choice, token, content_length):
             self._content_start, self._content_end = self._spelled - content_length, self._spelled + 1
+
+    def _next_guesses(self, choice: TokenChoice) -> list[Guess]:
+        """Those for the reply's next token, which are worked out once."""
+        if self._guessed is None or self._guessed[0] is not choice:
+            self._catch_up()
+            self._guessed = choice, self._guesses(choice, self._content_length())
+        return self._guessed[1]
+
+    def _is_content(self, choice: TokenChoice, token: int, content_length: int) -> bool:
+        """The space before a number is chosen among a thousand numbers, but the value starts after it."""
+        return choice.count >= _CONTENT_OPTIONS and bool(content_length or self._bytes[token].strip())
 
     def _content_length(self) -> int:
         """How many of the reply's last tokens are content that the model chose."""
@@ -142,8 +156,8 @@ class Drafter:
         copied, matched = self._copied(choice)
         shape = self._shape(copied)
         copy = ("copy passage" if matched >= 4 else f"copy {shape}", copied, matched)
-        # The copied token's shape is the best sign of whether content goes on or closes, for every source.
-        content_shape = None if stage is Stage.MARKUP else shape
+        # For every source, these are the best signs of whether content goes on or closes.
+        content_shape = None if stage is Stage.MARKUP else (shape, self._is_numeric(choice))
         return [
             Guess(token, kind=(source, stage, content_shape, detail), prior=_PRIORS[source][stage])
             for source, token, detail in (copy, *self._other_proposals(choice))
@@ -155,7 +169,7 @@ class Drafter:
         for source, context in zip(("same tokens", "same mask"), self._contexts(choice), strict=True):
             token, streak = self._history.recall(context)
             if streak and choice.allowed[token]:
-                yield f"{source} again" if streak > 1 else source, token, self._closes(token)
+                yield f"{source} again" if streak > 1 else source, token, self._closes(token) and token
         closer, begun = self._closer(choice)
         yield "closer begun" if begun else "closer", closer, closer
         usual = self._first_allowed(choice, _USUAL_JSON)
@@ -200,12 +214,16 @@ class Drafter:
         return None, 0
 
     def _hinted(self) -> Iterator[bytes]:
-        """The rest of each hint that the last word begins, those not yet written first."""
+        """The rest of each hint that the last word begins, those unwritten for longest first."""
         drafted = self._spell(self._guide.tokens[self._spelled :])
         reply = bytes(self._text[self._prompt_end :][-2048:]) + drafted
         word = found[0] if (found := _LAST_WORD.search(reply[-64:])) else b""
+        written = {word: place for place, word in enumerate(_WORD.findall(reply))}
         fitting = [hint for hint in self._hints if hint.startswith(word) and hint != word]
-        return (hint[len(word) :] for hint in sorted(fitting, key=lambda hint: hint in reply))
+        return (hint[len(word) :] for hint in sorted(fitting, key=lambda hint: written.get(hint, -1)))
+
+    def _is_numeric(self, choice: TokenChoice) -> bool:
+        return self._first_allowed(choice, [b"1"]) is not None and self._first_allowed(choice, [b"x"]) is None
 
     def _mentioned(self, choice: TokenChoice) -> int | None:
         """The longest allowed word that the end of the prompt holds, as a question names an enum's value."""

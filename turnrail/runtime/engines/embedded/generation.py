@@ -63,13 +63,13 @@ class Generation:
     def done(self) -> bool:
         return self._finish is not None and self.first_row == len(self.tokens) - 1
 
-    def draft(self, room: int) -> list[Stretch]:
+    def draft(self, room: int, least_chance: float) -> list[Stretch]:
         """At most `room` tokens in all."""
         room = min(room, self.ceiling - len(self.tokens) - 1)
         if self._drafter is None or self._choice is None or self._finish or room < 1:
             return []
-        if self._draft is None:
-            self.masking.run(partial(self._drafter.draft, self._choice, room), self._take_draft)
+        if self._draft is None and self._drafter.best_chance(self._choice) >= least_chance:
+            self.masking.run(partial(self._drafter.draft, self._choice, room, least_chance), self._take_draft)
         stretches = []
         for tokens, chance in self._draft or ():
             if room > 0:

@@ -54,8 +54,8 @@ class Network(Protocol[Memory]):
     def longest(self) -> int | None:
         """The length past which its logits would be wrong, if there is one."""
 
-    def cost(self, tokens: int) -> float:
-        """The time of a pass of so many tokens, in any unit."""
+    def cost(self, rows: int, depth: int) -> float:
+        """The time of a pass, in any unit. `depth` is how many tokens its sequences already hold."""
 
     def bytes_for(self, capacity: int) -> int:
         """The size of a memory with room for so many tokens."""

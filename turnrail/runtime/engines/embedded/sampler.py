@@ -25,12 +25,21 @@ class Sampler:
         self._seen = set(prompt_ids) if sampling.repetition_penalty != 1 else set()
         self._bias_ids = np.fromiter(sampling.logit_bias, np.intp)
         self._biases = np.fromiter(sampling.logit_bias.values(), np.float32)
+        penalties = sampling.presence_penalty, sampling.frequency_penalty, sampling.repetition_penalty - 1
+        self._takes_the_likeliest = sampling.temperature < _GREEDY_BELOW and not (
+            any(penalties) or sampling.logit_bias
+        )
 
     def record(self, token: int) -> None:
         self._written[token] += 1
         self._seen.add(token)
 
     def choose(self, logits: Logits, allowed: NDArray[np.bool_] | None) -> int:
+        if self._takes_the_likeliest:
+            # The model's favourite is mostly allowed, and then the mask need not be applied to every token.
+            best = int(np.argmax(logits))
+            if np.isfinite(logits[best]) and (allowed is None or allowed[best]):
+                return best
         ids, weights = self.candidates(logits, allowed)
         if len(ids) == 1 and self._sampling.temperature < _GREEDY_BELOW:
             return int(ids[0])

@@ -20,7 +20,7 @@ from turnrail.chat import ChatError, EngineFault
 from turnrail.runtime.engines.base import Job
 from turnrail.runtime.engines.embedded.backend import Room
 from turnrail.runtime.engines.embedded.draft_history import HistoryBySalt
-from turnrail.runtime.engines.embedded.drafts import Stretch
+from turnrail.runtime.engines.embedded.draft_length import PlannedPass
 from turnrail.runtime.engines.embedded.generation import Generation
 from turnrail.runtime.engines.embedded.masking import Masking
 from turnrail.runtime.engines.embedded.network import Feed, Logits, Network
@@ -213,24 +213,14 @@ class Scheduler:
                 with self._isolated(task):
                     # Past a switch, the logits of this pass would be wrong.
                     rooms = [length - len(task.generation.tokens) for length in self._switches_ahead(task)]
-                    draft = self._worthwhile(task.generation.draft(min([spare, *rooms])), rows, len(feeds))
+                    planned = PlannedPass(partial(self._network.cost, depth=feed.start), rows, len(feeds))
+                    guessed = task.generation.draft(min([spare, *rooms]), planned.least_chance(spare))
+                    draft = planned.worth_checking(guessed)
                     token_ids = [*feed.token_ids, *draft]
                     feeds[task] = replace(feed, token_ids=token_ids, rows=feed.rows + len(draft))
                     rows, spare = rows + len(draft), spare - len(draft)
         unblocked = self._unblocked()  # A draft may have failed, or be late.
         return {task: feed for task, feed in feeds.items() if task in unblocked}
-
-    def _worthwhile(self, draft: list[Stretch], rows: int, jobs: int) -> list[int]:
-        """The start of a draft that is expected to save the most time, in a pass of so many rows and jobs."""
-        cost = self._network.cost
-        tokens: list[int] = []
-        best, most_gained, saved = 0, 0.0, 0.0
-        for stretch in draft:
-            tokens += stretch.tokens
-            saved += stretch.chance * cost(len(stretch.tokens) * jobs) / jobs
-            if (gained := saved - (cost(rows + len(tokens)) - cost(rows))) > most_gained:
-                best, most_gained = len(tokens), gained
-        return tokens[:best]
 
     def _unblocked(self) -> dict[_Task, Slot]:
         """The running jobs that are not waiting for a late mask."""

@@ -1,21 +1,15 @@
 """The step loop's view of a llama.cpp context. A memory is the number of a sequence in it."""
 
 from collections.abc import Sequence
-from statistics import median
 from time import perf_counter
 
-import numpy as np
-
 from turnrail.runtime.engines.embedded.gguf.context import Context, Shape
+from turnrail.runtime.engines.embedded.gguf.costs import PassCosts
 from turnrail.runtime.engines.embedded.network import Feed, Logits
 
 TILE = 4
 """llama.cpp's CPU kernels take four rows at a time."""
-LOOKAHEAD = 12
-
-_TIMED_TOKENS = (1, 2, 3, 4, 6, 8, 12, 16)
-_TIMING_ROUNDS = 3
-_TIMING_SECONDS = 2
+LOOKAHEAD = 20
 
 
 class LlamaNetwork:
@@ -32,11 +26,10 @@ class LlamaNetwork:
         self._context = context
         self._token_bytes = token_bytes
         self._unused = list(range(shape.sequences))
-        self._costs = self._time_passes() if rewinds else [float(tokens) for tokens in _TIMED_TOKENS]
+        self._costs = PassCosts(self._time_a_pass) if rewinds else None
 
-    def cost(self, tokens: int) -> float:
-        beyond = max(1, tokens / _TIMED_TOKENS[-1])
-        return float(np.interp(tokens, _TIMED_TOKENS, self._costs)) * beyond
+    def cost(self, rows: int, depth: int) -> float:
+        return self._costs.estimate(rows, depth) if self._costs else rows
 
     def bytes_for(self, capacity: int) -> int:
         return capacity * self._token_bytes
@@ -67,19 +60,17 @@ class LlamaNetwork:
     def run(self, feeds: Sequence[Feed[int]]) -> list[Logits]:
         for feed in feeds:
             self._context.shorten(feed.memory, feed.start)
-        return self._context.read(feeds)
+        start = perf_counter()
+        results = self._context.read(feeds)
+        if self._costs:
+            rows = sum(len(feed.token_ids) for feed in feeds)
+            depth = sum(len(feed.token_ids) * feed.start for feed in feeds) // rows
+            self._costs.observe(rows, depth, perf_counter() - start)
+        return results
 
-    def _time_passes(self) -> list[float]:
-        """What a drafted row costs differs tenfold between a GPU and a small CPU, so it is measured."""
-        memory, deadline = self.allocate(0), perf_counter() + _TIMING_SECONDS
-
-        def seconds(tokens: int) -> float:
-            start = perf_counter()
-            self.run([Feed(memory, 0, [0] * tokens, tokens, tokens)])
-            return perf_counter() - start
-
-        rounds: list[list[float]] = []
-        while not rounds or (len(rounds) < _TIMING_ROUNDS and perf_counter() < deadline):
-            rounds.append([seconds(tokens) for tokens in _TIMED_TOKENS])
+    def _time_a_pass(self, rows: int) -> float:
+        memory, start = self.allocate(rows), perf_counter()
+        self._context.read([Feed(memory, 0, [0] * rows, rows, rows)])
+        seconds = perf_counter() - start
         self.free(memory)
-        return [median(times) for times in zip(*rounds, strict=True)]
+        return seconds

@@ -30,8 +30,8 @@ class KeyValueNetwork:
         if pack:
             self.tile, self.chunk = PACKED_TILE, 48
 
-    def cost(self, tokens: int) -> float:
-        return ceil(tokens / self.tile)
+    def cost(self, rows: int, depth: int) -> float:
+        return ceil(rows / self.tile)
 
     def bytes_for(self, capacity: int) -> int:
         return sum(map(prod, self._shapes)) * capacity * self._dtype.itemsize

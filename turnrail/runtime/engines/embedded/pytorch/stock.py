@@ -51,8 +51,8 @@ class StockNetwork:
         singly = np.abs(self._one_by_one(start, _PROBE_REST, 1) - expected).max()
         self._continues_singly = at_once > 10 * singly + 1e-4
 
-    def cost(self, tokens: int) -> float:
-        return tokens
+    def cost(self, rows: int, depth: int) -> float:
+        return rows
 
     def bytes_for(self, capacity: int) -> int:
         return self._fixed_bytes + capacity * self._token_bytes
