@@ -11,9 +11,10 @@ PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 -rfEs -p no:langsmith
 # Without bytecode on disk, each process that a test starts would compile its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: serve test test-quick lint-report lint test-slow test-engines test-agents test-weights bench
+.PHONY: serve test test-quick lint-report lint test-slow test-engines test-gguf test-agents test-weights bench
 
 serve: $(VENV)/.serve
+	@if $(BIN)/python -m turnrail.cli.needs_gguf $(ARGS); then $(MAKE) --no-print-directory $(VENV)/.gguf; fi
 	$(BIN)/turnrail serve $(ARGS)
 
 # The linters run beside the tests. Either can fail without stopping the other.
@@ -40,6 +41,9 @@ test-slow: $(VENV)/.dev
 test-engines: $(VENV)/.dev
 	OMP_NUM_THREADS=1 tests/runtime/engines/contract/run.sh $(abspath $(BIN)/python) -rfEs
 
+test-gguf: $(VENV)/.dev-gguf
+	$(PYTEST) --dist loadgroup -m gguf tests/gguf tests/runtime/engines/contract/test_contract.py
+
 test-agents: $(VENV)/.dev $(AGENTS)/.installed
 	tests/agents/run.sh $(abspath $(BIN)/python) $(abspath $(AGENTS))/node_modules/.bin $(ARGS)
 
@@ -47,7 +51,7 @@ test-agents: $(VENV)/.dev $(AGENTS)/.installed
 test-weights: $(VENV)/.dev
 	$(BIN)/pytest -rfEs -p no:langsmith_plugin --timeout 3600 -m slow tests/weights --model $(MODEL)
 
-bench: $(VENV)/.dev
+bench: $(VENV)/.dev-gguf
 	$(BIN)/python -m benchmarks $(ARGS)
 
 $(BIN)/python:
@@ -57,6 +61,11 @@ $(VENV)/.serve: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) --editable .
 	touch $@
 
+$(VENV)/.gguf: $(VENV)/.serve
+	@echo "Compiling llama.cpp for this machine. It takes some minutes, once."
+	$(INSTALL) --editable '.[gguf]'
+	touch $@
+
 # The tests only read trl's chat templates, so its own dependencies are left out. So are instructor's, which
 # are all here already: it asks for an older jiter than the pinned SDKs allow, and works with theirs.
 # Compiling every module would take most of the install's time, and the tests import few of them.
@@ -64,6 +73,11 @@ $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) --no-compile --editable '.[dev]'
 	$(INSTALL) --no-compile --no-deps trl instructor
 	touch $@ $(VENV)/.serve
+
+# The others are what llama.cpp's converter imports.
+$(VENV)/.dev-gguf: $(VENV)/.dev
+	wheel=$$($(BIN)/python -m tests.support.llama_build) && $(INSTALL) "$$wheel" gguf protobuf sentencepiece
+	touch $@
 
 $(AGENTS)/.installed: tests/agents/versions.txt
 	mkdir -p $(AGENTS)

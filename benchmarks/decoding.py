@@ -1,27 +1,17 @@
-"""The embedded engine's decoding speed on the CPU, beside itself, transformers and llama.cpp.
+"""The embedded engine's decoding speed in torch on the CPU, beside itself and transformers.
 
-    python -m benchmarks.decoding [--models 135M 1.7B Granite] [--llama-cpp FOLDER]
-
-The folder, which `LLAMA_CPP_FOLDER` may also name, holds a file such as `SmolLM2-135M-Instruct-Q8_0.gguf` for
-each model (from llama.cpp's `convert_hf_to_gguf.py --outtype q8_0`) and, under `python/`, an AVX2 build of
-its bindings:
-
-    export CMAKE_ARGS="-DGGML_NATIVE=OFF $(printf -- '-DGGML_%s=ON ' AVX AVX2 FMA F16C BMI2)"
-    pip install --target FOLDER/python llama-cpp-python
+    python -m benchmarks.decoding [--models 135M 1.7B Granite]
 
 Every contender decodes greedily with the same number of threads, from a prompt that it has already read.
 """
 
 import argparse
 import asyncio
-import os
 import sys
 from dataclasses import dataclass
-from pathlib import Path
 from statistics import median
 from time import perf_counter
 
-import numpy as np
 import torch
 import transformers
 
@@ -160,54 +150,18 @@ def transformers_peer(model, prompt, count):
     return rate
 
 
-def llama_cpp_peer(folder, name, prompt, count):
-    """A function that measures it, or the reason why there is none."""
-    if folder is None:
-        return "give --llama-cpp or LLAMA_CPP_FOLDER"
-    if not (file := Path(folder) / f"{Path(SUBJECTS[name].hub_name).name}-Q8_0.gguf").is_file():
-        return f"there is no {file}"
-    sys.path.append(str(Path(folder) / "python"))
-    try:
-        import llama_cpp
-    except ImportError as error:
-        return str(error)
-    threads = torch.get_num_threads()
-    network = llama_cpp.Llama(str(file), n_threads=threads, n_threads_batch=threads, verbose=False)
-    if b"SSE3 = 1" in (build := llama_cpp.llama_print_system_info()) and b"AVX2 = 1" not in build:
-        return "this build lacks AVX2"
-
-    def rate():
-        network.reset()
-        network.eval(prompt[:-1])
-        token, start = prompt[-1], perf_counter()
-        for _ in range(count):
-            network.eval([token])
-            logits = llama_cpp.llama_get_logits_ith(network.ctx, -1)
-            token = int(np.ctypeslib.as_array(logits, (network.n_vocab(),)).argmax())
-        return count / (perf_counter() - start)
-
-    return rate
-
-
-async def plain_decoding(service, name, llama_folder):
+async def plain_decoding(service, name):
     engine, count = service.engine, SUBJECTS[name].plain_tokens
     questions = (Message("user", (f"Write a long essay about {topic}.",)) for topic in TOPICS)
     prompts = [service.prepare(ChatRequest((question,))).prompt_ids for question in questions]
     generate = transformers_peer(service.model, prompts[0], count)
-    llama = llama_cpp_peer(llama_folder, name, prompts[0], count)
-    one, many, stock, native = [], [], [], []
+    one, many, stock = [], [], []
     for _ in range(SUBJECTS[name].rounds):
         one.append(await plain_rate(engine, prompts[:1], count))
         many.append(await plain_rate(engine, prompts[:CLIENTS], count))
         stock.append(generate())
-        if callable(llama):
-            native.append(llama())
     report(f"{name} {CLIENTS} clients", many, "one client", one, "target at least 3x")
     report(f"{name} plain decoding", one, "transformers' generate in fp32", stock, "target at least 1.5x")
-    if native:
-        report(f"{name} plain decoding", one, "llama.cpp at Q8_0", native, "no target")
-    else:
-        print(f"{name} plain decoding beside llama.cpp: skipped ({llama})")
 
 
 def report(what, ours, peer, theirs, note):
@@ -219,7 +173,7 @@ def report(what, ours, peer, theirs, note):
     )
 
 
-async def measure(name, llama_folder):
+async def measure(name):
     model = load_model(SUBJECTS[name].hub_name)
     service = Service(
         model, EmbeddedEngine(model, device="cpu", cache_bytes=2 << 30), caps=SUBJECTS[name].caps
@@ -227,7 +181,7 @@ async def measure(name, llama_folder):
     await service.start()
     try:
         await tool_calls(service, name)
-        await plain_decoding(service, name, llama_folder)
+        await plain_decoding(service, name)
     finally:
         await service.close()
 
@@ -235,12 +189,11 @@ async def measure(name, llama_folder):
 def main(arguments=()):
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--models", nargs="+", choices=list(SUBJECTS), default=list(SUBJECTS))
-    parser.add_argument("--llama-cpp", metavar="FOLDER", default=os.environ.get("LLAMA_CPP_FOLDER"))
     options = parser.parse_args(arguments)
     transformers.logging.disable_progress_bar()
     print(f"threads: {torch.get_num_threads()}")
     for name in options.models:
-        asyncio.run(measure(name, options.llama_cpp))
+        asyncio.run(measure(name))
 
 
 if __name__ == "__main__":

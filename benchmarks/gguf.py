@@ -2,8 +2,9 @@
 
     python -m benchmarks.gguf [--model granite] [--quant Q8_0] [--file FILE.gguf] [--tuning]
 
-The two take turns at each request, and neither is asked anything twice. A reply is timed from its request to
-its end, after the server has read its prompt. The calls are BFCL's odd cases, on which nothing is tuned.
+The two take turns at each request, and neither is asked anything twice. One client's reply is timed after the
+server has read its prompt. Eight clients' are timed with their prompts. The calls are BFCL's odd cases, on
+which nothing is tuned.
 """
 
 import argparse
@@ -18,13 +19,16 @@ from benchmarks.bfcl_cases import cases
 from benchmarks.llama_server import CLIENTS, THREADS, llama_server, turnrail
 from tests.support import ggufs
 
-FORMS = ("Write an essay about", "Tell a child about", "Give the history of", "List ten facts about")
+FORMS = (
+    *("Write an essay about", "Tell a child about", "Give the history of", "List ten facts about"),
+    *("Write a poem about", "Make up a story about", "Set a quiz on", "Plan a lesson on"),
+)
 TOPICS = (
     *("lighthouses", "cheese", "volcanoes", "chess", "owls", "railways", "paper", "coral reefs"),
     *("clocks", "deserts", "tea", "kites", "whales", "glass", "canals", "mushrooms"),
 )
 TUNING_TOPICS = ("tides", "glaciers", "bread", "violins", "bridges", "bees", "comets", "maps", *"ABCDEFGH")
-PLAIN_TOKENS = 48
+PLAIN_TOKENS = 32
 
 
 @dataclass(frozen=True)
@@ -39,7 +43,9 @@ def timed(contender, bodies):
     """All the requests at once."""
     with ThreadPoolExecutor(len(bodies)) as clients:
         start = perf_counter()
-        list(clients.map(contender.read_prompt, bodies))
+        # llama-server would not keep a crowd's prompts for the clients that sent them.
+        if len(bodies) == 1:
+            contender.read_prompt(*bodies)
         read = perf_counter()
         replies = list(clients.map(contender.chat, bodies))
         end = perf_counter()
@@ -75,21 +81,23 @@ def essays(topics):
         yield {"messages": messages, "max_tokens": PLAIN_TOKENS, "ignore_eos": True}
 
 
+def call_requests(parity):
+    chosen = [case for name in ("simple_python", "multiple", "parallel") for case in cases(name, parity, 22)]
+    return [case.body | {"max_tokens": 300} for case in chosen]
+
+
 def measure(ours, theirs, tuning):
-    unasked = essays(TUNING_TOPICS if tuning else TOPICS)
-    in_turns(ours, theirs, [[next(unasked)]])  # The first request pays for imports and for paging in.
-    plain = in_turns(ours, theirs, ([body] for body in islice(unasked, 15)))
-    report("Plain decoding", plain, "target at least 0.9x")
+    def compare(bodies, clients, rounds):
+        return in_turns(ours, theirs, (list(islice(bodies, clients)) for _ in range(rounds)))
 
-    parity = "even" if tuning else "odd"
-    chosen = [case for name in ("simple_python", "multiple", "parallel") for case in cases(name, parity, 10)]
-    calls = in_turns(ours, theirs, ([case.body | {"max_tokens": 300}] for case in chosen))
-    if calls := [pair for pair in calls if all(timing.called for timing in pair)]:
-        report("Tool calls", calls, "target at least 1.7x")
-        report("Tool calls with their prompts", calls, "no target", lambda t: t.seconds + t.prompt_seconds)
-
-    crowds = in_turns(ours, theirs, (list(islice(unasked, CLIENTS)) for _ in range(6)))
-    report(f"{CLIENTS} clients", crowds, "target at least 1x")
+    unasked, calls = essays(TUNING_TOPICS if tuning else TOPICS), call_requests("even" if tuning else "odd")
+    compare(unasked, 1, 1)  # The first request pays for imports and for paging in.
+    report("Plain decoding", compare(unasked, 1, 40), "target at least 0.9x")
+    if called := [pair for pair in compare(iter(calls[::2]), 1, 33) if all(each.called for each in pair)]:
+        report("Tool calls", called, "target at least 1.7x")
+        report("Tool calls with their prompts", called, "no target", lambda t: t.seconds + t.prompt_seconds)
+    report(f"{CLIENTS} clients, plain", compare(unasked, CLIENTS, 10), "target at least 1x")
+    report(f"{CLIENTS} clients, tool calls", compare(iter(calls[1::2]), CLIENTS, 4), "target at least 1x")
     mine, other = ours.peak_megabytes, theirs.peak_megabytes
     print(f"Peak memory: {mine:.0f} MB; llama-server: {other:.0f} MB; {mine - other:+.0f} MB (at most +600)")
 

@@ -236,7 +236,7 @@ def load_format(
     chat_template: str | os.PathLike[str] | None = None,
     context_length: int | None = None,
 ) -> ChatFormat:
-    """Read a model's tokenizer and configuration, from a folder or the hub. No weights are fetched.
+    """Read a model's tokenizer and configuration, from a folder, a GGUF file or the hub, and no weights.
 
     `format` is a format's name or a description file. `chat_template` is a Jinja file or its text, which
     replaces the model's own template.

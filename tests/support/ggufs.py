@@ -1,5 +1,6 @@
 """GGUF files, made on first use with llama.cpp's own converter and quantizer, and kept beside its build."""
 
+import json
 import os
 import subprocess
 import sys
@@ -40,7 +41,7 @@ TINY = {
     "recurrent": ("mamba", {}),
     "window": (
         "gemma3_text",
-        {"layer_types": ["sliding_attention", "full_attention"], "sliding_window": 24, "head_dim": 32},
+        {"num_hidden_layers": 6, "sliding_window": 24, "head_dim": 32, "query_pre_attn_scalar": 32},
     ),
 }
 """Random weights with SmolLM2's tokenizer and template. Each has a type, and changes to the shape."""
@@ -77,10 +78,26 @@ def tiny_folder(kind):
         torch.manual_seed(0)
         config = AutoConfig.for_model(model_type, **_SHAPE | options)
         AutoModelForCausalLM.from_config(config).save_pretrained(path)
+        # transformers renames the types of layers, and the converter knows only the makers' names.
+        (path / "config.json").write_text(
+            json.dumps(json.loads((path / "config.json").read_text()) | options)
+        )
         for file in "tokenizer.json", "tokenizer_config.json":
             (path / file).write_bytes((folders.folder("smollm2") / file).read_bytes())
 
     return _made(f"tiny-{kind}", write)
+
+
+def with_k3_markers(file):
+    """The same weights, with four spare control tokens renamed to Kimi K3's markers."""
+    spare = (
+        ("<repo_name>", "<gh_stars>", "<file_sep>", "<filename>"),
+        [f"<|unused_{n}|>" for n in range(1, 5)],
+    )
+    markers = ("<|end_of_msg|>", "<|open|>", "<|close|>", "<|sep|>")
+    names = {old: new for tokens in spare for old, new in zip(tokens, markers, strict=True)}
+    settings = {"tokenizer.ggml.tokens": lambda tokens: [names.get(token, token) for token in tokens]}
+    return _made(f"k3-{file.name}", lambda path: rewritten(file, path, settings=settings))
 
 
 @cache

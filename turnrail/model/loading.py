@@ -11,7 +11,7 @@ from turnrail.formats import cards, catalog, description_file, plain
 from turnrail.formats.stored import BadField
 from turnrail.model.binding import DOES_NOT_FIT, Binder, BoundFormat
 from turnrail.model.folder import DESCRIPTION_FILE, Folder
-from turnrail.model.location import ModelFiles, locate
+from turnrail.model.location import ModelFiles, is_folder, locate
 from turnrail.model.overrides import GivenDescription, GivenTemplate
 from turnrail.model.source import ModelSource, ModelUnusable
 from turnrail.model.tokenizer import read_vocabulary
@@ -57,7 +57,7 @@ def load_model(
         )
     name = str(name_or_path)
     files, hub_name = locate(name)
-    if isinstance(files, Path) and files.is_dir():
+    if is_folder(files):
         folder = Folder.read(files)
         return describe_model(name, files, folder, read_vocabulary(folder), format, hub_name, template)
 

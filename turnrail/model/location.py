@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from typing import TypeGuard
 
 from turnrail.model.folder import download
 from turnrail.model.gguf.hub import HubFiles, find_on_hub
@@ -13,6 +14,10 @@ ModelFiles = Path | HubFiles
 
 _REPO_AND_QUANT = re.compile(r"([\w.-]+/[\w.-]+):([\w.-]+)")
 _TOKENIZERS = ("tokenizer.json", "tiktoken.model")
+
+
+def is_folder(files: ModelFiles) -> TypeGuard[Path]:
+    return isinstance(files, Path) and files.is_dir()
 
 
 def locate(name: str) -> tuple[ModelFiles, str | None]:

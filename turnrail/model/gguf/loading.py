@@ -42,6 +42,8 @@ def unreadable(name: str, reason: str) -> str:
             f"{name} is not supported by llama-cpp-python {llama.__version__} ({reason}); "
             "choose another file, or a later turnrail."
         )
+    if "invalid split file name" in reason or "must be loaded with the first split" in reason:
+        return f"{name} is one part of a split model; restore the names, which end like -00001-of-00003.gguf."
     if "not within the file bounds" in reason:
         return f"{name} is cut short, or one of its parts is; finish its download."
     return f"{name} is damaged or cut short ({reason}); download it again."

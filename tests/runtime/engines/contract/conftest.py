@@ -2,13 +2,15 @@
 
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
+from itertools import product
 
 import psutil
 import pytest
 from openai import OpenAI
 
 from tests.runtime.engines.contract.processes import KEY, EngineProcess
-from tests.support import folders
+from tests.support import folders, ggufs
 from tests.support.serving import live
 from turnrail.chat import Caps
 from turnrail.model.loading import load_model
@@ -24,6 +26,13 @@ BACKENDS = {
     "vllm-rust": ("vllm", "1"),
     "sglang": ("sglang", "0"),
 }
+GGUFS = {
+    **{
+        f"{name}-{quant}": partial(ggufs.real, name, quant)
+        for name, quant in product(ggufs.HUB_NAMES, ("Q8_0", "Q4_K_M"))
+    },
+    "random-hybrid": partial(ggufs.tiny, "hybrid"),
+}
 
 
 @dataclass
@@ -38,14 +47,28 @@ class Backend:
     process: EngineProcess | None
     """None for the embedded engine."""
     fronts: dict[str, Front]
+    trained: bool
 
 
-@pytest.fixture(scope="session", params=BACKENDS)
+def models_for(backend):
+    if backend in GGUFS:
+        file = GGUFS[backend]()
+        return {"own": load_model(file), "kimi_k3": load_model(ggufs.with_k3_markers(file), "kimi_k3")}
+    return {"own": folders.model("smollm2"), "kimi_k3": load_model(folders.k3_on_smol(), "kimi_k3")}
+
+
+@pytest.fixture(
+    scope="session",
+    params=[
+        *BACKENDS,
+        *(pytest.param(name, marks=[pytest.mark.gguf, pytest.mark.xdist_group(name)]) for name in GGUFS),
+    ],
+)
 def backend(request, tmp_path_factory):
-    models = {"smollm2": folders.model("smollm2"), "kimi_k3": load_model(folders.k3_on_smol(), "kimi_k3")}
+    models = models_for(request.param)
     with ExitStack() as stack:
         process = None
-        if BACKENDS[request.param]:
+        if BACKENDS.get(request.param):
             if any(stats.isup for name, stats in psutil.net_if_stats().items() if name != "lo"):
                 pytest.fail(
                     "Real engines may see no network but loopback: use tests/runtime/engines/contract/run.sh"
@@ -68,17 +91,23 @@ def backend(request, tmp_path_factory):
             url = stack.enter_context(live(service))
             client = stack.enter_context(OpenAI(base_url=f"{url}/v1", api_key="none", max_retries=0))
             fronts[name] = Front(client, service, url)
-        yield Backend(process, fronts)
+        yield Backend(process, fronts, trained=not request.param.startswith("random"))
 
 
-@pytest.fixture(params=["smollm2", "kimi_k3"])
+@pytest.fixture(params=["own", "kimi_k3"])
 def front(request, backend):
     return backend.fronts[request.param]
 
 
 @pytest.fixture
-def smol(backend):
-    return backend.fronts["smollm2"]
+def own(backend):
+    """The front with the model's own format."""
+    return backend.fronts["own"]
+
+
+@pytest.fixture
+def trained(backend, own):
+    return own if backend.trained else pytest.skip("random weights have no right answer")
 
 
 @pytest.fixture

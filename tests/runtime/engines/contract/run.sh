@@ -15,4 +15,4 @@ tests/runtime/engines/contract/install.sh "$python"
 # SGLang's port probes bind every interface, so all runs in a network namespace that has only loopback.
 isolate="unshare --net"
 $isolate true 2>/dev/null || isolate="unshare --map-root-user --net"
-HF_HUB_OFFLINE=1 exec $isolate "$python" -m tests.runtime.engines.contract.loopback -m engines tests/runtime/engines/contract "$@"
+HF_HUB_OFFLINE=1 exec $isolate "$python" -m tests.runtime.engines.contract.loopback -m "engines and not gguf" tests/runtime/engines/contract "$@"

@@ -116,10 +116,10 @@ def test_k3_can_end_on_its_stop_token_which_the_models_config_lacks(k3):
         assert (reply.choices[0].message.content, reply.choices[0].trace[-1]["id"]) == ("1", stop)
 
 
-def test_a_stream_is_the_buffered_reply_in_pieces(smol):
-    buffered = ask(smol, "Tell a long story.", max_tokens=12)
+def test_a_stream_is_the_buffered_reply_in_pieces(own):
+    buffered = ask(own, "Tell a long story.", max_tokens=12)
     *chunks, last = ask(
-        smol, "Tell a long story.", max_tokens=12, stream=True, stream_options={"include_usage": True}
+        own, "Tell a long story.", max_tokens=12, stream=True, stream_options={"include_usage": True}
     )
     pieces = [chunk.choices[0].delta.content for chunk in chunks if chunk.choices[0].delta.content]
     assert len(pieces) > 1
@@ -135,8 +135,8 @@ def test_a_streamed_call(k3):
     jsonschema.validate(json.loads("".join(call.arguments or "" for call in calls)), SCHEMAS["lamp"])
 
 
-def test_logprobs(smol):
-    (choice,) = ask(smol, "Tell a long story.", max_tokens=5, logprobs=True, top_logprobs=3).choices
+def test_logprobs(own):
+    (choice,) = ask(own, "Tell a long story.", max_tokens=5, logprobs=True, top_logprobs=3).choices
     entries = choice.logprobs.content
     assert "".join(entry.token for entry in entries) == choice.message.content
     for entry in entries:
@@ -146,9 +146,9 @@ def test_logprobs(smol):
         assert 0 < sum(map(math.exp, top)) < 1.001
 
 
-def test_a_repeated_prompt_is_cached_under_its_own_salt_alone(smol):
+def test_a_repeated_prompt_is_cached_under_its_own_salt_alone(own):
     def cached(**salt):
-        usage = ask(smol, "The tide turns. " * 28, max_tokens=1, extra=salt).usage
+        usage = ask(own, "The tide turns. " * 28, max_tokens=1, extra=salt).usage
         assert usage.prompt_tokens_details.cached_tokens <= usage.prompt_tokens
         return usage.prompt_tokens_details.cached_tokens
 
@@ -158,8 +158,10 @@ def test_a_repeated_prompt_is_cached_under_its_own_salt_alone(smol):
     assert cached(cache_salt="Oban") >= 128
 
 
-def test_plain_text(smol):
-    reply = smol.client.completions.create(model="m", prompt="One, two, three,", max_tokens=2, temperature=0)
+def test_plain_text(trained):
+    reply = trained.client.completions.create(
+        model="m", prompt="One, two, three,", max_tokens=2, temperature=0
+    )
     assert reply.choices[0].text == " four,"
 
 
@@ -171,17 +173,22 @@ def test_a_reply_runs_on_for_as_long_as_it_is_told(front):
     assert ask(front, question, max_tokens=40, extra={"min_tokens": 30}).usage.completion_tokens > 30
 
 
-def test_plain_text_runs_on_past_the_models_end(smol):
+def test_plain_text_runs_on_past_the_models_end(trained):
+    messages = [{"role": "user", "content": "What is 2 + 2?"}, {"role": "assistant", "content": "2 + 2 = 4."}]
+    rendered = httpx.post(
+        f"{trained.url}/v1/chat/completions/render", json={"messages": messages}, trust_env=False
+    )
+    prompt = rendered.json()["token_ids"]
+
     def length(**rule):
-        prompt = "<|im_start|>user\nWhat is 2 + 2?<|im_end|>\n<|im_start|>assistant\n2 + 2 = 4."
         options = {"max_tokens": 24, "temperature": 0, "extra_body": rule}
-        return smol.client.completions.create(model="m", prompt=prompt, **options).usage.completion_tokens
+        return trained.client.completions.create(model="m", prompt=prompt, **options).usage.completion_tokens
 
     assert length() <= 12 < length(min_tokens=12)
     assert length(ignore_eos=True) == 24
 
 
-def test_values_that_could_end_an_engine_are_served_or_refused_by_name(smol):
+def test_values_that_could_end_an_engine_are_served_or_refused_by_name(own):
     for param, options in [
         ("seed", {"seed": 2**63, "temperature": 1}),
         ("top_p", {"top_p": 0, "temperature": 1}),
@@ -189,16 +196,16 @@ def test_values_that_could_end_an_engine_are_served_or_refused_by_name(smol):
         ("logit_bias", {"logit_bias": dict.fromkeys(map(str, range(100, 1200)), 1)}),
     ]:
         try:
-            assert ask(smol, max_tokens=1, **options).usage.completion_tokens == 1
+            assert ask(own, max_tokens=1, **options).usage.completion_tokens == 1
         except openai.BadRequestError as refusal:
             assert refusal.param == param
     with pytest.raises(openai.BadRequestError):
-        smol.client.completions.create(model="m", prompt=[1, 10**6], max_tokens=1)
-    assert ask(smol, max_tokens=1).usage.completion_tokens == 1
+        own.client.completions.create(model="m", prompt=[1, 10**6], max_tokens=1)
+    assert ask(own, max_tokens=1).usage.completion_tokens == 1
 
 
-def test_a_client_that_leaves_cancels_the_engines_request(backend, smol):
-    engine = backend.process or smol.service.engine
+def test_a_client_that_leaves_cancels_the_engines_request(backend, own):
+    engine = backend.process or own.service.engine
 
     def generated():
         """The embedded engine counts forward passes, and needs at least one to choose each port."""
@@ -206,7 +213,7 @@ def test_a_client_that_leaves_cancels_the_engines_request(backend, smol):
 
     until(lambda: engine.active == 0)
     before = generated()
-    with ask(smol, response_format=ENDLESS, max_tokens=3500, stream=True) as stream:
+    with ask(own, response_format=ENDLESS, max_tokens=3500, stream=True) as stream:
         begun(stream)
         until(lambda: engine.active == 1)
     until(lambda: engine.active == 0)
@@ -226,8 +233,8 @@ def test_the_probe_refuses_a_wrong_tokenizer_key_or_kind(process):
             asyncio.run(RemoteEngine(kind, process.url, folders.model(name), api_key=key).start())
 
 
-def test_death_in_mid_stream_then_a_restart(process, smol):
-    with ask(smol, response_format=ENDLESS, max_tokens=3500, stream=True) as stream:
+def test_death_in_mid_stream_then_a_restart(process, own):
+    with ask(own, response_format=ENDLESS, max_tokens=3500, stream=True) as stream:
         begun(stream)
         process.kill()
         with pytest.raises(openai.APIError) as raised:
@@ -236,9 +243,9 @@ def test_death_in_mid_stream_then_a_restart(process, smol):
     assert raised.value.code == "engine_disconnected"
 
     with pytest.raises(openai.InternalServerError) as raised:
-        ask(smol, max_tokens=1)
-    assert raised.value.status_code == httpx.get(f"{smol.url}/health", trust_env=False).status_code == 503
+        ask(own, max_tokens=1)
+    assert raised.value.status_code == httpx.get(f"{own.url}/health", trust_env=False).status_code == 503
 
     process.start()
-    assert ask(smol, response_format=answering({"const": 1})).choices[0].message.content == "1"
-    assert httpx.get(f"{smol.url}/health", trust_env=False).is_success
+    assert ask(own, response_format=answering({"const": 1})).choices[0].message.content == "1"
+    assert httpx.get(f"{own.url}/health", trust_env=False).is_success

@@ -5,12 +5,12 @@ from bisect import bisect_right
 from collections.abc import AsyncGenerator
 from concurrent.futures import Future
 from contextlib import AbstractContextManager, ExitStack
-from pathlib import Path
 from threading import Thread
 from typing import Any
 
 from turnrail.chat import EngineFault, PromptTooLong
 from turnrail.model.loading import Model
+from turnrail.model.location import is_folder
 from turnrail.runtime.engines.base import EngineUnusable, Job, Step
 from turnrail.runtime.engines.embedded.backend import LoadOptions, Room
 from turnrail.runtime.engines.embedded.network import Network
@@ -124,7 +124,7 @@ class EmbeddedEngine:
 
 def _open_network(model: Model, options: LoadOptions) -> AbstractContextManager[tuple[Network[Any], Room]]:
     """Each backend is imported only for its own models, since llama.cpp's is an optional package."""
-    if isinstance(model.files, Path) and model.files.is_dir():
+    if is_folder(model.files):
         from turnrail.runtime.engines.embedded.pytorch import loading as pytorch
 
         return pytorch.open_network(model.name, model.files, options)

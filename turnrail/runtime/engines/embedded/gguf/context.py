@@ -63,8 +63,8 @@ class Context:
         if not llama.llama_memory_seq_rm(self._memory, sequence, length, _TO_THE_END):
             raise LlamaFailed(f"a sequence cannot go back to position {length}")
 
-    def share(self, source: int, target: int, length: int) -> None:
-        llama.llama_memory_seq_cp(self._memory, source, target, 0, length)
+    def share(self, source: int, target: int) -> None:
+        llama.llama_memory_seq_cp(self._memory, source, target, 0, _TO_THE_END)
 
     def state_bytes(self, sequence: int, *, partial: bool) -> int:
         """The partial state is that of recurrent and sliding-window layers."""

@@ -6,10 +6,9 @@ in its sequence, since attention reads every earlier token once for each row. So
 
 from bisect import bisect_left
 from collections.abc import Callable
+from itertools import accumulate
 from statistics import median
 from time import perf_counter
-
-import numpy as np
 
 _TIMED_ROWS = (1, 2, 3, 4, 8, 12, 16)
 """The CPU kernels take four rows at a time, and a part of four takes as long."""
@@ -19,6 +18,8 @@ _MOST_OBSERVED_ROWS = 32
 """Longer passes read prompts, for which llama.cpp has another attention kernel."""
 _DEPTH_UNIT = 1000
 _FADE = 0.995
+"""The fit reflects about the last 200 passes."""
+_LEAST_PACE = 0.1
 
 
 class PassCosts:
@@ -34,11 +35,11 @@ class PassCosts:
         while not rounds or (len(rounds) < _ROUNDS and perf_counter() < deadline):
             rounds.append([seconds_at_load(rows) for rows in _TIMED_ROWS])
         # Noise must not make a longer pass look cheaper.
-        seconds = np.maximum.accumulate([median(times) for times in zip(*rounds, strict=True)])
-        self._unit = float(seconds[0])
-        self._at_load: list[float] = (seconds / self._unit).tolist()
+        seconds: list[float] = list(accumulate(map(median, zip(*rounds, strict=True)), max))
+        self._unit = seconds[0]
+        self._at_load = [each / self._unit for each in seconds]
         self._pace, self._attention = 1.0, 0.0
-        self._products, self._targets = np.zeros((2, 2)), np.zeros(2)
+        self._sums = [0.0] * 5
 
     def estimate(self, rows: int, depth: int) -> float:
         """In passes of one row at load."""
@@ -47,12 +48,16 @@ class PassCosts:
     def observe(self, rows: int, depth: int, seconds: float) -> None:
         if rows > _MOST_OBSERVED_ROWS:
             return
-        terms = np.array([self._shallow(rows), rows * depth / _DEPTH_UNIT])
-        self._products = self._products * _FADE + np.outer(terms, terms)
-        self._targets = self._targets * _FADE + terms * seconds / self._unit
-        # Least squares, with the values at load counted as one more pass, so that there is always a solution.
-        pace, attention = np.linalg.solve(self._products + np.eye(2), self._targets + np.array([1, 0]))
-        self._pace, self._attention = max(float(pace), 0.1), max(float(attention), 0.0)
+        # The least squares fit of `time = pace * x + attention * y`.
+        x, y, time = self._shallow(rows), rows * depth / _DEPTH_UNIT, seconds / self._unit
+        products = x * x, x * y, y * y, x * time, y * time
+        self._sums = [total * _FADE + product for total, product in zip(self._sums, products, strict=True)]
+        xx, xy, yy, x_time, y_time = self._sums
+        # The values at load count as one more pass of each kind, so that there is always a solution.
+        xx, yy, x_time = xx + 1, yy + 1, x_time + 1
+        determinant = xx * yy - xy * xy
+        self._pace = max((yy * x_time - xy * y_time) / determinant, _LEAST_PACE)
+        self._attention = max((xx * y_time - xy * x_time) / determinant, 0)
 
     def _shallow(self, rows: int) -> float:
         if rows > _TIMED_ROWS[-1]:

@@ -70,7 +70,7 @@ def _load(
 
     # torch has already read OMP_NUM_THREADS and counted the cores.
     small = replace(SMALL_SHAPE, threads=torch.get_num_threads())
-    needs = _measure(model.name, weights, small, outline)
+    needs = _measure(model.name, weights, small, outline.window, options.memories)
     sequences, cells = _divide(model, needs, placement, options)
     chunk = _GPU_CHUNK if placement.gpu_layers else _CPU_CHUNK
     tokens_a_pass = chunk + sequences * TILE + LOOKAHEAD
@@ -81,7 +81,7 @@ def _load(
         *(model.name, placement.gpu_layers, outline.layers, cells),
         (cells * needs.token_bytes + sequences * needs.sequence_bytes) / 1e9,
     )
-    network = LlamaNetwork(context, shape, needs.token_bytes, chunk, rewinds=outline.rewinds)
+    network = LlamaNetwork(context, sequences, needs, chunk)
     return network, Room(cells * needs.token_bytes, sequences, shared=True)
 
 
@@ -104,20 +104,24 @@ def _load_weights(path: Path, gpus: list[Gpu], placement: Placement) -> Any:
     )
 
 
-def _measure(name: str, weights: Any, shape: Shape, outline: Outline) -> Needs:
-    """What a sequence's state grows by with a token, which holds for any kind of layer."""
+def _measure(name: str, weights: Any, shape: Shape, window: int, sequences: int) -> Needs:
+    """From how a sequence's state grows over its first two tokens, which holds for any kind of layer."""
     whole, partial = [], []
     with Context(weights, shape) as context:
+        empty = context.state_bytes(0, partial=True)
         for position in range(2):
             [logits] = context.read([Feed(0, position, [position], 1, position + 1)])
             if not np.isfinite(logits.max()):
                 raise EngineUnusable(unreadable(name, "its logits are not finite numbers"))
             whole.append(context.state_bytes(0, partial=False))
-            partial.append(context.state_bytes(0, partial=True))
-    token_bytes, window_token_bytes = whole[1] - whole[0], partial[1] - partial[0]
-    if window_token_bytes == token_bytes:  # A cache with only one kind of layer gives all of itself for both.
-        return Needs(max(token_bytes, 1), 0 if outline.rewinds else whole[0] - token_bytes)
-    return Needs(token_bytes - window_token_bytes, partial[0] + window_token_bytes * outline.window)
+            partial.append(context.state_bytes(0, partial=True) - empty)
+    window_token_bytes = partial[1] - partial[0]
+    if window_token_bytes and not window:
+        # DeepSeek V4 compresses four tokens or more into a cell, which two tokens do not show, and llama.cpp
+        # gives each of its sequences a whole pool.
+        return Needs(window_token_bytes * sequences // 4, partial[0])
+    token_bytes = whole[1] - whole[0] - window_token_bytes
+    return Needs(max(token_bytes, 1), partial[0] + window_token_bytes * window)
 
 
 def _divide(model: Model, needs: Needs, placement: Placement, options: LoadOptions) -> tuple[int, int]:

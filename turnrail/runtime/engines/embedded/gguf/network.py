@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from time import perf_counter
 
-from turnrail.runtime.engines.embedded.gguf.context import Context, Shape
+from turnrail.runtime.engines.embedded.gguf.budget import Needs
+from turnrail.runtime.engines.embedded.gguf.context import Context
 from turnrail.runtime.engines.embedded.gguf.costs import PassCosts
 from turnrail.runtime.engines.embedded.network import Feed, Logits
 
@@ -19,14 +20,14 @@ class LlamaNetwork:
     switches = ()
     longest = None
 
-    def __init__(
-        self, context: Context, shape: Shape, token_bytes: int, chunk: int, *, rewinds: bool
-    ) -> None:
-        self.rewinds, self.chunk = rewinds, chunk
+    def __init__(self, context: Context, sequences: int, needs: Needs, chunk: int) -> None:
+        self.chunk = chunk
+        # A recurrent state or a sliding window has forgotten what an earlier position would need.
+        self.rewinds = not needs.sequence_bytes
         self._context = context
-        self._token_bytes = token_bytes
-        self._unused = list(range(shape.sequences))
-        self._costs = PassCosts(self._time_a_pass) if rewinds else None
+        self._token_bytes = needs.token_bytes
+        self._unused = list(range(sequences))
+        self._costs = PassCosts(self._time_a_pass) if self.rewinds else None
 
     def cost(self, rows: int, depth: int) -> float:
         return self._costs.estimate(rows, depth) if self._costs else rows
@@ -39,12 +40,13 @@ class LlamaNetwork:
 
     def resize(self, memory: int, length: int, capacity: int) -> None:
         """A sequence takes cells as it reads."""
-        self._context.shorten(memory, length)
+        self._rewind(memory, length)
 
     def copy(self, memory: int, length: int, capacity: int) -> int:
         copied = self.allocate(capacity)
         try:
-            self._context.share(memory, copied, length)
+            self._context.share(memory, copied)
+            self._rewind(copied, length)
             if not self.rewinds:
                 # A shared cell is never reused, so sharing a sliding window's would fill its small pool.
                 self._context.copy_partial_state(memory, copied)
@@ -59,7 +61,7 @@ class LlamaNetwork:
 
     def run(self, feeds: Sequence[Feed[int]]) -> list[Logits]:
         for feed in feeds:
-            self._context.shorten(feed.memory, feed.start)
+            self._rewind(feed.memory, feed.start)
         start = perf_counter()
         results = self._context.read(feeds)
         if self._costs:
@@ -67,6 +69,10 @@ class LlamaNetwork:
             depth = sum(len(feed.token_ids) * feed.start for feed in feeds) // rows
             self._costs.observe(rows, depth, perf_counter() - start)
         return results
+
+    def _rewind(self, memory: int, length: int) -> None:
+        if self.rewinds:
+            self._context.shorten(memory, length)
 
     def _time_a_pass(self, rows: int) -> float:
         memory, start = self.allocate(rows), perf_counter()

@@ -17,11 +17,6 @@ class Outline:
     """With the output layer, as llama.cpp counts them for a GPU."""
     window: int
     """The length of its sliding window, or zero."""
-    recurrent: bool
-
-    @property
-    def rewinds(self) -> bool:
-        return not (self.window or self.recurrent)
 
 
 def rehearse(path: Path) -> Outline | None:
@@ -39,5 +34,4 @@ def rehearse(path: Path) -> Outline | None:
         weight_bytes=llama.llama_model_size(weights),
         layers=llama.llama_model_n_layer(weights) + 1,
         window=llama.llama_model_n_swa(weights),
-        recurrent=llama.llama_model_is_recurrent(weights) or llama.llama_model_is_hybrid(weights),
     )
