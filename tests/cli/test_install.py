@@ -95,7 +95,8 @@ def test_every_import_is_a_declared_dependency():
         return re.match(r"[\w.-]+", requirement)[0].lower().replace("_", "-")
 
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    declared, providers = set(map(plain, project["dependencies"])), packages_distributions()
+    declared = set(map(plain, [*project["dependencies"], *project["optional-dependencies"]["gguf"]]))
+    providers = {"llama_cpp": ["llama-cpp-python"], **packages_distributions()}
     imported = set()
     for path in (ROOT / "turnrail").rglob("*.py"):
         for node in ast.walk(ast.parse(path.read_bytes())):

@@ -92,7 +92,7 @@ def with_k3_markers(file):
     """The same weights, with four spare control tokens renamed to Kimi K3's markers."""
     spare = (
         ("<repo_name>", "<gh_stars>", "<file_sep>", "<filename>"),
-        [f"<|unused_{n}|>" for n in range(1, 5)],
+        [f"<|unused_{n}|>" for n in range(20, 24)],
     )
     markers = ("<|end_of_msg|>", "<|open|>", "<|close|>", "<|sep|>")
     names = {old: new for tokens in spare for old, new in zip(tokens, markers, strict=True)}

@@ -3,9 +3,9 @@
 import tempfile
 from pathlib import Path
 
-from turnrail.model.gguf.apart import Crashed, call_apart
+from turnrail.model.gguf.apart import call_apart
 from turnrail.model.gguf.hub import HubFiles
-from turnrail.model.gguf.native import LlamaFailed, llama
+from turnrail.model.gguf.native import llama
 from turnrail.model.gguf.settings import GgufSettings
 from turnrail.model.gguf.survey import Unfit, survey
 from turnrail.model.gguf.tokenizer import Tokenizer
@@ -25,10 +25,12 @@ def read_gguf(name: str, files: Path | HubFiles) -> tuple[GgufSettings, Vocabula
             tokenizer = Tokenizer(tokenizer_path)
     except Unfit as problem:
         raise ModelUnusable(f"{name} {problem}.") from None
-    except (Crashed, LlamaFailed, ValueError) as error:
-        raise ModelUnusable(unreadable(name, str(error))) from None
+    except ModelUnusable:
+        raise
     except OSError as error:
         raise ModelUnusable(f"{name} cannot be opened ({error}).") from None
+    except Exception as error:  # llama.cpp refused or crashed, or let through a value that makes no sense.
+        raise ModelUnusable(unreadable(name, str(error))) from error
     vocabulary = Vocabulary(
         found.tokens, found.controls, tokenizer.encode, found.spacing, framing=found.framing
     )

@@ -7,6 +7,7 @@ import asyncio
 import json
 import math
 import time
+from functools import partial
 
 import httpx
 import jsonschema
@@ -117,10 +118,13 @@ def test_k3_can_end_on_its_stop_token_which_the_models_config_lacks(k3):
 
 
 def test_a_stream_is_the_buffered_reply_in_pieces(own):
-    buffered = ask(own, "Tell a long story.", max_tokens=12)
-    *chunks, last = ask(
-        own, "Tell a long story.", max_tokens=12, stream=True, stream_options={"include_usage": True}
+    # Prose has near ties, which rounding decides, and quantized kernels round by the size of the pass.
+    counting = [{"role": "user", "content": "Count to 50."}, {"role": "assistant", "content": "1, 2, 3, 4,"}]
+    count = partial(
+        own.client.chat.completions.create, model="m", messages=counting, max_tokens=12, temperature=0
     )
+    buffered = count()
+    *chunks, last = count(stream=True, stream_options={"include_usage": True})
     pieces = [chunk.choices[0].delta.content for chunk in chunks if chunk.choices[0].delta.content]
     assert len(pieces) > 1
     assert "".join(pieces) == buffered.choices[0].message.content
@@ -148,7 +152,7 @@ def test_logprobs(own):
 
 def test_a_repeated_prompt_is_cached_under_its_own_salt_alone(own):
     def cached(**salt):
-        usage = ask(own, "The tide turns. " * 28, max_tokens=1, extra=salt).usage
+        usage = ask(own, "The tide turns. " * 32, max_tokens=1, extra=salt).usage
         assert usage.prompt_tokens_details.cached_tokens <= usage.prompt_tokens
         return usage.prompt_tokens_details.cached_tokens
 

@@ -7,8 +7,8 @@ _WEIGHTS_SHARE_OF_GPU = 0.8
 _STATES_SHARE_OF_CACHE = 0.25
 _FEWEST_SEQUENCES = 3
 """One that runs, and two checkpoints."""
-_MOST_SEQUENCES = 256
-"""llama.cpp's limit."""
+_MOST_SEQUENCES, _MOST_CELLS = 256, 2**30
+"""llama.cpp's limits."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,4 +47,4 @@ def divide(cache_bytes: int, needs: Needs, most_sequences: int, most_cells: int)
             affordable = min(_FEWEST_SEQUENCES, cache_bytes // 2 // needs.sequence_bytes)
         sequences = min(sequences, max(affordable, 1))
     left = max(0, cache_bytes - sequences * needs.sequence_bytes)
-    return sequences, min(most_cells, left // needs.token_bytes)
+    return sequences, min(most_cells, _MOST_CELLS, left // needs.token_bytes)

@@ -77,9 +77,9 @@ def _load(
     shape = Shape(max(cells, small.cells), sequences, tokens_a_pass, small.threads)
     context = stack.enter_context(Context(weights, shape))
     logger.info(
-        "%s runs in llama.cpp with %d of %d layers on a GPU, and a cache of %d tokens (%.1f GB)",
+        "%s runs in llama.cpp with %d of %d layers on a GPU, and a cache of %d tokens (%d MB)",
         *(model.name, placement.gpu_layers, outline.layers, cells),
-        (cells * needs.token_bytes + sequences * needs.sequence_bytes) / 1e9,
+        (cells * needs.token_bytes + sequences * needs.sequence_bytes) / 1e6,
     )
     network = LlamaNetwork(context, sequences, needs, chunk)
     return network, Room(cells * needs.token_bytes, sequences, shared=True)
