@@ -69,6 +69,10 @@ def test_the_files_own_settings(tmp_path):
     assert "# Tools" in model.vocabulary.decode(service.prepare(chat(tools=[PING])).prompt_ids)
 
 
+def test_a_file_without_a_template_says_how_to_give_one():
+    assert "give one with --chat-template" in load_model(file_of("gpt-2")).problem
+
+
 def test_a_format_that_is_known_by_its_models_type(tmp_path):
     settings = {"general.architecture": "kimi-k3", "tokenizer.chat_template": None}
     file = ggufs.rewritten(ggufs.with_k3_markers(ggufs.tiny()), tmp_path / "k3.gguf", settings=settings)

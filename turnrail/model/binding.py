@@ -81,7 +81,7 @@ class Binder:
                 f"it looks like {rejected[0].name}, but {rejected[0].why}"
                 if rejected
                 else f"it has no chat template and model type '{model.model_type}' has no built-in one; "
-                "give one with --chat-template, add a chat.json to its folder, or name a format with --format"
+                f"{model.without_template}, or name a format with --format"
             )
         return replace(bound or self._derived(rejected), rejected=tuple(rejected))
 

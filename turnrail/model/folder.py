@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from tqdm.auto import tqdm
 
@@ -31,6 +31,8 @@ _SAMPLING_KEYS = ("temperature", "top_p", "top_k", "min_p", "presence_penalty", 
 @dataclass(frozen=True)
 class Folder:
     """A `ModelSource`."""
+
+    without_template: ClassVar[str] = "add a chat.json to its folder"
 
     path: Path
     config: Mapping[str, Any]

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Protocol, Self
+from typing import ClassVar, Protocol, Self
 
 
 class ModelUnusable(Exception):
@@ -13,6 +13,9 @@ UNSTATED_CONTEXT = 4096
 
 
 class ModelSource(Protocol):
+    without_template: ClassVar[str]
+    """What to do about a model of this kind that has no chat template."""
+
     @property
     def model_type(self) -> str:
         """As transformers names it."""

@@ -3,11 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import ClassVar
 
 
 @dataclass(frozen=True)
 class GgufSettings:
     """A `ModelSource`."""
+
+    without_template: ClassVar[str] = "give one with --chat-template"
 
     model_type: str
     template: str
