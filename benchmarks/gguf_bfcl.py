@@ -6,13 +6,14 @@ python -m benchmarks.gguf_bfcl [--file FILE.gguf] [--count 25]
 import argparse
 import json
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import httpx
 
 from benchmarks.bfcl import Outcome, calls_in, print_table
 from benchmarks.bfcl_cases import CATEGORIES, cases, is_right
-from benchmarks.llama_server import llama_server, turnrail
+from benchmarks.llama_server import THREADS, llama_server, turnrail
 from tests.support import ggufs
 
 
@@ -34,10 +35,11 @@ def main():
     options = parser.parse_args()
     file = options.file or ggufs.real("granite")
     chosen = [case for name in CATEGORIES for case in cases(name, "odd", options.count)]
-    with llama_server(file) as theirs, turnrail(file) as ours:
-        results = [
-            (case, {"llama.cpp": outcome(theirs, case), "turnrail": outcome(ours, case)}) for case in chosen
-        ]
+    threads = max(1, THREADS // 2)  # Nothing is timed, so the two work at once.
+    with llama_server(file, threads) as theirs, turnrail(file, threads) as ours, ThreadPoolExecutor() as pool:
+        columns = pool.map(lambda contender: [outcome(contender, case) for case in chosen], (theirs, ours))
+        rows = zip(chosen, *columns, strict=True)
+        results = [(case, {"llama.cpp": other, "turnrail": mine}) for case, other, mine in rows]
     print_table(results, ["llama.cpp", "turnrail"])
     lead = 0
     for case, outcomes in results:

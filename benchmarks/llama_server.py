@@ -14,7 +14,7 @@ from tests.support import llama_build
 from tests.support.command import serving
 
 CLIENTS = 8
-THREADS = str(os.cpu_count())
+THREADS = os.cpu_count()
 
 
 @dataclass
@@ -48,20 +48,21 @@ class LlamaServer(Contender):
 
 
 @contextmanager
-def turnrail(file):
-    with serving("--model", file, "--device", "cpu", env={"OMP_NUM_THREADS": THREADS}) as server:
+def turnrail(file, threads=THREADS):
+    with serving("--model", file, "--device", "cpu", env={"OMP_NUM_THREADS": str(threads)}) as server:
         server.ready()
         with server.client() as http:
             yield Turnrail(http, server.process)
 
 
 @contextmanager
-def llama_server(file):
+def llama_server(file, threads=THREADS):
     """With its defaults, but for a slot for each client. Like ours, the slots share one context's cache."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    command = [llama_build.server(), "--model", file, "--threads", THREADS, "--device", "none", "--offline"]
-    command += ["--parallel", str(CLIENTS), "--kv-unified", "--host", "127.0.0.1", "--port", str(port)]
+    command = [llama_build.server(), "--model", file, "--threads", str(threads), "--offline"]
+    command += ["--device", "none", "--parallel", str(CLIENTS), "--kv-unified"]
+    command += ["--host", "127.0.0.1", "--port", str(port)]
     with (
         subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process,
         httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=600, trust_env=False) as http,
