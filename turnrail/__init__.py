@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from turnrail.library import (
         ChatFormat,
         Delta,
+        Image,
         Mask,
         ModelError,
         Parser,
@@ -36,6 +37,7 @@ else:
 __all__ = [
     "ChatFormat",
     "Delta",
+    "Image",
     "Mask",
     "ModelError",
     "Parser",

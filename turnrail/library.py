@@ -11,10 +11,12 @@ from dataclasses import dataclass
 from typing import Any, Literal, SupportsIndex
 
 import numpy as np
+import PIL.Image
 from numpy.typing import NDArray
 
 from turnrail import chat
 from turnrail.grammar.matcher import Constraint, Matcher
+from turnrail.images.picture import Picture
 from turnrail.model.loading import load_model
 from turnrail.model.overrides import given_format, given_template
 from turnrail.model.source import ModelUnusable
@@ -66,6 +68,29 @@ class Reply:
     text: str
     tool_calls: tuple[ToolCall, ...]
     warnings: tuple[str, ...]
+
+
+class Image:
+    """One image of a prepared turn, as `Turn.images` lists them."""
+
+    def __init__(self, picture: Picture, placeholder: range, expanded: range) -> None:
+        self._picture = picture
+        self.width: int = picture.width
+        self.height: int = picture.height
+        self.placeholder = placeholder
+        """Its positions in `Turn.prompt_ids`."""
+        self.expanded = expanded
+        """From its first pad to its last, in `Turn.expanded_ids`."""
+
+    @property
+    def url(self) -> str:
+        """A data URL, for an engine."""
+        return self._picture.url
+
+    def open(self) -> PIL.Image.Image:
+        """Its pixels, upright, for the model's processor."""
+        with self._picture.opened() as image:
+            return image.copy()
 
 
 class Mask:
@@ -181,7 +206,11 @@ class Turn:
         self._preparer = preparer
         self._constraint: Constraint | None = None
         self._portable = portable = preparer.prepare(request, portable=True)
-        self.prompt_ids: list[int] = list(portable.prompt_ids)
+        self.prompt_ids: list[int] = list(portable.written_ids)
+        """With a placeholder for each image, as the maker's template or encoder writes it."""
+        self.expanded_ids: list[int] = list(portable.prompt_ids)
+        """As the model reads them, with each image's pads. Without images they equal `prompt_ids`."""
+        self.images: tuple[Image, ...] = _images(portable)
         self.mode: Literal["think", "response", "none"] = portable.mode
         """The channel that the prompt leaves open."""
         self.structural_tag: dict[str, Any] = portable.blueprint.tag
@@ -252,6 +281,13 @@ def load_format(
     if loaded.chat is None:
         raise ModelError(f"Model '{loaded.name}' has no usable chat format: {loaded.problem}.")
     return ChatFormat(loaded.chat.name, Preparer(loaded, context_length=context_length))
+
+
+def _images(prepared: Prepared) -> tuple[Image, ...]:
+    if prepared.images is None:
+        return ()
+    placed = zip(prepared.images.placed, prepared.images.spelled_spans(), strict=True)
+    return tuple(Image(image.picture, placeholder, image.span) for image, placeholder in placed)
 
 
 @contextmanager

@@ -19,6 +19,7 @@ class Puppet:
 
     name = "puppet"
     shielded = True
+    sees = False
     context_length = None
 
     def __init__(self, *, words=3, pause_at=None, fault=None):

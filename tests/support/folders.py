@@ -20,6 +20,7 @@ from turnrail.model.loading import describe_model
 from turnrail.model.tokenizer import read_vocabulary
 
 SMOL_135M = "HuggingFaceTB/SmolLM2-135M-Instruct"
+SMOL_VLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
 SMOL_3B = "HuggingFaceTB/SmolLM3-3B"
 TEMPLATES = Path(find_spec("trl").origin).parent / "chat_templates"
 

@@ -29,6 +29,7 @@ from turnrail.chat.request import Caps as Caps
 from turnrail.chat.request import ChatRequest as ChatRequest
 from turnrail.chat.request import Effort as Effort
 from turnrail.chat.request import Image as Image
+from turnrail.chat.request import ImageLimits as ImageLimits
 from turnrail.chat.request import Message as Message
 from turnrail.chat.request import Mode as Mode
 from turnrail.chat.request import Role as Role

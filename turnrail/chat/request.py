@@ -14,7 +14,12 @@ Role = Literal["system", "user", "assistant", "tool"]
 
 @dataclass(frozen=True, slots=True)
 class Image:
+    """As the client stated it. Nothing is checked until the model is known to see."""
+
     param: str
+    url: str = field(default="", repr=False)
+    url_param: str = "messages"
+    """The field within `param` that holds the data, or should."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,6 +76,10 @@ class Message:
     @property
     def text(self) -> str:
         return "".join(part for part in self.content if isinstance(part, str))
+
+    @property
+    def has_images(self) -> bool:
+        return Image in map(type, self.content)
 
 
 @dataclass(frozen=True, slots=True)
@@ -140,6 +149,15 @@ class Caps:
 
 
 @dataclass(frozen=True, slots=True)
+class ImageLimits:
+    count: int = 256
+    """In one request. With none, the model is served as one that cannot see."""
+    bytes: int = 64 << 20
+    pixels: int = 80_000_000
+    """These two are for each image."""
+
+
+@dataclass(frozen=True, slots=True)
 class ChatRequest:
     messages: tuple[Message, ...]
     tools: tuple[Tool, ...] = ()
@@ -165,6 +183,10 @@ class ChatRequest:
     @property
     def all_tools(self) -> tuple[Tool, ...]:
         return self.tools + tuple(tool for message in self.messages for tool in message.tools)
+
+    @property
+    def images(self) -> list[Image]:
+        return [part for message in self.messages for part in message.content if isinstance(part, Image)]
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from turnrail.chat import Answer, ChatRequest, Image, Message, Refusal, Thinking, Tool, ToolChoice
+from turnrail.chat import Answer, ChatRequest, Message, Refusal, Thinking, Tool, ToolChoice
 from turnrail.cli.options import ModelOptions
 from turnrail.cli.services import open_preparer
 from turnrail.cli.terminal import CommandError, say, styled
@@ -31,7 +31,6 @@ _TRIALS = {
     "tool calls": replace(_CHAT, tools=(_TOOL,), tool_choice=ToolChoice("required")),
     "reasoning": replace(_CHAT, thinking=Thinking(enabled=True)),
     "continuation": ChatRequest((_QUESTION, Message("assistant", ("Hi",))), continuation=True),
-    "images": ChatRequest((Message("user", (Image("messages.0.content.0"),)),)),
 }
 _ORIGINS = {
     "known": "known to turnrail",
@@ -127,6 +126,9 @@ def _abilities(preparer: Preparer, chat: BoundFormat) -> Rows:
                 yield ability, "no" if refusal.code == "unsupported_field" else f"no: {refusal.message}"
         else:
             yield ability, "; ".join(["yes", *details.get(ability, [])])
+    # Finding the model's layout has already put an image through its template.
+    problem = preparer.model.vision.problem
+    yield "images", "yes" if preparer.sees else f"no: {problem}" if problem else "no"
 
 
 def _write_description(model: Model, path: Path) -> None:

@@ -8,7 +8,7 @@ from typing import Any, get_args
 import click
 from click.core import ParameterSource
 
-from turnrail.chat import Caps
+from turnrail.chat import Caps, ImageLimits
 from turnrail.cli.options import DEFAULT_MODEL, EngineKind, EngineOptions, ModelOptions, ServeOptions
 from turnrail.cli.terminal import CommandError, warn
 from turnrail.cli.values import bounded, key, origins, path, port, positive, seconds, size, text, url, whole
@@ -42,6 +42,8 @@ def _served_url() -> str:
 
 _HOST, _PORT = "127.0.0.1", 8000
 _DEFAULT = Settings()
+_IMAGES = ImageLimits()
+_PILLOWS_MOST_PIXELS = 178_956_970
 _ENGINES = get_args(EngineKind)
 _LOG_LEVELS = ("debug", "info", "warning", "error")
 
@@ -52,6 +54,9 @@ MODEL = (
     _flag("--context-length N", "The most tokens in a prompt and its reply together.", positive),
     _flag("--no-continue-assistant", "Start a new turn after a final assistant message."),
     _flag("--exact-max-tokens", "Refuse a token limit that the context cannot hold. Do not lower it."),
+    _flag("--max-images N", "Images in one request. 0 serves text alone.", whole, _IMAGES.count),
+    _flag("--max-image-bytes SIZE", "The largest image file.", size, _IMAGES.bytes),
+    _flag("--max-image-pixels N", "Pixels in one image.", bounded(1, _PILLOWS_MOST_PIXELS), _IMAGES.pixels),
 )
 JSON = _flag("--json", "Print the structural tag, which a stock xgrammar engine can enforce.")
 WRITE_FORMAT = _flag("--write-format FILE", "Write the format to a new description file.", path)
@@ -106,7 +111,9 @@ ENGINE = (
     _flag("--trust-remote-code", "Let the embedded engine run code from the model's repository."),
 )
 LIMITS = (
-    _flag("--max-body-bytes SIZE", "The largest request body.", size, _DEFAULT.max_body_bytes),
+    _flag(
+        "--max-body-bytes SIZE", "The largest request body.  [default: 32MiB, or 128MiB with images]", size
+    ),
     _flag("--max-json-depth N", "The deepest nesting in a request.", positive, _DEFAULT.max_json_depth),
     _flag("--max-choices N", "The largest n.", positive, _DEFAULT.max_choices),
     _flag("--max-running N", "Generations at the engine at once.", positive, _DEFAULT.max_running),
@@ -132,6 +139,7 @@ def model_options(values: Mapping[str, Any]) -> ModelOptions:
         continue_assistant=not values["no_continue_assistant"],
         exact_max_tokens=values["exact_max_tokens"],
         caps={name: value for name, value in caps.items() if value is not None},
+        image_limits=ImageLimits(values["max_images"], values["max_image_bytes"], values["max_image_pixels"]),
     )
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from turnrail.chat import ImageLimits
 from turnrail.model.overrides import GivenDescription, GivenTemplate
 from turnrail.server.settings import Settings
 
@@ -24,6 +25,7 @@ class ModelOptions:
     continue_assistant: bool = True
     exact_max_tokens: bool = False
     caps: Mapping[str, int] = field(default_factory=dict, hash=False)
+    image_limits: ImageLimits = field(default_factory=ImageLimits)
 
 
 @dataclass(frozen=True)

@@ -33,6 +33,7 @@ def with_recorded_settings(stated: ModelOptions, recording: Recording) -> ModelO
         continue_assistant=stated.continue_assistant and recording.continue_assistant,
         exact_max_tokens=stated.exact_max_tokens,
         caps={name: value for name, value in recording.caps.items() if name in known} | dict(stated.caps),
+        image_limits=stated.image_limits,
     )
 
 

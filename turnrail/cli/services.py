@@ -24,7 +24,12 @@ def open_service(options: ModelOptions, engine: EngineOptions, name: str | None)
     """A service that is not yet started."""
     model = _model(options)
     try:
-        return Service(model, _engine(engine, model), name=name, **_preparer_options(options))
+        return Service(
+            model,
+            _engine(engine, model, options.image_limits.count > 0),
+            name=name,
+            **_preparer_options(options),
+        )
     except (ModelUnusable, EngineUnusable) as error:
         raise CommandError(str(error)) from None
 
@@ -33,6 +38,7 @@ def _preparer_options(options: ModelOptions) -> dict[str, Any]:
     return {
         "context_length": options.context_length,
         "caps": Caps(**options.caps),
+        "image_limits": options.image_limits,
         "continue_assistant": options.continue_assistant,
         "exact_max_tokens": options.exact_max_tokens,
     }
@@ -46,7 +52,7 @@ def _model(options: ModelOptions) -> Model:
         raise CommandError(str(error)) from None
 
 
-def _engine(options: EngineOptions, model: Model) -> Engine:
+def _engine(options: EngineOptions, model: Model, images: bool) -> Engine:
     match options.engine:
         case "noise":
             return NoiseEngine(model.vocabulary)
@@ -61,6 +67,7 @@ def _engine(options: EngineOptions, model: Model) -> Engine:
                 max_batch=options.max_batch,
                 cache_bytes=options.cache_bytes,
                 drafts=not options.no_drafts,
+                images=images,
             )
         case kind:
             from turnrail.runtime.engines.remote.client import Timeouts
@@ -70,4 +77,6 @@ def _engine(options: EngineOptions, model: Model) -> Engine:
                 first_token=options.first_token_seconds, next_token=options.next_token_seconds
             )
             url = options.engine_url or ""
-            return RemoteEngine(kind, url, model, api_key=options.engine_key, timeouts=timeouts)
+            return RemoteEngine(
+                kind, url, model, api_key=options.engine_key, timeouts=timeouts, images=images
+            )

@@ -18,6 +18,7 @@ from collections.abc import Iterator, Sequence
 from turnrail.chat import Answer, Call, Message, Tool
 from turnrail.codecs.keyed import Keyed
 from turnrail.formats.description import FormatDescription, Signs
+from turnrail.formats.kimi_k3_images import PAD, KimiK3Layout
 from turnrail.parsers.description import KINDS, Calls, Channel, ReplyFormat
 from turnrail.prompt.conversation import (
     Conversation,
@@ -71,7 +72,6 @@ _ANSWER = (
     "The system is invoked with `response_format={}`.\nYour response must be raw JSON data without "
     "markdown code blocks (```json) or any additional formatting."
 )
-_IMAGE = "<|kimi_image_placeholder|>"
 
 _KINDS = {'"': "string", "{": "object", "[": "array", "t": "boolean", "f": "boolean", "n": "null"}
 _DECODER = json.JSONDecoder(strict=False)
@@ -83,6 +83,7 @@ class KimiK3Writer:
     traits = Traits(
         names=True,
         images=True,
+        own_layout=KimiK3Layout,
         any_first_character=False,
         options=frozenset({"preserve_thinking"}),
         uncounted=3,
@@ -92,6 +93,7 @@ class KimiK3Writer:
         spellings = ("<|open|>", "<|close|>", "<|sep|>", "<|end_of_msg|>")
         self._opener, self._closer, self._sep, end = map(source.control, spellings)
         self._end = [*self._close("message"), end]
+        self._vocabulary = source.vocabulary
         self._fenced = JsonMemo(lambda value: f"```json\n{sorted_json(value)}\n```")
 
     def write(self, conversation: Conversation) -> list[Piece]:
@@ -115,26 +117,36 @@ class KimiK3Writer:
         for position, (message, answered) in enumerate(paired(conversation.closed)):
             if message.role == "tool":
                 results += 1
-                yield Block(self._result, (_tool_name(message, answered), results, _body(message)))
+                block = Block(self._result, (_tool_name(message, answered), results, self._body(message)))
+                yield from _shown(block, message)
             elif message.role == "assistant":
                 results = 0
                 reasoning = (message.reasoning or "") if position > forgotten else ""
                 calls = tuple([(call.name, call.arguments) for call in message.calls])
                 shown = reasoning if thinking else None
-                yield Block(self._assistant, (message.name, shown, _body(message), calls))
+                yield Block(self._assistant, (message.name, shown, self._body(message), calls))
             else:
                 yield from self._declare(_LATE_TOOLS, message.tools)
                 if message.text or not message.tools:
-                    yield Block(self._turn, (message.role, message.name, _body(message)))
+                    block = Block(self._turn, (message.role, message.name, self._body(message)))
+                    yield from _shown(block, message)
 
-    def _turn(self, role: str, name: str | None, body: Sequence[str]) -> list[Segment]:
+    def _body(self, message: Message) -> tuple[Segment, ...]:
+        controls = self._vocabulary.controls
+        return tuple([part if isinstance(part, str) else controls[PAD] for part in message.content if part])
+
+    def _turn(self, role: str, name: str | None, body: Sequence[Segment]) -> list[Segment]:
         return [*self._header(role, name), *body, *self._end]
 
-    def _result(self, tool: str, index: int, body: Sequence[str]) -> list[Segment]:
+    def _result(self, tool: str, index: int, body: Sequence[Segment]) -> list[Segment]:
         return [*self._open("message", role="tool", tool=tool, index=str(index)), *body, *self._end]
 
     def _assistant(
-        self, name: str | None, reasoning: str | None, body: Sequence[str], calls: Sequence[tuple[str, str]]
+        self,
+        name: str | None,
+        reasoning: str | None,
+        body: Sequence[Segment],
+        calls: Sequence[tuple[str, str]],
     ) -> list[Segment]:
         out = self._header("assistant", name)
         if reasoning is not None:
@@ -153,7 +165,7 @@ class KimiK3Writer:
         if thinking and not message.text:
             return [*header, *self._open("think"), *reasoning]
         think = self._element("think", reasoning) if reasoning else []
-        return [*header, *think, *self._open("response"), *_body(message)]
+        return [*header, *think, *self._open("response"), *self._body(message)]
 
     def _arguments(self, arguments: str) -> list[Segment]:
         try:
@@ -201,8 +213,9 @@ def _tool_name(result: Message, call: Call | None) -> str:
     return result.name if result.name and call.id != result.call_id else call.name
 
 
-def _body(message: Message) -> tuple[str, ...]:
-    return tuple([part if isinstance(part, str) else _IMAGE for part in message.content if part])
+def _shown(block: Block, message: Message) -> Sequence[Piece]:
+    """A block would hide its placeholders from the renderer, which has to expand them."""
+    return block.segments() if message.has_images else [block]
 
 
 def _members(source: str) -> list[tuple[str, str, str]]:

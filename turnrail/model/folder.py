@@ -12,6 +12,7 @@ from turnrail.model.source import UNSTATED_CONTEXT, ModelUnusable
 
 DESCRIPTION_FILE = "chat_format.json"
 _TEMPLATE_FILES = {"default": "chat_template.jinja", "tool_use": "additional_chat_templates/tool_use.jinja"}
+PROCESSOR_FILES = ("preprocessor_config.json", "processor_config.json")
 DESCRIBING_FILES = [
     "config.json",
     "generation_config.json",
@@ -22,6 +23,7 @@ DESCRIBING_FILES = [
     *_TEMPLATE_FILES.values(),
     "chat_template.json",
     "chat.json",
+    *PROCESSOR_FILES,
     DESCRIPTION_FILE,
 ]
 _CONTEXT_KEYS = ("max_position_embeddings", "model_max_length", "max_sequence_length", "n_positions")

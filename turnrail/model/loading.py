@@ -9,12 +9,14 @@ from typing import Any
 from turnrail.chat import Sampling
 from turnrail.formats import cards, catalog, description_file, plain
 from turnrail.formats.stored import BadField
+from turnrail.lazy import cached_property
 from turnrail.model.binding import DOES_NOT_FIT, Binder, BoundFormat
 from turnrail.model.folder import DESCRIPTION_FILE, Folder
 from turnrail.model.location import ModelFiles, is_folder, locate
 from turnrail.model.overrides import GivenDescription, GivenTemplate
 from turnrail.model.source import ModelSource, ModelUnusable
 from turnrail.model.tokenizer import read_vocabulary
+from turnrail.model.vision import Vision, find_vision
 from turnrail.prompt.template import Jinja
 from turnrail.vocabulary import Vocabulary
 
@@ -38,6 +40,11 @@ class Model:
     format_file: str | None = None
     """The description file that gave the format."""
     given_template: GivenTemplate | None = None
+
+    @cached_property
+    def vision(self) -> Vision:
+        """Found when first needed, since loading a processor blocks for seconds."""
+        return find_vision(self.files, self.chat) if self.chat and is_folder(self.files) else Vision()
 
 
 def load_model(

@@ -14,7 +14,7 @@ from typing import Any
 
 from turnrail.chat import Call, Message
 from turnrail.prompt.escaping import ASIDE
-from turnrail.prompt.history import IS_ASIDE
+from turnrail.prompt.history import IS_ASIDE, last_text, with_text_added
 from turnrail.vocabulary import shared_start
 
 Fields = dict[str, Any]
@@ -72,7 +72,7 @@ class Asides:
         for fields in messages:
             if IS_ASIDE not in fields:
                 shown.append(fields)
-            elif shown[-1]["content"].endswith(ASIDE):
+            elif last_text(shown[-1]).endswith(ASIDE):
                 runs[-1].append(fields["content"])
             else:
                 shown[-1] = _marked(shown[-1], self.trims_results)
@@ -82,4 +82,4 @@ class Asides:
 
 def _marked(fields: Fields, trims: bool) -> Fields:
     """A template cannot trim the whitespace ahead of a mark, so that is done for it."""
-    return fields | {"content": (fields["content"].rstrip() if trims else fields["content"]) + ASIDE}
+    return with_text_added(fields, ASIDE, trimming=trims)

@@ -4,11 +4,14 @@ import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby, zip_longest
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
-from turnrail.chat import Answer, Call, Message, Tool, ToolChoice
+from turnrail.chat import Answer, Call, Image, Message, Tool, ToolChoice
 from turnrail.prompt.encoder import Piece
 from turnrail.vocabulary import Segment, Vocabulary
+
+if TYPE_CHECKING:
+    from turnrail.prompt.images import Layout
 
 _LATE_TOOLS = (
     "You now also have access to the following tools. Call them in the same way as the others.\n"
@@ -81,6 +84,8 @@ class Traits:
     text_beside_calls: bool = True
     names: bool = False
     images: bool = False
+    own_layout: "Callable[[Source, Mapping[str, Any]], Layout] | None" = None
+    """For a format whose images transformers cannot lay out. It is given the processor's settings."""
     any_first_character: bool = True
     """Whether a tool's name may start with a digit or a dash."""
     options: frozenset[str] = frozenset()
@@ -129,11 +134,19 @@ def merged(run: Sequence[Message]) -> Message:
         return run[0]
     return replace(
         run[0],
-        content=("\n\n".join(message.text for message in run if message.text),),
+        content=in_paragraphs(run),
         reasoning="\n\n".join(message.reasoning for message in run if message.reasoning),
         calls=tuple(call for message in run for call in message.calls),
         beside_results=all(message.beside_results for message in run),
     )
+
+
+def in_paragraphs(messages: Sequence[Message]) -> tuple[str | Image, ...]:
+    """Their contents one after another, with an empty line between them."""
+    if not any(message.has_images for message in messages):
+        return ("\n\n".join(message.text for message in messages if message.text),)
+    contents = [message.content for message in messages if any(message.content)]
+    return tuple(part for content in contents for part in ("\n\n", *content))[1:]
 
 
 def last_question(messages: Sequence[Message]) -> int:

@@ -1,12 +1,13 @@
 """The steps that every format shares: settle what the request asks, write it, encode it."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from itertools import groupby
 
-from turnrail.chat import ChatRequest, Image, Message, Refusal, Tool
+from turnrail.chat import ChatRequest, Message, Refusal, Tool
 from turnrail.prompt.conversation import Conversation, ThinkMarkers, Writer
-from turnrail.prompt.encoder import PromptEncoder
+from turnrail.prompt.encoder import Piece, PromptEncoder
+from turnrail.prompt.images import Gallery, PromptImages
 from turnrail.prompt.reasoning import Reasoning
 from turnrail.prompt.results import with_results_after_calls
 from turnrail.prompt.think_blocks import with_think_blocks_read
@@ -16,7 +17,7 @@ from turnrail.prompt.tokenizing import Oversized
 @dataclass(frozen=True, slots=True)
 class Prompt:
     packed: memoryview
-    """The token ids."""
+    """The token ids, with any images expanded."""
     warnings: tuple[str, ...] = ()
     continued: bool = False
     """Whether the last turn was left open."""
@@ -26,6 +27,7 @@ class Prompt:
     """Whether the model may reason in this turn."""
     uncounted: int = 0
     """How many of the tokens that open the assistant's turn the maker's usage count leaves out."""
+    images: PromptImages | None = None
 
 
 @dataclass(frozen=True)
@@ -37,32 +39,50 @@ class Renderer:
     reasoning: Reasoning | None = None
     think: ThinkMarkers | None = None
 
-    def render(self, request: ChatRequest, *, continue_by_default: bool, token_limit: int) -> Prompt:
+    def render(
+        self,
+        request: ChatRequest,
+        *,
+        continue_by_default: bool,
+        token_limit: int,
+        gallery: Gallery | None = None,
+    ) -> Prompt:
         """Raises `Refusal` for what the format cannot carry, and `Oversized` past `token_limit`."""
-        return self.start(request, continue_by_default=continue_by_default, token_limit=token_limit)()
+        return self.start(request, continue_by_default, token_limit, gallery)()
 
     def start(
-        self, request: ChatRequest, *, continue_by_default: bool, token_limit: int
+        self, request: ChatRequest, continue_by_default: bool, token_limit: int, gallery: Gallery | None
     ) -> Callable[[], Prompt]:
         """`render` in two steps. Between them, new text is being tokenized."""
         if len(request.messages) > token_limit:
             # Every message takes a token, so this cannot fit. The estimate is four characters a token.
             raise Oversized(sum(1 + len(message.text) // 4 for message in request.messages))
+        if request.images and not gallery:
+            raise _unsupported("images", "messages")
         warnings: list[str] = []
         conversation = self.conversation(request, continue_by_default, warnings)
         try:
             pieces = self.writer.write(conversation)
         except RecursionError:
             raise Refusal("A schema or a call's arguments are nested too deeply", "messages") from None
-        token_ids = self.encoder.start(pieces, token_limit, request.cache_salt)
-        return lambda: Prompt(
-            token_ids(),
+        prompt = Prompt(
+            memoryview(b""),
             tuple(warnings),
             continued=conversation.open,
             open_text=conversation.last_turn.text,
             thinking=self.reasoning is not None and conversation.thinking is not False,
             uncounted=0 if conversation.open else self.writer.traits.uncounted,
         )
+
+        def encode(pieces: Sequence[Piece]) -> Callable[[], memoryview]:
+            return self.encoder.start(pieces, token_limit, request.cache_salt)
+
+        if gallery is None:
+            token_ids = encode(pieces)
+            return lambda: replace(prompt, packed=token_ids())
+        pictures = gallery.in_order(conversation.messages)
+        packed, images = gallery.place(pictures, pieces, lambda pieces: encode(pieces)(), token_limit)
+        return lambda: replace(prompt, packed=packed, images=images)
 
     def conversation(
         self, request: ChatRequest, continue_by_default: bool, warnings: list[str]
@@ -113,8 +133,6 @@ class Renderer:
                 raise _unsupported("an assistant message's tool_calls", "messages")
         if not traits.any_first_character:
             _check_first_characters(request.all_tools)
-        if not traits.images and any(isinstance(part, Image) for m in messages for part in m.content):
-            raise _unsupported("images", "messages")
         if not traits.names and any(message.name and message.role != "tool" for message in messages):
             warnings.append("messages: this model's chat format has no place for a message's name")
 

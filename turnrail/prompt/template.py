@@ -21,12 +21,12 @@ from turnrail.prompt.conversation import (
 )
 from turnrail.prompt.declarations import Declaration
 from turnrail.prompt.escaping import GOES_ON, HERE, Escaper, unescape
-from turnrail.prompt.history import IS_ASIDE, History
+from turnrail.prompt.history import IS_ASIDE, History, last_text, with_text_added
 from turnrail.prompt.memo import JsonMemo
 from turnrail.prompt.open_turn import OpenTurns
 from turnrail.prompt.order import lacks_question, with_floor_returned, with_question
 from turnrail.prompt.sandbox import TemplateFailed, compiled
-from turnrail.prompt.wants import PROBE_TOOL, Wants, call_wants, chat_wants
+from turnrail.prompt.wants import PROBE_TOOL, Wants, call_wants, chat_wants, shows_images_in_results
 from turnrail.vocabulary import Segment, shared_start
 
 _SUPPLIED = {"messages", "tools", "add_generation_prompt", "enable_thinking", "thinking"}
@@ -98,6 +98,7 @@ class TemplateWriter:
         self.traits = Traits(
             dialect.calls,
             text_beside_calls=self.wants.text_beside_calls != "lost",
+            images=True,
             options=frozenset(option for option in options if not option.endswith("_token")),
         )
 
@@ -116,7 +117,10 @@ class TemplateWriter:
             return turns.write(cued, *map(self._escaper.text, (turn.reasoning or "", turn.text)))
         if not self.wants.cues_after_answer:
             conversation = with_floor_returned(conversation)
-        rendered = self._render(conversation, self.wants, cue=not conversation.open)
+        wants = self.wants
+        if any(message.role == "tool" and message.has_images for message in conversation.messages):
+            wants = replace(wants, images_in_results=self._shows_images_in_results)
+        rendered = self._render(conversation, wants, cue=not conversation.open)
         if not conversation.open:
             return rendered + self._missing_cue
         opened, found, _ = rendered.partition(HERE)
@@ -149,7 +153,8 @@ class TemplateWriter:
         messages = history.fields(conversation.messages, open=conversation.open)
         if tools_note:
             # The note's example holds control tokens, so it is added after the caller's text was escaped.
-            messages[0]["content"] = "\n\n".join(filter(None, [messages[0]["content"], tools_note]))
+            gap = "\n\n" if last_text(messages[0]) else ""
+            messages[0] = with_text_added(messages[0], gap + tools_note)
         variables = self._variables(conversation, wants) | overrides | {"add_generation_prompt": cue}
 
         def render(shown: list[dict[str, Any]]) -> str:
@@ -171,6 +176,10 @@ class TemplateWriter:
                 Conversation(tuple(messages), (PROBE_TOOL,), thinking=True), self.wants
             )
         )
+
+    @cached_property
+    def _shows_images_in_results(self) -> bool:
+        return shows_images_in_results(self._tried, self.wants)
 
     @property
     def _writes_tools_itself(self) -> bool:

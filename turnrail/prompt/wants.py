@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from itertools import product
 from typing import Literal, get_args
 
-from turnrail.chat import Call, Message, Role, Tool
+from turnrail.chat import Call, Image, Message, Role, Tool
 from turnrail.prompt.conversation import Conversation, Unwritable
 from turnrail.prompt.order import Opening, opening_of, with_question
 
@@ -20,6 +20,7 @@ ResultRole = Literal["tool", "environment", "observation", "user"]
 
 _GARBLED = re.compile(r"""\\"probe_key|'probe_key'""")
 """Arguments that were encoded twice, or printed as a Python dict."""
+_PRINTED_IMAGE = re.compile(r"""["']type["']: ?["']image""")
 _PARAMETERS = {"type": "object", "properties": {"probe_key": {"type": "string", "description": "A key."}}}
 PROBE_TOOL = Tool(
     "probe_tool",
@@ -38,6 +39,8 @@ class Wants:
     """The defaults hand a conversation over as it is."""
 
     no_tools: Literal["null", "empty"] = "null"
+    parts_only: bool = False
+    """Whether content must be a list of parts even when it is one text, as for many models that see."""
     empty_reasoning: bool = False
     """Whether an assistant's message needs the fields for reasoning even when it has none."""
     takes_system: bool = True
@@ -65,6 +68,8 @@ class Wants:
     """Text that the template would drop is given a turn apart, if the template takes that."""
     stray_end: str = ""
     """What ends an assistant's message even when the next is one too, and gets no turn of its own."""
+    images_in_results: bool = True
+    """If not, a result's images are shown in a user's turn after the results."""
 
 
 Render = Callable[[Conversation, Wants], str]
@@ -80,6 +85,7 @@ def chat_wants(render: Render) -> Wants:
 
     ways = [Wants(), Wants(no_tools="empty")]
     ways += [replace(way, empty_reasoning=True) for way in ways]
+    ways += [replace(way, parts_only=True) for way in ways]
     wants = next((way for way in ways if shows(way, "user", "assistant", "user")), None)
     if wants is None:
         raise Unwritable("the chat template fails on a plain conversation, or drops part of it")
@@ -132,6 +138,18 @@ def call_wants(render: Render, chat: Wants, *, prefer_text: bool) -> Wants:
         ),
         stray_end=_stray_end(render, wants) if wants.text_beside_calls == "apart" else "",
     )
+
+
+def shows_images_in_results(render: Render, wants: Wants) -> bool:
+    """Each image must add to the prompt, and not by being printed as a dict."""
+    question, call, result = _loop(_CALLS[:1], "").messages[:3]
+
+    def prompt(images: int) -> str:
+        shown = replace(result, content=(result.text, *[Image("probe")] * images))
+        return render(Conversation((question, call, shown), (PROBE_TOOL,)), wants)
+
+    one, two = prompt(1), prompt(2)
+    return result.text in one and len(two) > len(one) and not _PRINTED_IMAGE.search(one)
 
 
 def _takes(render: Render, wants: Wants, answer: Message) -> bool:

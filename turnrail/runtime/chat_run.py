@@ -36,6 +36,7 @@ class ChatRun:
             endings=prepared.blueprint.endings,
             unforced_keys=prepared.blueprint.unforced_keys,
             cache_salt=prepared.request.cache_salt,
+            images=prepared.images,
         )
         self._engine = engine
         self._preparer = preparer

@@ -1,6 +1,6 @@
 """From a request to its prompt, mode and grammar, or to a refusal. Nothing here touches an engine."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from threading import Lock
@@ -10,6 +10,7 @@ from turnrail.chat import (
     Caps,
     ChatRequest,
     Image,
+    ImageLimits,
     ImageRefused,
     Mode,
     PromptTooLong,
@@ -22,11 +23,13 @@ from turnrail.grammar.demand import Budgets, Demand, read_demand, share_out
 from turnrail.grammar.matcher import Constraint
 from turnrail.grammar.target import GrammarTarget
 from turnrail.grammar.topology import argument_rules
+from turnrail.images.reader import PictureReader
 from turnrail.lazy import cached_property
 from turnrail.model.binding import BoundFormat
 from turnrail.model.loading import Model
 from turnrail.parsers.parser import ReplyParser
 from turnrail.parsers.syntax import Syntax
+from turnrail.prompt.images import Gallery, PromptImages
 from turnrail.prompt.renderer import Prompt
 from turnrail.prompt.tokenizing import Oversized
 from turnrail.runtime.compiler import Compiler
@@ -57,6 +60,8 @@ class Prepared:
     request: ChatRequest
     format: str
     packed_prompt: memoryview
+    """As the model reads it, with any images expanded."""
+    images: PromptImages | None
     prompt_tokens: int
     """As the model's maker counts them for usage, which may leave out a few."""
     mode: Mode
@@ -72,6 +77,11 @@ class Prepared:
     @cached_property
     def prompt_ids(self) -> list[int]:
         return self.packed_prompt.tolist()
+
+    @property
+    def written_ids(self) -> Sequence[int]:
+        """As the maker's template or encoder writes the prompt, with a placeholder for each image."""
+        return self.images.spelled_ids() if self.images else self.packed_prompt
 
     @property
     def syntax(self) -> Syntax:
@@ -102,12 +112,15 @@ class Preparer:
         name: str | None = None,
         context_length: int | None = None,
         caps: Caps | None = None,
+        image_limits: ImageLimits | None = None,
         continue_assistant: bool = True,
         exact_max_tokens: bool = False,
     ) -> None:
         self.model = model
         self.name = name or model.name
         self.caps = caps or Caps()
+        self.image_limits = image_limits or ImageLimits()
+        self._pictures = PictureReader(self.image_limits)
         self.continue_assistant = continue_assistant
         self._exact_max_tokens = exact_max_tokens
         self._stated_context_length = context_length
@@ -123,16 +136,19 @@ class Preparer:
     def context_length(self) -> int:
         return self._stated_context_length or self.model.context_length
 
+    @property
+    def sees(self) -> bool:
+        """Whether images are taken. The first call may block."""
+        return self.image_limits.count > 0 and self.model.vision.layout is not None
+
     def prepare(self, request: ChatRequest, *, portable: bool = False) -> Prepared:
         """The prompt, mode and grammar. A portable grammar is for a stock engine, and not for our own."""
         chat, request = self._supported(request)
+        request, gallery = self._with_images_read(request)
         target = self._targets[not portable]
         with self.refusing_oversized():
-            finish_prompt = chat.renderer.start(
-                request,
-                continue_by_default=self.continue_assistant,
-                token_limit=self.context_length + COUNTED_EXCESS,
-            )
+            most_tokens = self.context_length + COUNTED_EXCESS
+            finish_prompt = chat.renderer.start(request, self.continue_assistant, most_tokens, gallery)
             demand = read_demand(request, self.caps)
             # This fills the cache of the tools' rules while another thread tokenizes the prompt.
             # `build` itself must wait for the prompt, which decides the mode and the budgets.
@@ -158,6 +174,7 @@ class Preparer:
             request=request,
             format=chat.name,
             packed_prompt=prompt.packed,
+            images=prompt.images,
             prompt_tokens=len(prompt.packed) - prompt.uncounted,
             mode=mode,
             max_tokens=limit.tokens,
@@ -172,10 +189,9 @@ class Preparer:
     def render(self, request: ChatRequest, limit: int) -> Prompt:
         """The prompt alone, which need not fit the context. It is refused past `limit` tokens."""
         chat, request = self._supported(request)
+        request, gallery = self._with_images_read(request)
         with self.refusing_oversized():
-            return chat.renderer.render(
-                request, continue_by_default=self.continue_assistant, token_limit=limit
-            )
+            return chat.renderer.start(request, self.continue_assistant, limit, gallery)()
 
     def count_tokens(self, request: ChatRequest) -> int:
         prompt = self.render(request, max(_MOST_COUNTED_TOKENS, self.context_length))
@@ -253,9 +269,8 @@ class Preparer:
                 f"No format for tool calls is proved for model '{self.name}': {chat.no_tools}. {_WAYS_OUT}"
             )
             raise Refusal(message, "tools", code="unsupported_field")
-        for part in (part for message in request.messages for part in message.content):
-            if isinstance(part, Image):
-                raise ImageRefused(self.name, part.param)
+        if (images := request.images) and not self.sees:
+            raise ImageRefused(self.name, images[0].param)
         thinking = request.thinking
         if thinking.enabled and chat.syntax.format.think is None:
             if not thinking.optional:
@@ -263,6 +278,19 @@ class Preparer:
             warning = f"{thinking.param}: ignored, since {self.name} does not reason"
             request = replace(request, thinking=Thinking(), warnings=(*request.warnings, warning))
         return chat, request
+
+    def _with_images_read(self, request: ChatRequest) -> tuple[ChatRequest, Gallery | None]:
+        if not (images := request.images) or not (layout := self.model.vision.layout):
+            return request, None
+        for message in request.messages:
+            if message.has_images and message.role not in ("user", "tool"):
+                param = next(part.param for part in message.content if isinstance(part, Image))
+                why = f"{param}: an image may stand only in a user's message or in a tool's result"
+                raise Refusal(why, param, code="unsupported_field")
+        warnings = list(request.warnings)
+        pictures = self._pictures.read(images, request.cache_salt, warnings)
+        by_param = {image.param: picture for image, picture in zip(images, pictures, strict=True)}
+        return replace(request, warnings=tuple(warnings)), Gallery(layout, self.model.vocabulary, by_param)
 
 
 def reseeded(sampling: Sampling, choice: int, attempt: int = 0) -> Sampling:

@@ -1,15 +1,19 @@
 """One model on one engine."""
 
 import asyncio
+import logging
 from typing import Any
 
 from turnrail.chat import ChatRequest, TextRequest
 from turnrail.model.loading import Model
+from turnrail.model.vision import Vision
 from turnrail.runtime.chat_run import ChatRun
 from turnrail.runtime.engines.base import Engine
 from turnrail.runtime.prepare import Preparer
 from turnrail.runtime.text_run import TextRun
 from turnrail.runtime.workers import Admission
+
+logger = logging.getLogger(__name__)
 
 Run = ChatRun | TextRun
 
@@ -27,9 +31,17 @@ class Service(Preparer):
         limits = [limit for limit in (self._stated_context_length, self.engine.context_length) if limit]
         return min(limits, default=self.model.context_length)
 
+    @property
+    def sees(self) -> bool:
+        """Known once started, and from then on it does not block."""
+        return self.engine.sees and super().sees
+
     async def start(self) -> None:
         if self.model.chat:
             await asyncio.to_thread(self._compiler, self.engine.shielded)
+        vision = await asyncio.to_thread(lambda: self.model.vision) if self.image_limits.count else Vision()
+        if vision.problem:
+            logger.warning("Images are refused: %s", vision.problem)
         await self.engine.start()
 
     async def close(self) -> None:

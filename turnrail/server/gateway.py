@@ -28,7 +28,7 @@ from turnrail.server.body import read_body
 from turnrail.server.exchange import Exchange, log
 from turnrail.server.measuring import measuring
 from turnrail.server.metrics import Metrics
-from turnrail.server.settings import Settings
+from turnrail.server.settings import BODY_BYTES, BODY_BYTES_WITH_IMAGES, Settings
 from turnrail.server.stream import EventStream
 
 T = TypeVar("T")
@@ -54,11 +54,17 @@ class Gateway:
         self._held = 0
         self._was_ready = False
 
+    @property
+    def max_body_bytes(self) -> int:
+        if self.settings.max_body_bytes is not None:
+            return self.settings.max_body_bytes
+        return BODY_BYTES_WITH_IMAGES if self.service.sees else BODY_BYTES
+
     def generating(self, path: str, decode: Decoder, envelope: Envelope) -> Route:
         """A POST route whose reply the model writes."""
 
         async def serve(exchange: Exchange) -> None:
-            raw = await read_body(exchange.request, self.settings)
+            raw = await read_body(exchange.request, self.max_body_bytes, self.settings.stall_seconds)
             decoded, run = await _unless_client_leaves(exchange.request, self._admit(raw, decode))
             del raw  # It may be large, and the reply may take long.
             await self._answer(exchange, decoded, run)
@@ -86,7 +92,7 @@ class Gateway:
 
         The work is called off if the client leaves.
         """
-        raw = await read_body(request, self.settings)
+        raw = await read_body(request, self.max_body_bytes, self.settings.stall_seconds)
         return await _unless_client_leaves(request, self._work_on(raw, work))
 
     def check_ready(self) -> None:

@@ -24,7 +24,7 @@ def model_card(service: Service, created: int) -> Json:
         "context_length": context,
         "format": chat.name if chat else None,
         "engine": service.engine.name,
-        "capabilities": _own_capabilities(chat) | _anthropic_capabilities(chat),
+        "capabilities": _own_capabilities(chat, service.sees) | _anthropic_capabilities(chat, service.sees),
         # vLLM's fields. Its benchmark loads the tokenizer from `root`, but a folder is no client's business.
         "root": service.model.hub_name or service.name,
         "parent": None,
@@ -39,7 +39,7 @@ def model_card(service: Service, created: int) -> Json:
     }
 
 
-def _own_capabilities(chat: BoundFormat | None) -> Json:
+def _own_capabilities(chat: BoundFormat | None, sees: bool) -> Json:
     calls = chat.syntax.format.calls if chat else None
     return {
         "chat": chat is not None,
@@ -48,11 +48,11 @@ def _own_capabilities(chat: BoundFormat | None) -> Json:
         "parallel_tool_calls": calls is not None and calls.separator is not None,
         "structured_output": chat is not None,
         "reasoning": chat is not None and chat.syntax.format.think is not None,
-        "images": False,
+        "images": sees,
     }
 
 
-def _anthropic_capabilities(chat: BoundFormat | None) -> Json:
+def _anthropic_capabilities(chat: BoundFormat | None, sees: bool) -> Json:
     """Its SDKs take every key for granted. An option is supported if it is honoured just as asked."""
     reasoning = chat.renderer.reasoning if chat else None
     thinks, can_stop = reasoning is not None, reasoning is None or reasoning.optional
@@ -60,7 +60,7 @@ def _anthropic_capabilities(chat: BoundFormat | None) -> Json:
     levels = {level: level in efforts for level in ("low", "medium", "high", "xhigh", "max")}
     types = _each(enabled=thinks, adaptive=thinks, disabled=can_stop, between_tools=False)
     return {
-        **_each(**dict.fromkeys(_LACKING, False), image_input=False, structured_outputs=chat is not None),
+        **_each(**dict.fromkeys(_LACKING, False), image_input=sees, structured_outputs=chat is not None),
         "server_tools": {"supported": False, **_each(code_execution=False, web_search=False)},
         "thinking": {"supported": thinks, "types": types},
         "effort": {"supported": any(levels.values()), **_each(**levels)},

@@ -8,6 +8,9 @@ from turnrail.chat import ChatRequest
 from turnrail.protocols.body import MAX_DEPTH
 from turnrail.protocols.responses.store import ResponseStore
 
+BODY_BYTES = 32 << 20
+BODY_BYTES_WITH_IMAGES = 128 << 20
+
 Recorder = Callable[[str, ChatRequest, Sequence[int]], object]
 
 
@@ -18,7 +21,8 @@ class Settings:
     """Names that a server without a key answers to, beside `localhost` and addresses. `*` allows all."""
     allowed_origins: tuple[str, ...] = ()
     """Origins whose web pages may call the server. `*` allows all."""
-    max_body_bytes: int = 32 << 20
+    max_body_bytes: int | None = None
+    """None takes `BODY_BYTES`, or `BODY_BYTES_WITH_IMAGES` where images are served."""
     max_json_depth: int = MAX_DEPTH
     max_choices: int = 16
     """The largest `n`."""

@@ -125,12 +125,14 @@ def _opencode(server: Server, budget: Budget) -> Setup:
     model = f"{_PROVIDER}/{server.model}"
     # It compacts at `input` less `reserved`.
     limit = {"context": server.context, "input": server.context, "output": budget.reply}
+    # Unless it is told that the model sees, it replaces each image with a line of text.
+    sight = {"attachment": True, "modalities": {"input": ["text", "image"], "output": ["text"]}}
     provider = {
         "name": "turnrail",
         "npm": "@ai-sdk/openai-compatible",
         "env": [KEY_VARIABLE],
         "options": {"baseURL": f"{server.url}/v1"},
-        "models": {server.model: {"limit": limit}},
+        "models": {server.model: {"limit": limit, **(sight if server.has_images else {})}},
     }
     settings = {
         "provider": {_PROVIDER: provider},

@@ -19,6 +19,7 @@ class Server:
     context: int
     has_tools: bool
     has_key: bool
+    has_images: bool = False
 
 
 def is_loopback(url: str) -> bool:
@@ -34,7 +35,7 @@ def find_server(url: str, key: str | None) -> Server:
     status, body = _get_models(url, key)
     match status, body:
         case 200, {"data": [{"id": str(model), "context_length": int(context), "capabilities": dict(able)}]}:
-            return Server(url, model, context, has_tools=bool(able.get("tools")), has_key=bool(key))
+            return Server(url, model, context, bool(able.get("tools")), bool(key), bool(able.get("images")))
         case 401, _:
             problem = "refused the key" if key else "wants a key"
             raise CommandError(f"The server at {url} {problem}; set TURNRAIL_API_KEY to its --api-key.")

@@ -5,6 +5,7 @@ import json
 from turnrail.chat import Call, Image, Message
 from turnrail.protocols.chat import models
 from turnrail.protocols.chat.tools import read_tools
+from turnrail.protocols.images import read_image_url
 from turnrail.protocols.reader import BodyReader
 from turnrail.protocols.tools import text_arguments
 from turnrail.protocols.validation import invalid, needed, unsupported
@@ -21,10 +22,10 @@ def _message(message: models.PastMessage, param: str, reader: BodyReader) -> Mes
     if message.tools and role != "system":
         raise invalid(f"{param}.tools", "only a system message may declare tools")
     if role == "assistant":
-        return _assistant(message, param)
+        return _assistant(message, param, reader)
     if message.tool_calls:
         raise invalid(f"{param}.tool_calls", "only an assistant message may hold tool calls")
-    content = _content(message.content, param)
+    content = _content(message.content, param, reader)
     if role == "tool":
         call_id = needed(message.tool_call_id, f"{param}.tool_call_id")
         return Message(role, content, message.name, call_id=call_id)
@@ -36,12 +37,12 @@ def _message(message: models.PastMessage, param: str, reader: BodyReader) -> Mes
     return Message(role, content, message.name, tools=read_tools(message.tools, f"{param}.tools", reader))
 
 
-def _assistant(message: models.PastMessage, param: str) -> Message:
+def _assistant(message: models.PastMessage, param: str, reader: BodyReader) -> Message:
     if message.function_call:
         raise unsupported(f"{param}.function_call", "not supported; send `tool_calls` instead")
     if message.audio:
         raise unsupported(f"{param}.audio", "this server reads no audio")
-    content = _content(message.content, param, skipping="thinking")
+    content = _content(message.content, param, reader, skipping="thinking")
     if message.refusal:
         content += (message.refusal,)
     reasoning = message.reasoning_content
@@ -57,12 +58,12 @@ def _assistant(message: models.PastMessage, param: str) -> Message:
 
 
 def _content(
-    content: str | list[models.Part] | None, param: str, skipping: str | None = None
+    content: str | list[models.Part] | None, param: str, reader: BodyReader, skipping: str | None = None
 ) -> tuple[str | Image, ...]:
     if isinstance(content, str):
         return (content,)
-    parts = enumerate(content or ())
-    return tuple([_part(part, f"{param}.content.{at}") for at, part in parts if part.type != skipping])
+    parts = [(at, part) for at, part in enumerate(content or ()) if part.type != skipping]
+    return tuple([_part(part, f"{param}.content.{at}", reader) for at, part in parts])
 
 
 def _thought(part: models.Part, param: str) -> str:
@@ -72,14 +73,14 @@ def _thought(part: models.Part, param: str) -> str:
     return thinking if isinstance(thinking, str) else "".join(piece.text for piece in thinking)
 
 
-def _part(part: models.Part, param: str) -> str | Image:
+def _part(part: models.Part, param: str, reader: BodyReader) -> str | Image:
     match part.type:
         case "text":
             return needed(part.text, f"{param}.text")
         case "refusal":
             return needed(part.refusal, f"{param}.refusal")
         case "image_url":
-            return Image(param)
+            return read_image_url(part.image_url, param, reader)
     raise unsupported(f"{param}.type", f"content of type {part.type[:64]!r} is not supported")
 
 

@@ -6,6 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import Field
 
 from turnrail.protocols.constraints import Advice, Kind
+from turnrail.protocols.images import ImageUrl
 from turnrail.protocols.thinking import ThinkingBody
 from turnrail.protocols.tools import ToolModel, schema_advice
 from turnrail.protocols.validation import (
@@ -124,6 +125,7 @@ class Part(Past):
     type: str
     text: str | None = None
     refusal: str | None = None
+    image_url: str | ImageUrl | None = None
     thinking: str | list[ThoughtPiece] | None = None
     """Anthropic's clients send a string, and Mistral's a list."""
 

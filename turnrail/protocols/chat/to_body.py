@@ -58,10 +58,13 @@ def _content(message: Message) -> str | list[Json] | None:
             return text
         case () if message.role != "user":
             return None
-    return [
-        {"type": "image_url"} if isinstance(part, Image) else {"type": "text", "text": part}
-        for part in message.content
-    ]
+    return list(map(_part, message.content))
+
+
+def _part(part: str | Image) -> Json:
+    if isinstance(part, Image):
+        return {"type": "image_url", "image_url": {"url": part.url}}
+    return {"type": "text", "text": part}
 
 
 def _tool(tool: Tool) -> Json:

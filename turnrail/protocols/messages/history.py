@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from turnrail.chat import Call, Image, Message, Refusal
 from turnrail.protocols.body import Json
+from turnrail.protocols.images import ImageBlock, read_image_block
 from turnrail.protocols.messages import models
 from turnrail.protocols.opaque_reasoning import unpack_reasoning
 from turnrail.protocols.reader import BodyReader
@@ -66,7 +67,7 @@ class _History:
                 continue
             # Text waits, since formats want results right after their calls. Images keep their order.
             if has_image and parts:
-                self.transcript.add(Message("user", tuple(parts)))
+                self.transcript.add(Message("user", tuple(parts), beside_results=True))
                 parts = []
             self._tool_result(self._read(models.ToolResultBlock, block, where), where)
             has_results = True
@@ -114,7 +115,7 @@ class _History:
                 text = self._read(models.TextBlock, block, path).text
                 return [text] if text else []
             case "image":
-                return [Image(f"{path}.image")]
+                return [read_image_block(self._read(ImageBlock, block, path), path)]
             case "tool_reference":
                 name = self._read(models.ToolReferenceBlock, block, path).tool_name
                 self._references.append(name)

@@ -19,9 +19,12 @@ from turnrail.vocabulary import Vocabulary
 
 
 def decode(
-    raw: Json, vocabulary: Vocabulary, store: ResponseStore, max_referenced_bytes: int
+    raw: Json, vocabulary: Vocabulary, store: ResponseStore, max_referenced_bytes: int, *, sees: bool = False
 ) -> DecodedRequest[ChatRequest]:
-    """The body may refer to what is in `store`, and the encoder saves the response there."""
+    """The body may refer to what is in `store`, and the encoder saves the response there.
+
+    Unless the model `sees`, an image in a tool's output becomes a line of text.
+    """
     reader = BodyReader()
     body = reader.read(ResponsesBody, raw)
     if body.truncation == "auto":
@@ -31,7 +34,7 @@ def decode(
     items = gather_items(body, store, max_referenced_bytes)
     declared = DeclaredTools(reader)
     tools = declared.declare(body.tools or [], "tools")
-    messages = read_conversation(body.instructions, items, declared, reader)
+    messages = read_conversation(body.instructions, items, declared, reader, sees=sees)
     request = ChatRequest(
         messages=messages,
         tools=tools,

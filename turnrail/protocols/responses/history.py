@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 from turnrail.chat import Call, Image, Message
 from turnrail.protocols.body import Json
+from turnrail.protocols.images import InputImage, read_input_image
 from turnrail.protocols.opaque_reasoning import unpack_reasoning
 from turnrail.protocols.reader import BodyReader
 from turnrail.protocols.responses import models
@@ -25,9 +26,14 @@ _UNREADABLE = {
 
 
 def read_conversation(
-    instructions: str | None, items: Sequence[Item], declared: DeclaredTools, reader: BodyReader
+    instructions: str | None,
+    items: Sequence[Item],
+    declared: DeclaredTools,
+    reader: BodyReader,
+    *,
+    sees: bool,
 ) -> tuple[Message, ...]:
-    history = _History(declared, reader, items)
+    history = _History(declared, reader, items, sees)
     if instructions:
         history.transcript.add(Message("system", (instructions,)))
     for item in items:
@@ -39,10 +45,13 @@ def read_conversation(
 
 
 class _History:
-    def __init__(self, declared: DeclaredTools, reader: BodyReader, items: Sequence[Item]) -> None:
+    def __init__(
+        self, declared: DeclaredTools, reader: BodyReader, items: Sequence[Item], sees: bool
+    ) -> None:
         self.transcript = Transcript()
         self._tools = declared
-        self._read, self._warn = reader.read, reader.warn
+        self._sees = sees
+        self._reader, self._read, self._warn = reader, reader.read, reader.warn
         self._answered = {
             validate(models.ResultItem, item.fields, item.path).call_id
             for item in items
@@ -136,10 +145,12 @@ class _History:
 
     def _readable_part(self, part: Json, path: str) -> str | Image:
         """For what a tool or another agent sent. It stays in the history, so a refusal would be for good."""
-        if what := _UNREADABLE.get(type_of(part, path)):
-            self._warn(f"{path}: {what} left out, since this model reads text only")
-            return f"[{what} left out: this model reads text only]\n"
-        return self._part(part, path)
+        what = _UNREADABLE.get(type_of(part, path))
+        if what is None or (what == "image" and self._sees):
+            return self._part(part, path)
+        why = f"this model reads {'text and images' if self._sees else 'text'} only"
+        self._warn(f"{path}: {what} left out, since {why}")
+        return f"[{what} left out: {why}]\n"
 
     def _part(self, part: Json, path: str) -> str | Image:
         match type_of(part, path):
@@ -148,6 +159,6 @@ class _History:
             case "refusal":
                 return self._read(models.RefusalPart, part, path).refusal
             case "input_image":
-                return Image(path)
+                return read_input_image(self._read(InputImage, part, path), path, self._reader)
             case kind:
                 raise unsupported(f"{path}.type", f"content of type {kind[:64]!r} is not supported")

@@ -8,6 +8,7 @@ from typing import Literal, Protocol
 from turnrail.chat import Logprobs, Refusal, Sampling
 from turnrail.grammar.matcher import Constraint, anything
 from turnrail.grammar.walker import Exits, Walker
+from turnrail.prompt.images import PromptImages
 from turnrail.vocabulary import Vocabulary
 
 
@@ -18,6 +19,7 @@ class EngineUnusable(Exception):
 @dataclass(frozen=True, slots=True)
 class Job:
     prompt_ids: Sequence[int]
+    """As the model reads them, with any images expanded."""
     max_tokens: int
     """At least one, and within the context."""
     stop_ids: tuple[int, ...]
@@ -33,6 +35,7 @@ class Job:
     """Token runs that write a required key where a free or optional one could stand too."""
     cache_salt: str | None = None
     """Nothing that the engine keeps from a job may serve one with another salt."""
+    images: PromptImages | None = None
 
     @property
     def min_tokens(self) -> int:
@@ -79,6 +82,10 @@ class Engine(Protocol):
     @property
     def context_length(self) -> int | None:
         """The engine's own limit, if it has one. Known once started."""
+
+    @property
+    def sees(self) -> bool:
+        """Whether it can run a job with images. False until it has started."""
 
     @property
     def ready(self) -> bool: ...

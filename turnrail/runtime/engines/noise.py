@@ -22,7 +22,7 @@ _WANDER_TOKENS = 160
 class NoiseEngine:
     name = "noise"
     context_length: int | None = None
-    ready = True
+    ready = sees = True
     warnings: tuple[str, ...] = ("This reply is random output of the noise engine, not of a model",)
 
     def __init__(self, vocabulary: Vocabulary, *, shielded: bool = True) -> None:

@@ -13,6 +13,7 @@ from starlette.requests import Request
 from starlette.routing import Route
 
 from turnrail.chat import Caps, ChatRequest
+from turnrail.prompt.images import PromptImages
 from turnrail.protocols.body import Json
 from turnrail.protocols.chat.decode import decode, decode_chat
 from turnrail.protocols.chat.models import ChatBody
@@ -72,14 +73,17 @@ def _rendered(service: Service, request: ChatRequest, *, explain: bool) -> Json:
     rendered = {
         "format": prepared.format,
         "mode": prepared.mode,
-        "token_ids": np.asarray(prepared.packed_prompt),
+        "token_ids": np.asarray(prepared.written_ids),
         "structural_tag": prepared.blueprint.tag,
         "stop_token_ids": prepared.stop_ids,
         "warnings": prepared.warnings,
     }
+    if prepared.images:
+        expanded = np.asarray(prepared.packed_prompt)
+        rendered |= {"images": _images(prepared.images), "expanded_token_ids": expanded}
     if not explain:
         return rendered
-    pieces = _pieces(prepared.prompt_ids, service.model.vocabulary)
+    pieces = _pieces(prepared.written_ids, service.model.vocabulary)
     return rendered | {
         "prompt": "".join(text for text, _ in pieces),
         "prompt_pieces": pieces,
@@ -88,6 +92,19 @@ def _rendered(service: Service, request: ChatRequest, *, explain: bool) -> Json:
         "chat_request": chat_body(prepared.request),
         "recording": settings_fields(service),
     }
+
+
+def _images(images: PromptImages) -> list[Json]:
+    return [
+        {
+            "url": image.picture.url,
+            "width": image.picture.width,
+            "height": image.picture.height,
+            "placeholder": {"offset": placeholder.start, "length": len(placeholder)},
+            "expanded": {"offset": image.span.start, "length": len(image.span)},
+        }
+        for image, placeholder in zip(images.placed, images.spelled_spans(), strict=True)
+    ]
 
 
 def _pieces(ids: Sequence[int], vocabulary: Vocabulary) -> list[tuple[str, bool]]:

@@ -27,7 +27,8 @@ _NOT_SERVED = (
 
 
 def decode_body(gateway: Gateway, raw: Json) -> DecodedRequest[ChatRequest]:
-    return decode(raw, gateway.service.model.vocabulary, gateway.store, gateway.settings.max_body_bytes)
+    service = gateway.service
+    return decode(raw, service.model.vocabulary, gateway.store, gateway.max_body_bytes, sees=service.sees)
 
 
 def routes(gateway: Gateway) -> list[Route]:

@@ -13,6 +13,7 @@ class LoadOptions:
     trust_remote_code: bool
     max_batch: int
     cache_bytes: int | None
+    images: bool = True
 
     @property
     def memories(self) -> int:

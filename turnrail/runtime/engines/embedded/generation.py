@@ -16,6 +16,7 @@ from turnrail.runtime.engines.base import Job, Step
 from turnrail.runtime.engines.embedded.draft_history import DraftHistory
 from turnrail.runtime.engines.embedded.drafts import Drafter, Stretch
 from turnrail.runtime.engines.embedded.guide import Guide, TokenChoice
+from turnrail.runtime.engines.embedded.job_images import prefix_keys
 from turnrail.runtime.engines.embedded.masking import Masking
 from turnrail.runtime.engines.embedded.network import Logits
 from turnrail.runtime.engines.embedded.sampler import Sampler, logprobs
@@ -44,6 +45,8 @@ class Generation:
 
         self.tokens = array("i", job.prompt_ids)
         """The prompt and every token decided so far."""
+        self.keys = prefix_keys(job)
+        """The same, in the form by which sequences are found to share a prefix."""
         self.prompt_length = len(self.tokens)
         self.ceiling = self.prompt_length + job.max_tokens
         self._reported = self.prompt_length
@@ -146,6 +149,7 @@ class Generation:
 
     def _append(self, token: int, *, forced: bool) -> None:
         self.tokens.append(token)
+        self.keys.append(token)
         self._forced.append(forced)
         self._sampler.record(token)
         if token in self._job.stop_ids:

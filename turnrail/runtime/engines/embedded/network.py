@@ -2,13 +2,45 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Generic, Protocol, TypeVar
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from turnrail.images.picture import Picture
+
 Logits = NDArray[np.float32]
 Memory = TypeVar("Memory")
+
+
+class Features(Protocol):
+    """What a network reads in place of an image's pads. Only the network knows what is in it."""
+
+    @property
+    def size(self) -> int:
+        """In bytes."""
+
+
+class FedImage(NamedTuple):
+    span: range
+    """The whole image's positions in its sequence."""
+    features: Features
+
+
+class Eyes(Protocol):
+    """The part of a model that sees. Its methods block, and may run beside a forward pass."""
+
+    @property
+    def reads_whole(self) -> bool:
+        """Whether an image's tokens attend to its later ones, so that one pass must take them all."""
+
+    def encode(self, picture: Picture) -> Features: ...
+
+    def shift(self, picture: Picture) -> int:
+        """How far the image moves the rotary positions of what follows it.
+
+        Qwen numbers an image by row and column, so 100 pads in a square take 10 positions: a shift of -90.
+        """
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,9 +55,15 @@ class Feed(Generic[Memory]):
     """How many of the last positions need logits. It may be none."""
     sequence_length: int
     """How many tokens precede the next one to be chosen or scored. A chunk may end long before that."""
+    image: FedImage | None = None
+    """The image that these tokens end within, or at the end of."""
+    shift: int = 0
+    """The sum of the shifts of the images before them."""
 
 
 class Network(Protocol[Memory]):
+    eyes: Eyes | None
+
     @property
     def rewinds(self) -> bool:
         """Whether a memory serves for any prefix of what it read. If not, a pass cannot be undone."""

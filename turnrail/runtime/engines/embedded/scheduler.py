@@ -22,6 +22,7 @@ from turnrail.runtime.engines.embedded.backend import Room
 from turnrail.runtime.engines.embedded.draft_history import HistoryBySalt
 from turnrail.runtime.engines.embedded.draft_length import PlannedPass
 from turnrail.runtime.engines.embedded.generation import Generation
+from turnrail.runtime.engines.embedded.job_images import JobImages
 from turnrail.runtime.engines.embedded.masking import Masking
 from turnrail.runtime.engines.embedded.network import Feed, Logits, Network
 from turnrail.runtime.engines.embedded.outbox import Outbox
@@ -41,6 +42,7 @@ class _Task:
     generation: Generation
     outbox: Outbox
     cache_salt: str | None
+    images: JobImages | None
     cached_tokens: int | None = None
     checkpoints: list[int] = field(default_factory=list)
     """For a network that cannot rewind: the positions at which to keep a copy for later jobs."""
@@ -58,7 +60,7 @@ class Scheduler:
         self._histories = HistoryBySalt(vocabulary) if drafts and network.rewinds else None
         self.slots = Slots(network, room, max_batch)
         self.passes = 0
-        self._arrivals: deque[tuple[Job, Outbox]] = deque()
+        self._arrivals: deque[tuple[Job, JobImages | None, Outbox]] = deque()
         self._tasks: list[_Task] = []
         """Oldest first, running or not."""
         self._running: dict[_Task, Slot] = {}
@@ -70,11 +72,11 @@ class Scheduler:
     def active(self) -> int:
         return len(self._unfinished)
 
-    def submit(self, job: Job) -> Outbox:
+    def submit(self, job: Job, images: JobImages | None = None) -> Outbox:
         """Called on the event loop that will read the steps."""
         outbox = Outbox(self._wake)
         self._unfinished.add(outbox)
-        self._arrivals.append((job, outbox))
+        self._arrivals.append((job, images, outbox))
         self._wake.set()
         return outbox
 
@@ -103,7 +105,8 @@ class Scheduler:
             self._restart_switched()
         self._make_room()
         self._admit()
-        if not self._unblocked():
+        self._collect_images()
+        if not self._able_to_read():
             return False
         feeds = self._plan()
         if self._network.batches and len(feeds) > 1:
@@ -114,15 +117,16 @@ class Scheduler:
 
     def _receive(self) -> None:
         while self._arrivals:
-            job, outbox = self._arrivals.popleft()
+            job, images, outbox = self._arrivals.popleft()
             history = self._histories[job.cache_salt] if self._histories and job.constraint else None
             masking = Masking(partial(self._others_wait, outbox), self._wake.set)
             try:
-                task = _Task(Generation(job, self._vocabulary, history, masking), outbox, job.cache_salt)
+                generation = Generation(job, self._vocabulary, history, masking)
             except Exception as error:
                 self._unfinished.discard(outbox)
                 outbox.put(_fault(error))
                 continue
+            task = _Task(generation, outbox, job.cache_salt, images)
             self._tasks.append(task)
             if task.generation.done:
                 self._report(task)
@@ -136,6 +140,12 @@ class Scheduler:
             with self._isolated(task):
                 if task.generation.masking.collect() and task.generation.done:
                     self._report(task)
+
+    def _collect_images(self) -> None:
+        for task, slot in list(self._running.items()):
+            if task.images:
+                with self._isolated(task):
+                    task.images.look_ahead(len(slot.tokens), self._wake.set)
 
     def _check_readers(self) -> None:
         for task in list(self._tasks):
@@ -168,7 +178,7 @@ class Scheduler:
             generation = task.generation
             if generation.masking.late:
                 continue
-            reusable, scope = generation.tokens[: generation.first_row], self._scope(task)
+            reusable, scope = generation.keys[: generation.first_row], self._scope(task)
             with self._isolated(task):
                 if self._being_read(reusable, scope):
                     continue
@@ -189,7 +199,7 @@ class Scheduler:
         soon = 0
         for task, slot in self._unblocked().items():
             if slot.scope == scope and len(slot.tokens) < (end := self._shareable_end(task)):
-                shared = shared_length(task.generation.tokens[:end], tokens)
+                shared = shared_length(task.generation.keys[:end], tokens)
                 if self._network.rewinds or shared == end:
                     soon = max(soon, shared)
         return soon >= _WORTH_SHARING and soon > self.slots.nearest(tokens, scope)[1]
@@ -197,7 +207,7 @@ class Scheduler:
     def _plan(self) -> dict[_Task, Feed[Any]]:
         """Every job that has its mask advances. Prompts share one chunk, and drafts get the spare rows."""
         feeds: dict[_Task, Feed[Any]] = {}
-        slots = self._unblocked()
+        slots = self._able_to_read()
         unread = {task: len(task.generation.tokens) - len(slot.tokens) for task, slot in slots.items()}
         budget = self._network.chunk
         for task in sorted(unread, key=unread.__getitem__):
@@ -226,13 +236,26 @@ class Scheduler:
         """The running jobs that are not waiting for a late mask."""
         return {task: slot for task, slot in self._running.items() if not task.generation.masking.late}
 
+    def _able_to_read(self) -> dict[_Task, Slot]:
+        """Of those, the jobs that are not waiting for an image either."""
+        return {
+            task: slot
+            for task, slot in self._unblocked().items()
+            if not (task.images and task.images.waits_at(len(slot.tokens)))
+        }
+
     def _feed(self, task: _Task, count: int) -> Feed[Any]:
         slot, generation = self._running[task], task.generation
         start = len(slot.tokens)
         checkpoints = [position for position in task.checkpoints if position > start]
         end = min([start + count, *checkpoints, *self._switches_ahead(task)])
-        rows = max(0, end - max(start, generation.first_row))
-        return Feed(slot.memory, start, generation.tokens[start:end].tolist(), rows, generation.first_row + 1)
+        end, image = task.images.cut(start, end) if task.images else (end, None)
+        shift = task.images.shift(start) if task.images else 0
+        token_ids, rows = (
+            generation.tokens[start:end].tolist(),
+            max(0, end - max(start, generation.first_row)),
+        )
+        return Feed(slot.memory, start, token_ids, rows, generation.first_row + 1, image, shift)
 
     def _run_together(self, feeds: dict[_Task, Feed[Any]]) -> None:
         try:
@@ -263,7 +286,7 @@ class Scheduler:
     def _advance(self, task: _Task, feed: Feed[Any], logits: Logits) -> None:
         kept = task.generation.absorb(feed.start, feed.token_ids, logits)
         slot = self._running[task]
-        slot.tokens.extend(feed.token_ids[:kept])
+        slot.tokens.extend(task.generation.keys[feed.start : feed.start + kept])
         if len(slot.tokens) in task.checkpoints:
             self.slots.checkpoint(slot)
         if feed.rows:
@@ -287,9 +310,12 @@ class Scheduler:
         return min(task.generation.ceiling, len(task.generation.tokens) + drafted)
 
     def _shareable_end(self, task: _Task) -> int:
-        return task.generation.prompt_length - (0 if self._network.rewinds else _CHECKPOINT_MARGIN)
+        end = task.generation.prompt_length - (0 if self._network.rewinds else _CHECKPOINT_MARGIN)
+        return task.images.outside(end) if task.images else end
 
     def _vacate(self, task: _Task, *, keep: bool = True) -> None:
+        if task.images:
+            task.images.cancel()
         if slot := self._running.pop(task, None):
             self.slots.release(slot, keep=keep)
 

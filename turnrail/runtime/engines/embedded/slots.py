@@ -24,7 +24,7 @@ class Slot:
     memory: Any
     capacity: int
     tokens: "array[int]"
-    """What the memory has read."""
+    """What the memory has read, as `prefix_keys` writes it."""
     scope: Hashable
     """The slot serves only sequences of an equal scope, such as those with the same cache salt."""
     blocks: list[object] = field(default_factory=list)
@@ -68,7 +68,7 @@ class Slots:
         """A slot that holds a prefix of `reusable` and room for `needed` tokens, unless memory is short."""
         capacity = _planned(needed, ceiling)
         source, length = self.nearest(reusable, scope)
-        slot = self._branch(source, length, capacity) if source else Slot(None, capacity, array("i"), scope)
+        slot = self._branch(source, length, capacity) if source else Slot(None, capacity, array("q"), scope)
         if not self._fit([*self._busy, slot]):
             return None
         takes_over = False

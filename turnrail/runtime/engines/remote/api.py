@@ -2,11 +2,12 @@
 
 import hashlib
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol
 
 from turnrail.chat import Logprobs
+from turnrail.prompt.images import PromptImages
 from turnrail.runtime.engines.base import EngineUnusable, Job
 from turnrail.runtime.engines.remote.client import Client
 from turnrail.runtime.engines.remote.faults import Rejected
@@ -25,6 +26,7 @@ class Profile:
     """Bounds on sampling values, where they are this engine's own."""
     unsupported: Mapping[str, str] = field(default_factory=dict)
     """The request fields that it cannot honour, each with the reason."""
+    sees: bool = False
 
 
 class Update(NamedTuple):
@@ -95,6 +97,18 @@ def common_sampling(job: Job) -> dict[str, Any]:
     if sampling.logit_bias:
         values["logit_bias"] = {str(token): bias for token, bias in sampling.logit_bias.items()}
     return values
+
+
+def sent_ids(job: Job, compact: Callable[[PromptImages], Sequence[int]]) -> list[int]:
+    """An engine expands each image itself. What follows the prompt is the reply so far, when resampling."""
+    if job.images is None:
+        return list(job.prompt_ids)
+    return [*compact(job.images), *job.prompt_ids[job.images.expanded_length :]]
+
+
+def image_urls(job: Job) -> list[str]:
+    """Each is a data URL of our own making. An engine would fetch any other, or read it from its disk."""
+    return [image.picture.url for image in job.images.placed] if job.images else []
 
 
 def salt_field(job: Job) -> dict[str, str]:

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from io import BytesIO
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -148,7 +149,7 @@ class Client:
     async def _send(self, path: str, body: object, seconds: float) -> aiohttp.ClientResponse:
         if self._session is None:
             raise Unavailable("the server is not running")
-        method, data = ("GET", None) if body is None else ("POST", aiohttp.BytesPayload(orjson.dumps(body)))
+        method, data = ("GET", None) if body is None else ("POST", _payload(body))
         try:
             async with asyncio.timeout(seconds):
                 response = await self._session.request(
@@ -164,6 +165,13 @@ class Client:
             raise Disconnected from error
         except TimeoutError:
             raise Stalled(seconds) from None
+
+
+def _payload(body: object) -> aiohttp.Payload:
+    """A body that is already bytes holds images. It is written in pieces, between which others get a turn."""
+    if isinstance(body, bytes):
+        return aiohttp.BytesIOPayload(BytesIO(body), disposition=None)
+    return aiohttp.BytesPayload(orjson.dumps(body))
 
 
 async def _head(content: aiohttp.StreamReader) -> bytes:

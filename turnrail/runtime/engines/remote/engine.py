@@ -6,6 +6,8 @@ from contextlib import aclosing
 from dataclasses import replace
 from typing import Literal
 
+import orjson
+
 from turnrail.chat import ChatError, EngineFault, PromptTooLong, Refusal
 from turnrail.model.loading import Model
 from turnrail.runtime.engines.base import Job, Step
@@ -18,6 +20,7 @@ from turnrail.runtime.engines.remote.screening import screen, screen_seed, senda
 from turnrail.runtime.engines.remote.sglang import Sglang
 from turnrail.runtime.engines.remote.vllm import Vllm
 from turnrail.runtime.engines.remote.watch import Watch
+from turnrail.runtime.workers import GENERATING
 
 _APIS: Mapping[str, EngineApi] = {api.kind: api for api in (Vllm(), Sglang())}
 
@@ -33,17 +36,23 @@ class RemoteEngine:
         *,
         api_key: str | None = None,
         timeouts: Timeouts | None = None,
+        images: bool = True,
     ) -> None:
         """Raises `EngineUnusable` for a malformed address or key. Nothing is sent before `start`."""
         self.name = kind
         self._model = model
         self._api = _APIS[kind]
         self._client = Client(url, api_key, timeouts or Timeouts())
-        self._watch = Watch(self._client, Probe(self._client, self._api, model), self._api.health_path)
+        probe = Probe(self._client, self._api, model, images=images)
+        self._watch = Watch(self._client, probe, self._api.health_path)
 
     @property
     def context_length(self) -> int | None:
         return self._watch.profile.context_length if self._watch.profile else None
+
+    @property
+    def sees(self) -> bool:
+        return self._watch.profile is not None and self._watch.profile.sees
 
     @property
     def ready(self) -> bool:
@@ -73,7 +82,7 @@ class RemoteEngine:
         while True:
             profile = await self._watch.ready_profile()
             follower = Follower(job, self._api, self._model.vocabulary)
-            attempt = relay(self._client, self._api.generate_path, self._request(job, profile), follower)
+            attempt = relay(self._client, self._api.generate_path, await self._body(job, profile), follower)
             try:
                 async with aclosing(attempt) as steps:
                     async for step in steps:
@@ -90,6 +99,11 @@ class RemoteEngine:
                 if begun or not pauses or not isinstance(fault, Transient):
                     raise error from fault.__cause__
             await asyncio.sleep(pauses.pop(0))
+
+    async def _body(self, job: Job, profile: Profile) -> object:
+        if job.images is None:
+            return self._request(job, profile)
+        return await GENERATING.run(lambda: orjson.dumps(self._request(job, profile)))
 
     def _request(self, job: Job, profile: Profile) -> object:
         # Screened again, because the engine may have changed since `check`, and a resampled job skips it.

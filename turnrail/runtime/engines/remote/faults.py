@@ -40,8 +40,11 @@ class Malformed(EngineFault):
 
 
 class Truncated(EngineFault):
-    def __init__(self, read: int, sent: int) -> None:
-        super().__init__(f"The engine read {read} prompt tokens where {sent} were sent")
+    def __init__(self, read: int, job: Job) -> None:
+        message = f"The engine read {read} prompt tokens where {len(job.prompt_ids)} were sent"
+        if job.images:
+            message += ", images included. Its image settings may differ from those in the model's files"
+        super().__init__(message)
 
 
 class StoppedEarly(EngineFault):

@@ -22,6 +22,7 @@ from turnrail.runtime.engines.base import EngineUnusable, Job, Step
 from turnrail.runtime.engines.remote.api import EngineApi, Profile
 from turnrail.runtime.engines.remote.client import Client
 from turnrail.runtime.engines.remote.faults import Aborted, Malformed, Rejected, Stalled, Transient, Truncated
+from turnrail.runtime.engines.remote.image_probe import sees
 from turnrail.runtime.engines.remote.relay import Follower, relay
 from turnrail.vocabulary import Vocabulary
 
@@ -35,7 +36,8 @@ _WORD = re.compile(rb" ?[A-Za-z]{2,}")
 
 
 class Probe:
-    def __init__(self, client: Client, api: EngineApi, model: Model) -> None:
+    def __init__(self, client: Client, api: EngineApi, model: Model, *, images: bool) -> None:
+        self._images = images
         self._client = client
         self._api = api
         self._model = model
@@ -62,6 +64,8 @@ class Probe:
             if await self._ignores_salt(profile, fix):
                 reason = "the engine, or a router before it, shares cached prompts across salts"
                 profile = replace(profile, unsupported={**profile.unsupported, "cache_salt": reason})
+            if self._images:
+                profile = replace(profile, sees=await sees(self._client, self._api, self._model, profile))
         except (Transient, Stalled, Aborted):
             raise
         except (EngineFault, AttributeError, LookupError, TypeError) as error:

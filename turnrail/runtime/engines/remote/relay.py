@@ -38,6 +38,8 @@ class Follower:
         self._logprobs: list[Logprobs] = []
         self._cached_tokens: int | None = None
         self._cache_reported = False
+        self.prompt_confirmed = False
+        """Whether the engine has counted the prompt, as it then did just as we do."""
         self.pending: list[int] = []
         """Tokens that passed and are in no step yet."""
         self.finish: Literal["stop", "length"] | None = None
@@ -66,8 +68,10 @@ class Follower:
 
     def _take(self, update: Update) -> Iterator[bool]:
         job = self._job
-        if update.prompt_tokens is not None and update.prompt_tokens != len(job.prompt_ids):
-            raise Truncated(update.prompt_tokens, len(job.prompt_ids))
+        if update.prompt_tokens is not None:
+            if update.prompt_tokens != len(job.prompt_ids):
+                raise Truncated(update.prompt_tokens, job)
+            self.prompt_confirmed = True
         if update.cached_tokens is not None:
             self._cached_tokens = int(update.cached_tokens)
         for position, token in enumerate(update.token_ids):

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from turnrail.chat import Refusal, Sampling
+from turnrail.chat import ImageRefused, Refusal, Sampling
 from turnrail.runtime.engines.base import Job
 from turnrail.runtime.engines.remote.api import Profile
 from turnrail.vocabulary import Vocabulary
@@ -25,6 +25,8 @@ def screen(job: Job, profile: Profile, vocabulary: Vocabulary) -> None:
     if job.constraint and job.constraint.written:
         message = "A remote engine cannot continue a JSON answer from its middle; the embedded engine can"
         raise Refusal(message, "messages", code="unsupported_field")
+    if job.images and not profile.sees:
+        raise ImageRefused(profile.model, job.images.placed[0].picture.param)
     job.check_ids(vocabulary)
     if job.cache_salt is not None:
         _screen_support("cache_salt", profile)

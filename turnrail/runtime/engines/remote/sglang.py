@@ -73,12 +73,14 @@ class Sglang:
         if tag is not None:
             sampling["structural_tag"] = _with_stop_tokens(tag, job.stop_ids)
         body = {
-            "input_ids": list(job.prompt_ids),
+            "input_ids": api.sent_ids(job, lambda images: images.compact_ids),
             "require_reasoning": False,
             "stream": True,
             "sampling_params": sampling,
             **api.salt_field(job),
         }
+        if job.images:
+            body["image_data"] = api.image_urls(job)
         if job.sampling.logprobs is not None:
             body |= {"return_logprob": True, "top_logprobs_num": job.sampling.logprobs}
         return body

@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from turnrail.chat import Logprobs
+from turnrail.prompt.images import PromptImages
 from turnrail.runtime.engines.base import Job
 from turnrail.runtime.engines.remote import api
 from turnrail.runtime.engines.remote.api import Profile, Update
@@ -51,9 +52,11 @@ class Vllm:
             sampling["logprobs"] = job.sampling.logprobs
         if tag is not None:
             sampling["structured_outputs"] = {"structural_tag": tag}
+        parts = [{"type": "image_url", "url": url} for url in api.image_urls(job)]
         return {
             "model": profile.model,
-            "token_ids": list(job.prompt_ids),
+            "token_ids": api.sent_ids(job, PromptImages.spelled_ids),
+            **({"content_parts": parts} if parts else {}),
             # Without this, a server that has a reasoning parser holds the grammar back.
             "reasoning_ended": True,
             "stream": True,

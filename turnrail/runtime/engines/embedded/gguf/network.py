@@ -6,7 +6,7 @@ from time import perf_counter
 from turnrail.runtime.engines.embedded.gguf.budget import Needs
 from turnrail.runtime.engines.embedded.gguf.context import Context
 from turnrail.runtime.engines.embedded.gguf.costs import PassCosts
-from turnrail.runtime.engines.embedded.network import Feed, Logits
+from turnrail.runtime.engines.embedded.network import Eyes, Feed, Logits
 
 TILE = 4
 """llama.cpp's CPU kernels take four rows at a time."""
@@ -18,6 +18,7 @@ class LlamaNetwork:
     tile = TILE
     lookahead = LOOKAHEAD
     switches = ()
+    eyes: Eyes | None = None
     longest = None
 
     def __init__(self, context: Context, sequences: int, needs: Needs, chunk: int) -> None:

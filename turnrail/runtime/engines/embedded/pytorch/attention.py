@@ -78,7 +78,8 @@ class _Mask:
         )
         seen, first = seen[0, 0], 0
         if not self.causal:
-            if seen.triu(feed.start + 1).any():
+            # Only an image's tokens may see later ones, and an image ends within its pass.
+            if (seen[:, -1] if feed.image else seen.triu(feed.start + 1)).any():
                 raise Unbatchable("its tokens attend to later ones")
             first = int(seen.any(0).byte().argmax())
         seen = seen[:, first:-1]

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from turnrail.runtime.engines.embedded.network import Feed, Logits
+from turnrail.runtime.engines.embedded.network import Eyes, Feed, Logits
 from turnrail.runtime.engines.embedded.pytorch.linear import PACKED_TILE
 
 KeyValues = list[Tensor]
@@ -21,6 +21,7 @@ class KeyValueNetwork:
 
     rewinds = batches = True
     lookahead = 0
+    eyes: Eyes | None = None
 
     def __init__(self, dtype: torch.dtype, device: torch.device, *, pack: bool) -> None:
         self._dtype, self._device = dtype, device
@@ -63,7 +64,7 @@ class Rows:
 
     token_ids: Tensor
     positions: Tensor
-    """Where each token stands in its own sequence."""
+    """Where each token stands in its own sequence, as rotary embeddings count."""
     wanted: Tensor
     """The rows that need logits."""
 
@@ -72,7 +73,7 @@ class Rows:
         ends = accumulate(len(feed.token_ids) for feed in feeds)
         columns = (
             [token for feed in feeds for token in feed.token_ids],
-            [feed.start + step for feed in feeds for step in range(len(feed.token_ids))],
+            [feed.start + feed.shift + step for feed in feeds for step in range(len(feed.token_ids))],
             [row for feed, end in zip(feeds, ends, strict=True) for row in range(end - feed.rows, end)],
         )
         return cls(*(torch.tensor(column, dtype=torch.long, device=device) for column in columns))

@@ -2,18 +2,22 @@
 
 import json
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from copy import deepcopy
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 
+from turnrail.model.loading import Model
+from turnrail.model.processor import Processor
 from turnrail.runtime.engines.base import EngineUnusable, first_line
 from turnrail.runtime.engines.embedded.backend import LoadOptions, Room, free_host_bytes
 from turnrail.runtime.engines.embedded.network import Network
 from turnrail.runtime.engines.embedded.pytorch.checkpoint import Checkpoint, fetch_code, fetch_weights
+from turnrail.runtime.engines.embedded.pytorch.eyes import TorchEyes
 from turnrail.runtime.engines.embedded.pytorch.fused import FusedNetwork, can_fuse
 from turnrail.runtime.engines.embedded.pytorch.linear import can_pack, matrices_left_in, pack_layers
 from turnrail.runtime.engines.embedded.pytorch.rope import LengthAwareRope
@@ -23,9 +27,17 @@ logger = logging.getLogger(__name__)
 
 
 @contextmanager
-def open_network(name: str, folder: Path, options: LoadOptions) -> Iterator[tuple[Network[Any], Room]]:
+def open_network(model: Model, folder: Path, options: LoadOptions) -> Iterator[tuple[Network[Any], Room]]:
     device = pick_device(options.device)
-    network = load_network(name, folder, device, options.weights, trust_remote_code=options.trust_remote_code)
+    layout = model.vision.layout if options.images else None
+    network = load_network(
+        model.name,
+        folder,
+        device,
+        options.weights,
+        trust_remote_code=options.trust_remote_code,
+        processor=layout if isinstance(layout, Processor) else None,
+    )
     cache_bytes = free_bytes(device) // 2 if options.cache_bytes is None else options.cache_bytes
     with torch.inference_mode():
         yield network, Room(cache_bytes, options.memories)
@@ -49,10 +61,17 @@ def free_bytes(device: torch.device) -> int:
 
 
 def load_network(
-    name: str, folder: Path, device: torch.device, weights: str, *, trust_remote_code: bool
+    name: str,
+    folder: Path,
+    device: torch.device,
+    weights: str,
+    *,
+    trust_remote_code: bool,
+    processor: Processor | None = None,
 ) -> Network[Any]:
+    """With a `processor`, the network has eyes if the model passes their trial."""
     try:
-        return _load(name, folder, device, weights, trust_remote_code)
+        return _load(name, folder, device, weights, trust_remote_code, processor)
     except EngineUnusable:
         raise
     except (MemoryError, torch.OutOfMemoryError) as error:
@@ -67,14 +86,23 @@ def load_network(
 
 
 def _load(
-    name: str, folder: Path, device: torch.device, weights: str, trust_remote_code: bool
+    name: str,
+    folder: Path,
+    device: torch.device,
+    weights: str,
+    trust_remote_code: bool,
+    processor: Processor | None,
 ) -> Network[Any]:
     # Importing the model classes takes seconds, which only this engine should spend.
-    from transformers import AutoConfig, AutoModelForCausalLM
+    from transformers import AutoConfig
 
     # The configuration comes before the weights, so that a model which cannot run costs no download.
     own_code = _runs_own_code(name, folder, trust_remote_code)
     config = AutoConfig.from_pretrained(folder, trust_remote_code=own_code)
+    if processor and own_code:
+        logger.warning("Images are refused: %s runs its own code, which is given text alone", name)
+        processor = None
+    auto_class = _auto_class(config, own_code, sees=processor is not None)
     checkpoint = fetch_weights(name, folder)
     dtype = _dtype(weights, device, checkpoint)
     # A model's own code may compute anything, whatever its `model_type` says.
@@ -83,11 +111,13 @@ def _load(
     pack = weights == "auto" and device.type == "cpu" and checkpoint.dtype.itemsize == 2
     pack = pack and not quantized and can_pack()
     if not quantized:
-        needed = _packed_bytes(config, own_code) if pack else checkpoint.parameters * dtype.itemsize
+        needed = (
+            _packed_bytes(auto_class, config, own_code) if pack else checkpoint.parameters * dtype.itemsize
+        )
         _require_memory(name, device, needed)
 
     with matrices_left_in(checkpoint.dtype) if pack and not fuse else nullcontext():
-        result: Any = AutoModelForCausalLM.from_pretrained(
+        loaded, report = auto_class.from_pretrained(
             folder,
             config=config,
             dtype=checkpoint.dtype if fuse else dtype,
@@ -95,7 +125,11 @@ def _load(
             trust_remote_code=own_code,
             output_loading_info=True,
         )
-    loaded, report = result
+    if report["missing_keys"] and processor:
+        # A checkpoint that was tuned for text may have lost its vision tower, and kept its other files.
+        logger.warning("Images are refused: the weights of %s lack %s", name, min(report["missing_keys"]))
+        del loaded
+        return _load(name, folder, device, weights, trust_remote_code, None)
     if report["missing_keys"]:
         raise EngineUnusable(
             f"The weights of '{name}' lack {min(report['missing_keys'])}; "
@@ -107,7 +141,36 @@ def _load(
         return FusedNetwork(loaded, dtype, device, pack=pack)
     if pack:
         pack_layers(loaded)
-    return _through_transformers(name, loaded.to(device), dtype, device, pack=pack)
+    loaded.to(device)
+    build = partial(_through_transformers, name, loaded, dtype, device, pack=pack)
+    return (
+        _seeing(name, build, partial(TorchEyes, loaded, processor, dtype, device)) if processor else build()
+    )
+
+
+def _auto_class(config: Any, own_code: bool, *, sees: bool) -> Any:
+    """Where transformers can load a model without its vision tower, that is done unless it is to see."""
+    import transformers
+
+    has_tower = type(config) in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING and not own_code
+    if has_tower and (sees or type(config) not in transformers.MODEL_FOR_CAUSAL_LM_MAPPING):
+        return transformers.AutoModelForImageTextToText
+    return transformers.AutoModelForCausalLM
+
+
+def _seeing(name: str, build: Callable[[], Network[Any]], open_eyes: Callable[[], TorchEyes]) -> Network[Any]:
+    """The trial begins before the network is built, which may replace the model's attention."""
+    network = None
+    try:
+        with torch.inference_mode():
+            eyes = open_eyes()
+            check = eyes.trial()
+            network = build()
+            check(network)
+        network.eyes = eyes
+    except Exception as error:
+        logger.warning("Images are refused: %s failed its trial with one: %s", name, first_line(error))
+    return network or build()
 
 
 def _through_transformers(
@@ -124,13 +187,10 @@ def _through_transformers(
     return StockNetwork(loaded, rope, device)
 
 
-def _packed_bytes(config: Any, own_code: bool) -> int:
+def _packed_bytes(auto_class: Any, config: Any, own_code: bool) -> int:
     """Counted on a model without weights. Only linear layers are packed, which most experts are not."""
-    from transformers import AutoModelForCausalLM
-
-    build: Any = AutoModelForCausalLM.from_config
     with torch.device("meta"):
-        outline = build(deepcopy(config), trust_remote_code=own_code)
+        outline = auto_class.from_config(deepcopy(config), trust_remote_code=own_code)
     return sum(
         parameter.numel() * (2 if type(module) is torch.nn.Linear else 4)
         for module in outline.modules()

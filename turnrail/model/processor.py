@@ -1,0 +1,88 @@
+"""A model's own image processor, as transformers has it."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import PIL.Image
+
+from turnrail.images.picture import room_for
+from turnrail.prompt.conversation import Unwritable
+from turnrail.vocabulary import Segment, Vocabulary
+
+_TRIAL_SIZES = ((640, 480), (90, 700), (1500, 1100))
+_UNUSED = "unused"
+"""Stands for the parts of a processor that read video and sound. The first would need torchvision."""
+
+Expand = Callable[[int, int], tuple[Segment, ...]]
+
+
+class Processor:
+    """A `Layout`. Raises `Unwritable`, or any error of transformers, if the model has none that can serve."""
+
+    def __init__(self, folder: Path, vocabulary: Vocabulary) -> None:
+        from transformers import AutoConfig  # It takes seconds, which only a model that sees should spend.
+
+        config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
+        self._processor = _for_images_alone(config).from_pretrained(
+            folder, trust_remote_code=False, video_processor=_UNUSED, feature_extractor=_UNUSED
+        )
+        self._vocabulary = vocabulary
+        self._token = str(self._processor.image_token)
+        self.pad: int = config.image_token_id
+        if self._token not in vocabulary.controls or self.pad not in vocabulary.control_ids:
+            raise Unwritable(f"{self._token} is not a control token, so any text could pass for an image")
+        self.placeholder = vocabulary.controls[self._token]
+        self.spelled = [self.placeholder]
+        self._expand = lru_cache(1024)(self._by_arithmetic() or self._by_blank)
+
+    def expand(self, width: int, height: int) -> tuple[Segment, ...]:
+        return self._expand(width, height)
+
+    def inputs(self, image: PIL.Image.Image) -> dict[str, Any]:
+        """The tensors that the model takes for a prompt of this image alone."""
+        options = {"add_special_tokens": False, "do_convert_rgb": True, "return_tensors": "pt"}
+        return dict(self._processor(images=[[image]], text=[self._token], **options))
+
+    def _by_blank(self, width: int, height: int) -> tuple[Segment, ...]:
+        """Right for any processor, but as slow as processing a real image."""
+        with room_for(width * height):
+            ids = self.inputs(PIL.Image.new("RGB", (width, height)))["input_ids"][0].tolist()
+        if self.pad not in ids:
+            raise ValueError("its processor gives it no tokens")
+        segments: list[Segment] = []
+        for is_control, run in groupby(ids, self._vocabulary.control_ids.__contains__):
+            tokens = list(run)
+            segments += tokens if is_control else [self._vocabulary.decode(tokens)]
+        return tuple(segments)
+
+    def _by_arithmetic(self) -> Expand | None:
+        """Most processors put one run of pads between fixed markers, and can count it from the size."""
+        sample = self._by_blank(*_TRIAL_SIZES[0])
+        first = sample.index(self.pad)
+        before, after = sample[:first], sample[first + sample.count(self.pad) :]
+
+        def expand(width: int, height: int) -> tuple[Segment, ...]:
+            counted = self._processor._get_num_multimodal_tokens(image_sizes=[(height, width)])
+            return (*before, *[self.pad] * int(counted["num_image_tokens"][0]), *after)
+
+        try:
+            agrees = self.pad not in after and all(expand(*n) == self._by_blank(*n) for n in _TRIAL_SIZES)
+        except (AttributeError, LookupError, TypeError):  # This processor does not count.
+            return None
+        return expand if agrees else None
+
+
+def _for_images_alone(config: Any) -> Any:
+    from transformers import PROCESSOR_MAPPING
+
+    if type(config) not in PROCESSOR_MAPPING:
+        raise Unwritable(f"transformers has no processor for model type '{config.model_type}'")
+    whole: Any = PROCESSOR_MAPPING[type(config)]
+
+    def check(processor: Any, name: str, part: Any) -> Any:
+        return None if part is _UNUSED else whole.check_argument_for_proper_class(processor, name, part)
+
+    return type(whole.__name__, (whole,), {"check_argument_for_proper_class": check})
