@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-SPEED = ("render", "masks", "decoding", "gguf", "relay", "scaling", "neighbours", "deriving")
+SPEED = ("render", "masks", "decoding", "gguf", "relay", "scaling", "neighbours", "images", "deriving")
 
 
 def main(names):

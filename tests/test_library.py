@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import turnrail
-from tests.support import folders
+from tests.support import folders, pictures, seeing
 from tests.support.public import DATA, read_lines
 from tests.support.requests import PING, TIDE, VERDICT, answering, named
 from tests.support.serving import client, noise_service
@@ -39,10 +39,14 @@ def test_the_public_surface():
     call = turnrail.ToolCall(id="", name="", arguments="")
     things = [loaded("qwen3"), turn, turn.mask(), turn.parser(), turn.parse([]), call]
     things += turn.parser().feed(qwen("Hi"))
+    shown = {"messages": [{"role": "user", "content": pictures.parts(pictures.noise())}]}
+    things += turnrail.load_format(seeing.k3().files).prepare(shown).images
     surface = {type(thing).__name__: [name for name in dir(thing) if name[0] != "_"] for thing in things}
     assert {name: " ".join(members) for name, members in surface.items()} == {
         "ChatFormat": "name prepare",
-        "Turn": "mask max_tokens mode outline parse parser prompt_ids stop_ids structural_tag warnings",
+        "Turn": "expanded_ids images mask max_tokens mode outline parse parser prompt_ids stop_ids "
+        "structural_tag warnings",
+        "Image": "expanded height open placeholder url width",
         "Mask": "accept allowed",
         "Parser": "done feed finish",
         "Reply": "finish_reason reasoning text tool_calls warnings",

@@ -8,10 +8,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.support import folders, prompts, vocabularies
+from tests.support import folders, prompts, seeing, vocabularies
 from tests.support.public import DATA, PUBLIC, needs_public, read_lines
 from turnrail.chat import Refusal
+from turnrail.images.picture import Picture
 from turnrail.prompt.encoder import Block
+from turnrail.prompt.images import Gallery
 from turnrail.protocols.chat.decode import decode_chat
 from turnrail.vocabulary import spelling_pattern
 
@@ -49,8 +51,12 @@ def request_of(vector):
 
 
 def render(model, vector):
-    opened = bool(vector["options"].get("continue"))
-    return model.chat.renderer.render(request_of(vector), continue_by_default=opened, token_limit=1 << 20)
+    request, opened = request_of(vector), bool(vector["options"].get("continue"))
+    gallery = None
+    if request.images:  # Only K3's vectors have any, and their data is no real image.
+        pictures = {image.param: Picture(image.param, b"", b"", "", 56, 28) for image in request.images}
+        gallery = Gallery(seeing.k3().vision.layout, model.vocabulary, pictures)
+    return model.chat.renderer.start(request, opened, 1 << 20, gallery)()
 
 
 def undated(prompt):
@@ -86,7 +92,8 @@ def test_text_and_ids_are_the_makers(family):
             expected = vector["prompt"]
         if family == "gpt_oss":
             expected = with_results_unquoted(expected)
-        ids = render(model, vector).packed.tolist()
+        prompt = render(model, vector)
+        ids = prompt.images.spelled_ids() if prompt.images else prompt.packed.tolist()
         written = model.vocabulary.decode(ids)
         if vocabularies.TABLES[folders.vocabulary_name(family)].nfc:
             expected = expected.replace("e\u0301", "é")
@@ -110,13 +117,27 @@ def test_k3_segments_are_the_makers(vector):
     model = folders.model("kimi_k3")
     renderer = model.chat.renderer
     conversation = renderer.conversation(request_of(vector), bool(vector["options"].get("continue")), [])
-    # The image placeholder is flagged as a control, but is no token.
-    ids = model.vocabulary.controls
-    expected = [ids.get(text, text) if is_control else text for text, is_control in vector["segments"]]
+    # The image placeholder is flagged as a control, but is no token. The writer has one stand in for it.
+    ids = dict(model.vocabulary.controls)
+    ids["<|kimi_image_placeholder|>"] = ids["<|media_pad|>"]
+    expected = [ids[text] if is_control else text for text, is_control in vector["segments"]]
     pieces = renderer.writer.write(conversation)
     assert [
         s for piece in pieces for s in (piece.segments() if isinstance(piece, Block) else [piece])
     ] == expected
+
+
+def test_k3_ids_with_images_are_the_makers():
+    """The reference has segments and no ids. Moonshot's encoder tokenizes each segment on its own."""
+    vector, tokenizer = vectors("kimi_k3")["image_placeholder"], makers_tokenizer("kimi_k3")
+    expected = []
+    for text, is_control in vector["segments"]:
+        is_token = is_control and "image" not in text
+        expected += [tokenizer.encode_special(text)] if is_token else tokenizer.encode_ordinary(text)
+    images = render(folders.model("kimi_k3"), vector).images
+    assert images.spelled_ids() == expected
+    placeholder = [27, 91, 74, 30223, 11947, 114136, 91, 29]
+    assert [expected[span.start : span.stop] for span in images.spelled_spans()] == [placeholder] * 2
 
 
 @pytest.mark.parametrize(

@@ -146,6 +146,12 @@ def k3_on_smol():
 
 
 @cache
+def smol_vlm(*, weights=True):
+    needed = "model.safetensors" if weights else "preprocessor_config.json"
+    return _from_hub(SMOL_VLM, [*DESCRIBING_FILES, needed], needed)
+
+
+@cache
 def _vocabulary(name):
     first = next(format for format, recipe in _RECIPES.items() if recipe[0] == name)
     return read_vocabulary(Folder.read(folder(first)))

@@ -42,6 +42,7 @@ _QWEN_TOWER = {
     "patch_size": 4,
 }
 _MROPE = {"rope_type": "default", "rope_theta": 100.0, "mrope_section": [3, 3, 2]}
+_QWEN_2_5 = {"hidden_size": 32, "num_attention_heads": 2, "rope_parameters": _MROPE}
 _WINDOWED = {"sliding_window": 48, "layer_types": ["sliding_attention", "full_attention"]}
 
 
@@ -64,7 +65,7 @@ def _qwen(template, text, tower):
         "<|im_end|>",
         {"text_config": _TEXT | text, "vision_config": _QWEN_TOWER | tower},
         {
-            "image_processor_type": "Qwen2VLImageProcessor",
+            "image_processor_type": "Qwen2VLImageProcessorFast",
             "patch_size": 4,
             "size": {"shortest_edge": 256, "longest_edge": 16384},
         },
@@ -87,7 +88,8 @@ def _gemma4(text):
         },
         {"image_processor_type": "Gemma4ImageProcessor", "patch_size": 4, "max_soft_tokens": 70},
         {"image_token_id": "<|image|>", "boi_token_id": "<|image>", "eoi_token_id": "<image|>"},
-        named_tokens={"image_token": "<|image|>", "boi_token": "<|image>", "eoi_token": "<image|>"},
+        named_tokens={"image_token": "<|image|>", "boi_token": "<|image>", "eoi_token": "<image|>"}
+        | {"audio_token": "<|audio|>", "boa_token": "<|audio>", "eoa_token": "<audio|>"},
     )
 
 
@@ -118,6 +120,15 @@ RECIPES = {
     ),
     "qwen3_5": _qwen("qwen3_5_think", _HYBRID, {}),
     "qwen3_vl": _qwen("qwen3_vl", {"rope_parameters": _MROPE}, {"deepstack_visual_indexes": [0, 1]}),
+    "qwen2_5_vl": _qwen("qwen2_5_vl", _QWEN_2_5, {"fullatt_block_indexes": [1], "window_size": 16}),
+    "llava": Recipe(
+        "llava_next",
+        "</s>",
+        {"text_config": _TEXT | {"model_type": "llama"}, "vision_config": _SQUARE | {"num_hidden_layers": 2}},
+        {"image_processor_type": "CLIPImageProcessor", "size": {"shortest_edge": 64}, "crop_size": 64},
+        {"image_token_index": "<image>"},
+        {"patch_size": 8, "num_additional_image_tokens": 1, "vision_feature_select_strategy": "default"},
+    ),
     "gemma3": Recipe(
         "gemma3",
         "<end_of_turn>",
@@ -146,6 +157,12 @@ def k3():
     shutil.copytree(folders.folder("kimi_k3"), folder, dirs_exist_ok=True)
     (folder / "preprocessor_config.json").write_text(json.dumps({"media_proc_cfg": K3_LIMITS}))
     return replace(folders.model("kimi_k3"), files=folder)
+
+
+@cache
+def smol():
+    """SmolVLM without its weights."""
+    return load_model(folders.smol_vlm(weights=False))
 
 
 @cache
@@ -201,9 +218,16 @@ def makers_inputs(model, messages, **options):
 
     # The product's instance, since transformers cannot load Qwen's or Gemma 4's without torchvision.
     processor = model.vision.layout._processor
-    messages = [message | {"content": listed(message["content"])} for message in messages]
+    as_parts = [message | {"content": listed(message["content"])} for message in messages]
+    reads_strings = " is string" in processor.tokenizer.chat_template
+    shown = [
+        sent if reads_strings and isinstance(sent["content"], str) else parts
+        for sent, parts in zip(messages, as_parts, strict=True)
+    ]
     text = processor.tokenizer.apply_chat_template(
-        messages, add_generation_prompt=True, tokenize=False, **options
+        shown, add_generation_prompt=True, tokenize=False, **options
     )
-    images = [part["image"] for message in messages for part in message["content"] if part["type"] == "image"]
-    return processor(images=[images], text=[text], add_special_tokens=False, return_tensors="pt")
+    images = [part["image"] for message in as_parts for part in message["content"] if part["type"] == "image"]
+    return processor(
+        images=[images], text=[text], add_special_tokens=False, padding=False, return_tensors="pt"
+    )

@@ -13,6 +13,7 @@ import numpy as np
 import orjson
 import xgrammar
 
+from tests.support import pictures
 from turnrail.grammar.matcher import Constraint, tokenizer_info
 from turnrail.runtime.engines.remote.probe import QUESTION
 
@@ -29,12 +30,18 @@ class Exchange:
         self.left = asyncio.Event()
         """Set once `hang` has seen the client close the connection."""
         self.cached_tokens = 0
+        self.prompt_tokens = None
         self._begun = False
         self._written = []
 
     @property
     def prompt(self):
         return self.body["token_ids" if self.kind == "vllm" else "input_ids"]
+
+    @property
+    def images(self):
+        urls = self.body.get("image_data") or [part["url"] for part in self.body.get("content_parts", ())]
+        return list(map(pictures.opened, urls))
 
     @property
     def sampling(self):
@@ -65,7 +72,7 @@ class Exchange:
             return {"choices": [{"index": 0, "token_ids": ids, "finish_reason": finish}]}
         meta = {
             "finish_reason": finish and {"type": finish},
-            "prompt_tokens": len(self.prompt),
+            "prompt_tokens": self.prompt_tokens,
             "completion_tokens": len(self._written),
             "cached_tokens": self.cached_tokens,
         }
@@ -84,7 +91,7 @@ class Exchange:
             details = (
                 {"prompt_tokens_details": {"cached_tokens": self.cached_tokens}} if self.cached_tokens else {}
             )
-            self.send({"choices": [], "usage": {"prompt_tokens": len(self.prompt), **details}})
+            self.send({"choices": [], "usage": {"prompt_tokens": self.prompt_tokens, **details}})
         self.write(b"data: [DONE]\n\n")
         self.write(b"")
 
@@ -101,7 +108,8 @@ class StandIn:
         self.end_ids = tuple(end_ids or model.end_ids)
         self.unlisted_end_ids = ()
         """Tokens that end a request although the grammar does not know them as stop tokens."""
-        self.drops_salt = False
+        self.drops_salt = self.drops_images = self.encodes_again = False
+        self._model = model
         self.key = None
         self.about = {"version": "0.36.0"}
         if kind == "sglang":
@@ -113,6 +121,7 @@ class StandIn:
         self.reply = self.obey
         """For a job once `replies` is empty."""
         self.probe_reply = self.obey
+        self.image_probe_reply = self._one_token
         self.jobs, self.probes = [], []
         self.port = 0
         self._connections = {}
@@ -185,8 +194,27 @@ class StandIn:
             exchange.cached_tokens = 64 if self.drops_salt or "cache_salt" not in exchange.body else 0
             exchange.tokens(exchange.prompt[:1], "length")
 
+    async def _one_token(self, exchange):
+        exchange.tokens(exchange.prompt[-1:], "length")
+
+    def _read(self, exchange):
+        """The prompt as the model gets it. Each image replaces the first placeholder that is left."""
+        rest, read = list(exchange.prompt), []
+        for image in () if self.drops_images else exchange.images:
+            layout = self._model.vision.layout
+            sought = list(layout.spelled) if self.kind == "vllm" else [layout.placeholder]
+            at = next(at for at in range(len(rest)) if rest[at : at + len(sought)] == sought)
+            read, rest = read + rest[:at], rest[at + len(sought) :]
+            for segment in layout.expand(*image.size):
+                read += self.vocabulary.encode(segment) if isinstance(segment, str) else [segment]
+        if self.encodes_again and exchange.images:
+            return self.vocabulary.encode_markup(self.vocabulary.decode(read + rest))
+        return read + rest
+
     async def _route(self, exchange):
         path = exchange.path
+        if path == GENERATE[self.kind]:
+            exchange.prompt_tokens = len(self._read(exchange))
         if (
             self.key
             and path != HEALTH[self.kind]
@@ -197,6 +225,8 @@ class StandIn:
             exchange.answer(*self.routes[path])
         elif path == GENERATE[self.kind] and exchange.prompt == _question(self.vocabulary):
             await self._probed(exchange)
+        elif path == GENERATE[self.kind] and exchange.images and not exchange.tag:
+            await self.image_probe_reply(exchange)
         elif path == GENERATE[self.kind]:
             self.jobs.append(exchange)
             await (self.replies.popleft() if self.replies else self.reply)(exchange)

@@ -8,7 +8,6 @@ from io import BytesIO
 from threading import Semaphore
 
 import PIL.Image
-from PIL import ImageOps
 
 from turnrail.lazy import cached_property
 
@@ -29,15 +28,18 @@ class Picture:
     width: int
     height: int
     """Both are those of the upright picture."""
+    turn: PIL.Image.Transpose | None = None
+    """What sets it upright."""
     ambiguous: bool = False
-    """Whether programs read the file differently: it has an EXIF rotation, 16-bit grey or several frames."""
+    """Whether programs read the file differently, as they do EXIF, 16-bit grey and animations."""
 
     @contextmanager
     def opened(self) -> Iterator[PIL.Image.Image]:
         """The first frame, upright. Its transparency is left for the model's processor to fill."""
         with room_for(self.width * self.height):
             image: PIL.Image.Image = open_header(self.data)
-            ImageOps.exif_transpose(image, in_place=True)
+            if self.turn is not None:
+                image = image.transpose(self.turn)
             if image.mode == SIXTEEN_BIT_GREY:
                 # Converted as it is, all but the darkest greys would turn white.
                 image = image.point(lambda level: level / 256).convert("L")

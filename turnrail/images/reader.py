@@ -14,6 +14,7 @@ from typing import NamedTuple
 import PIL.Image
 from cachetools import LRUCache
 from PIL import ExifTags
+from PIL.Image import Transpose
 
 from turnrail.cancellation import checkpoint
 from turnrail.chat import Image, ImageLimits, Refusal
@@ -28,12 +29,20 @@ _JPEG_SCAN, _MOST_JPEG_SCANS = b"\xff\xda", 2000
 """Each scan is a pass over all the pixels, and takes a few bytes. A progressive JPEG has about ten."""
 _JPEG = ("JPEG", "MPO")
 """Pillow gives the second name to a photo that carries a preview or a depth map."""
-_QUARTER_TURNS = (5, 6, 7, 8)
+_MIRRORS_AND_HALF_TURN = {2: Transpose.FLIP_LEFT_RIGHT, 3: Transpose.ROTATE_180, 4: Transpose.FLIP_TOP_BOTTOM}
+_QUARTER_TURNS = {
+    5: Transpose.TRANSPOSE,
+    6: Transpose.ROTATE_270,
+    7: Transpose.TRANSVERSE,
+    8: Transpose.ROTATE_90,
+}
+"""By EXIF orientation. Pillow's `exif_transpose` also rewrites the other tags, and fails on damaged ones."""
 
 
 class _Findings(NamedTuple):
     media_type: str
     size: tuple[int, int]
+    turn: Transpose | None
     ambiguous: bool
     animated: bool
 
@@ -108,7 +117,9 @@ class PictureReader:
                 self._found[salt, digest] = found
         if found.animated:
             warnings.append(f"{image.url_param}: the model is shown only the first frame of this animation")
-        return Picture(image.url_param, data, digest, found.media_type, *found.size, found.ambiguous)
+        return Picture(
+            image.url_param, data, digest, found.media_type, *found.size, found.turn, found.ambiguous
+        )
 
 
 def _decode(data: bytes) -> _Findings:
@@ -118,12 +129,22 @@ def _decode(data: bytes) -> _Findings:
     image.draft(None, (1, 1))  # A JPEG is read to its end at an eighth of its size, which is far quicker.
     with room_for(image.width * image.height):
         image.load()
-        orientation = image.getexif().get(ExifTags.Base.Orientation)
+        orientation = _orientation(image)
         animated = not is_jpeg and getattr(image, "is_animated", False)
-        ambiguous = animated or orientation in range(2, 9) or image.mode == SIXTEEN_BIT_GREY
+        ambiguous = animated or orientation != 1 or image.mode == SIXTEEN_BIT_GREY
         image.close()
     size = (height, width) if orientation in _QUARTER_TURNS else (width, height)
-    return _Findings("image/jpeg" if is_jpeg else f"image/{image.format}".lower(), size, ambiguous, animated)
+    media_type = "image/jpeg" if is_jpeg else f"image/{image.format}".lower()
+    turn = (_MIRRORS_AND_HALF_TURN | _QUARTER_TURNS).get(orientation)
+    return _Findings(media_type, size, turn, ambiguous, animated)
+
+
+def _orientation(image: PIL.Image.Image) -> int:
+    """Zero if the EXIF is damaged. Any viewer still shows such a picture, as it is stored."""
+    try:
+        return int(image.getexif().get(ExifTags.Base.Orientation) or 1)
+    except Exception:
+        return 0
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """A model's own image processor, as transformers has it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import lru_cache
 from itertools import groupby
 from pathlib import Path
@@ -13,10 +14,12 @@ from turnrail.prompt.conversation import Unwritable
 from turnrail.vocabulary import Segment, Vocabulary
 
 _TRIAL_SIZES = ((640, 480), (90, 700), (1500, 1100))
+_OPTIONS = {"add_special_tokens": False, "padding": False, "do_convert_rgb": True, "return_tensors": "pt"}
 _UNUSED = "unused"
 """Stands for the parts of a processor that read video and sound. The first would need torchvision."""
 
-Expand = Callable[[int, int], tuple[Segment, ...]]
+Segments = tuple[Segment, ...]
+Expand = Callable[[int, int], Segments]
 
 
 class Processor:
@@ -36,17 +39,16 @@ class Processor:
             raise Unwritable(f"{self._token} is not a control token, so any text could pass for an image")
         self.placeholder = vocabulary.controls[self._token]
         self.spelled = [self.placeholder]
-        self._expand = lru_cache(1024)(self._by_arithmetic() or self._by_blank)
+        self._expand = lru_cache(1024)(self._quickest())
 
-    def expand(self, width: int, height: int) -> tuple[Segment, ...]:
+    def expand(self, width: int, height: int) -> Segments:
         return self._expand(width, height)
 
     def inputs(self, image: PIL.Image.Image) -> dict[str, Any]:
         """The tensors that the model takes for a prompt of this image alone."""
-        options = {"add_special_tokens": False, "do_convert_rgb": True, "return_tensors": "pt"}
-        return dict(self._processor(images=[[image]], text=[self._token], **options))
+        return dict(self._processor(images=[[image]], text=[self._token], **_OPTIONS))
 
-    def _by_blank(self, width: int, height: int) -> tuple[Segment, ...]:
+    def _by_blank(self, width: int, height: int) -> Segments:
         """Right for any processor, but as slow as processing a real image."""
         with room_for(width * height):
             ids = self.inputs(PIL.Image.new("RGB", (width, height)))["input_ids"][0].tolist()
@@ -58,21 +60,38 @@ class Processor:
             segments += tokens if is_control else [self._vocabulary.decode(tokens)]
         return tuple(segments)
 
-    def _by_arithmetic(self) -> Expand | None:
-        """Most processors put one run of pads between fixed markers, and can count it from the size."""
-        sample = self._by_blank(*_TRIAL_SIZES[0])
-        first = sample.index(self.pad)
-        before, after = sample[:first], sample[first + sample.count(self.pad) :]
+    def _quickest(self) -> Expand:
+        """A shortcut is taken if it agrees with the processor itself at a few sizes."""
+        samples = {size: self._by_blank(*size) for size in _TRIAL_SIZES}
+        for shortcut in (self._by_count(samples[_TRIAL_SIZES[0]]), self._by_grid(samples)):
+            with suppress(
+                AttributeError, LookupError, TypeError, ValueError
+            ):  # Not every processor can count.
+                if all(shortcut(*size) == segments for size, segments in samples.items()):
+                    return shortcut
+        return self._by_blank
 
-        def expand(width: int, height: int) -> tuple[Segment, ...]:
-            counted = self._processor._get_num_multimodal_tokens(image_sizes=[(height, width)])
-            return (*before, *[self.pad] * int(counted["num_image_tokens"][0]), *after)
+    def _by_count(self, sample: Segments) -> Expand:
+        """Most processors put one run of pads between fixed markers."""
+        before, after = sample[: sample.index(self.pad)], sample[len(sample) - sample[::-1].index(self.pad) :]
+        return lambda width, height: (*before, *[self.pad] * self._pads(width, height), *after)
 
-        try:
-            agrees = self.pad not in after and all(expand(*n) == self._by_blank(*n) for n in _TRIAL_SIZES)
-        except (AttributeError, LookupError, TypeError):  # This processor does not count.
-            return None
-        return expand if agrees else None
+    def _by_grid(self, samples: Mapping[tuple[int, int], Segments]) -> Expand:
+        """Others cut an image into tiles, and write the same for all images with the same rows and columns."""
+        known: dict[tuple[int, ...], Segments] = {}
+
+        def expand(width: int, height: int) -> Segments:
+            _, rows, columns = self._processor.image_processor.get_number_of_image_patches(height, width, {})
+            grid = rows, columns, self._pads(width, height)
+            if grid not in known:
+                known[grid] = samples.get((width, height)) or self._by_blank(width, height)
+            return known[grid]
+
+        return expand
+
+    def _pads(self, width: int, height: int) -> int:
+        counted = self._processor._get_num_multimodal_tokens(image_sizes=[(height, width)])
+        return int(counted["num_image_tokens"][0])
 
 
 def _for_images_alone(config: Any) -> Any:

@@ -14,6 +14,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from turnrail.cancellation import checkpoint
 from turnrail.chat import Image, Message, Refusal
 from turnrail.images.picture import Picture
 from turnrail.prompt.conversation import paired
@@ -95,11 +96,15 @@ class Gallery:
         if (written := pieces.count(layout.placeholder)) != len(pictures):
             message = f"The model's chat template shows {written} of these {len(pictures)} images"
             raise Refusal(message, "messages", code="unsupported_field")
-        expansions = [self._expansion(picture) for picture in pictures]
-        counts = [expansion.count(layout.pad) for expansion in expansions]
         compact = self._unforged(encode(pieces))
-        if len(compact) + sum(counts) - len(counts) > token_limit:
-            raise Oversized(len(compact) + sum(map(len, expansions)) - len(counts))
+        expansions, counts = [], []
+        for picture in pictures:
+            checkpoint()
+            expansions.append(self._expansion(picture))
+            counts.append(expansions[-1].count(layout.pad))
+            if sum(counts) > token_limit:
+                # As if the remaining images were just as large.
+                raise Oversized(len(compact) + sum(counts) * len(pictures) // len(counts))
         expanded = self._unforged(encode(_replaced(pieces, layout.placeholder, iter(expansions))))
         offsets = np.flatnonzero(np.asarray(compact) == layout.placeholder).tolist()
         pads = np.flatnonzero(np.asarray(expanded) == layout.pad)

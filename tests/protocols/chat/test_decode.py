@@ -167,7 +167,7 @@ def test_continuation_switches(stated, continuation):
 
 def meaning(value):
     """A request without the parts that depend on how it was spelled."""
-    spelling = ("param", "path", "schema_field", "warnings")
+    spelling = ("param", "url_param", "path", "schema_field", "warnings")
     if is_dataclass(value):
         kept = [field.name for field in fields(value) if field.name not in spelling]
         return {name: meaning(getattr(value, name)) for name in kept}
@@ -176,7 +176,11 @@ def meaning(value):
 
 def test_chat_body_is_the_inverse_of_decode_chat():
     from_other_routes = ChatRequest(
-        (Message("user", ()), Message("user", ("a", Image("x"))), Message("assistant", ("",), reasoning="")),
+        (
+            Message("user", ()),
+            Message("user", ("a", Image("x", "data:"))),
+            Message("assistant", ("",), reasoning=""),
+        ),
         tool_choice=ToolChoice("none"),
         answer=Answer(PORT, description="Nameless."),
         thinking=Thinking(True, "low", optional=True),

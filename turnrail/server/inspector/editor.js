@@ -1,8 +1,9 @@
 // The Request panel: its text, the protocol that it is read as, and the controls that rewrite it.
 
-import { $, fill } from "./dom.js";
+import { $, fill, note } from "./dom.js";
 import { EXAMPLES } from "./examples.js";
 import { pretty, withMembers } from "./json.js";
+import { fold, unfold, withPicture } from "./pictures.js";
 import { PROTOCOLS, detect } from "./protocols.js";
 
 const box = $("request");
@@ -25,11 +26,12 @@ export function offerExamples(capabilities) {
   const options = usable.map(([title, , body]) => new Option(title, pretty(body)));
   fill("examples", [Object.assign(new Option("Examples", ""), { disabled: true }), ...options]);
   if (!box.value.trim()) box.value = options[0].value;
+  $("add-picture").hidden = !capabilities.images;
   changed();
 }
 
 function read() {
-  const text = box.value;
+  const text = unfold(box.value);
   let body;
   try {
     body = JSON.parse(text);
@@ -56,6 +58,7 @@ function changed({ typed = false } = {}) {
     button.ariaPressed = !button.disabled && button.value === protocol.choice(body);
   }
   $("examples").value = isExample(text) ? text : "";
+  $("add-picture").disabled = !body;
   $("undo").disabled = !earlier.length;
   $("redo").disabled = !later.length;
   for (const listener of listeners) listener(typed);
@@ -83,11 +86,37 @@ function step(from, to) {
 }
 
 function pickChoice(choice) {
-  const { text, body, protocol } = request;
+  const { body, protocol } = request;
   // A choice may name any tool or list several, which pressing its button again must not undo.
   if (choice === protocol.choice(body)) return;
   const value = protocol.choose(choice, protocol.tools(body)[0], body);
-  replace(withMembers(text, { tool_choice: pretty(value).replace(/\n\s*/g, " ") }));
+  replace(withMembers(box.value, { tool_choice: pretty(value).replace(/\n\s*/g, " ") }));
+}
+
+async function addPictures(files) {
+  try {
+    const pictures = await Promise.all(files.map(fold));
+    if (request.problem) throw new Error(request.problem);
+    replace(pictures.reduce((text, picture) => withPicture(text, request.protocol, picture), box.value));
+  } catch (error) {
+    fill("notes", [note("bad", `No picture was added. ${error.message}`)]);
+  }
+}
+
+/** For a paste or a drop. One of text is left to the browser. */
+function takeFiles(event, { files }) {
+  if (!files.length || $("add-picture").hidden) return;
+  event.preventDefault();
+  addPictures([...files]);
+}
+
+/** What leaves the page has its pictures' data, and not their labels. */
+function copyUnfolded(event) {
+  const selected = box.value.slice(box.selectionStart, box.selectionEnd);
+  if (unfold(selected) === selected) return;
+  event.preventDefault();
+  event.clipboardData.setData("text/plain", unfold(selected));
+  if (event.type === "cut") replace(box.value.slice(0, box.selectionStart) + box.value.slice(box.selectionEnd));
 }
 
 function pickProtocol(name) {
@@ -102,6 +131,14 @@ box.onkeydown = (event) => {
     event.preventDefault();
     step(earlier, later);
   }
+};
+box.onpaste = (event) => takeFiles(event, event.clipboardData);
+box.ondrop = (event) => takeFiles(event, event.dataTransfer);
+box.oncopy = box.oncut = copyUnfolded;
+$("add-picture").onclick = () => $("picture-files").click();
+$("picture-files").onchange = ({ target }) => {
+  if (target.files.length) addPictures([...target.files]);
+  target.value = ""; // Or choosing the same file again would do nothing.
 };
 $("undo").onclick = () => step(earlier, later);
 $("redo").onclick = () => step(later, earlier);

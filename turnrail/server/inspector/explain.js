@@ -2,6 +2,7 @@
 
 import { $, badge, clear, element, fill, note } from "./dom.js";
 import { request } from "./editor.js";
+import { showPictures } from "./pictures.js";
 import { ask, latestOnly } from "./server.js";
 
 /** What the server makes of a request, on the route of its own protocol. */
@@ -15,15 +16,16 @@ export const explain = latestOnly(async (signal) => {
     show((await render(request, signal)).value);
   } catch (error) {
     if (signal.aborted) return;
-    clear("prompt", "prompt-size", "mode", "outline");
+    clear("prompt", "prompt-size", "mode", "outline", "pictures");
     fill("notes", [note("bad", error.message)]);
   }
 });
 
-function show({ prompt_pieces, token_ids, mode, outline, warnings }) {
+function show({ prompt_pieces, token_ids, expanded_token_ids = token_ids, images = [], mode, outline, warnings }) {
+  showPictures(images);
   fill("prompt", prompt_pieces.map(([text, control]) => (control ? element("span", "control", text) : text)));
   $("prompt").scrollTop = $("prompt").scrollHeight; // Its end decides the mode.
-  $("prompt-size").textContent = `${token_ids.length} tokens`;
+  $("prompt-size").textContent = `${expanded_token_ids.length} tokens`;
   badge("mode", mode, `mode: ${mode}`);
   fill("outline", outline.split("\n").map(outlineLine));
   fill("notes", warnings.map((warning) => note("warning", warning)));

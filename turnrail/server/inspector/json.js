@@ -1,9 +1,9 @@
 // JSON as text. `JSON.parse` rounds large integers and moves keys such as "2" to the front, and either would
 // change a schema. So the page parses a body only to look at it, and cuts and splices the text itself.
 
-/** Where the value of each member of a valid JSON object stands. Of two with one name the last counts. */
+/** Where each value of a valid JSON object or array stands, by name or index. Of two with one name the last counts. */
 function spans(text) {
-  const found = new Map();
+  const found = new Map(), isArray = text.trimStart().startsWith("[");
   let depth = 0, string, name, start;
   for (let at = 0; at < text.length; at++) {
     const mark = text[at];
@@ -13,10 +13,11 @@ function spans(text) {
       string = text.slice(open, at + 1);
     } else if (depth === 1 && mark === ":") {
       [name, start] = [JSON.parse(string), at + 1];
-    } else if (depth === 1 && start && ",}".includes(mark)) {
+    } else if (depth === 1 && start && ",}]".includes(mark)) {
       const padded = text.slice(start, at);
-      found.set(name, [at - padded.trimStart().length, start + padded.trimEnd().length]);
+      if (padded.trim()) found.set(name, [at - padded.trimStart().length, start + padded.trimEnd().length]);
     }
+    if (isArray && mark === (depth ? "," : "[") && depth <= 1) [name, start] = [found.size, at + 1];
     if ("{[".includes(mark)) depth++;
     if ("}]".includes(mark)) depth--;
   }
@@ -27,6 +28,17 @@ function spans(text) {
 export function member(text, name) {
   const span = spans(text).get(name);
   return span && text.slice(...span);
+}
+
+/** Where each item of a valid JSON array stands. */
+export const items = (text) => [...spans(text).values()];
+
+/** The array with a JSON text added: ahead of the item at `index`, or else at its end. */
+export function withItem(text, item, index) {
+  const found = items(text);
+  if (!found.length) return `[${item}]`;
+  const [at, added] = index === undefined ? [found.at(-1)[1], `, ${item}`] : [found.at(index)[0], `${item}, `];
+  return text.slice(0, at) + added + text.slice(at);
 }
 
 /** The object with these members set, each to a JSON text. Every other character stays as it was. */

@@ -1,10 +1,11 @@
-// How to tell the three protocols apart, and how each spells a tool choice.
+// How to tell the three protocols apart, and how each spells a tool choice and a picture.
 // A body may be half typed, so nothing here trusts its shape.
 
 const list = (value) => (Array.isArray(value) ? value.filter(Boolean) : []);
 const stated = (holders, ...names) => names.filter((name) => holders.some((holder) => holder[name] != null));
 const among = (holders, key, ...values) => values.filter((value) => holders.some((holder) => holder[key] === value));
 const blocks = (body) => list(body.messages).flatMap((message) => list(message.content));
+const dataUrl = ({ type, data }) => `data:${type};base64,${data}`;
 /** Anthropic's own tools have a dated type, such as `web_search_20250305`. */
 const isHosted = (type) => typeof type === "string" && /_\d{8}$/.test(type);
 
@@ -20,11 +21,15 @@ const MESSAGES_CHOICES = { auto: "auto", required: "any", named: "tool", none: "
  * `signs` names what a body holds that is particular to the protocol.
  * `tools` gives a `tool_choice` that names each tool, `choice` the button that stands for the body's own, and
  * `choose` the `tool_choice` for a button.
+ * `turns` is the field with the conversation, `textType` the type of a part of text, and `image` makes a picture's part.
  */
 export const PROTOCOLS = {
   messages: {
     title: "Messages",
     path: "v1/messages",
+    turns: "messages",
+    textType: "text",
+    image: ({ type, data }) => ({ type: "image", source: { type: "base64", media_type: type, data } }),
     limit: () => "max_tokens",
     signs: (body) => [
       ...stated([body], "system", "stop_sequences", "output_config", "output_format"),
@@ -45,6 +50,9 @@ export const PROTOCOLS = {
   responses: {
     title: "Responses",
     path: "v1/responses",
+    turns: "input",
+    textType: "input_text",
+    image: (picture) => ({ type: "input_image", image_url: dataUrl(picture) }),
     limit: () => "max_output_tokens",
     signs: (body) => stated([body], "input", "instructions", "previous_response_id", "max_output_tokens"),
     tools(body) {
@@ -61,12 +69,16 @@ export const PROTOCOLS = {
   chat: {
     title: "Chat",
     path: "v1/chat/completions",
+    turns: "messages",
+    textType: "text",
+    image: (picture) => ({ type: "image_url", image_url: { url: dataUrl(picture) } }),
     limit: (body) => (body.max_completion_tokens ? "max_completion_tokens" : "max_tokens"),
     signs: (body) => [
       ...stated([body], "response_format", "max_completion_tokens", "stop", "n"),
       ...stated(list(body.tools), "function", "custom").map((name) => `tools[].${name}`),
       ...stated(list(body.messages), "tool_calls", "tool_call_id", "reasoning_content"),
       ...among(list(body.messages), "role", "developer"),
+      ...among(blocks(body), "type", "image_url"),
     ],
     tools: (body) =>
       list(body.tools).flatMap((tool) =>

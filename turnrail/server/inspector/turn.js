@@ -71,7 +71,7 @@ export class Turn {
   }
 
   #whyCut() {
-    const { token_ids: prompt, max_tokens, recording: { context_length } } = this.#rendered;
+    const { token_ids, expanded_token_ids: prompt = token_ids, max_tokens, recording: { context_length } } = this.#rendered;
     if (prompt.length + max_tokens < context_length) {
       const { protocol, body } = this.request;
       return `The reply reached its limit of ${max_tokens} tokens. Raise ${protocol.limit(body)}.`;

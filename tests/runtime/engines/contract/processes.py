@@ -19,15 +19,17 @@ KEY = "engine-key"
 _START_SECONDS = 540
 
 # Each runs its own reasoning parser, which must not hold our grammar back.
-_FLAGS = {
+K3_FLAGS = {
     "vllm": ["--reasoning-parser", "kimi_k3", "--tool-call-parser", "kimi_k3", "--enable-auto-tool-choice"],
     "sglang": ["--reasoning-parser", "kimi_k3", "--incremental-streaming-output", "--enable-metrics"],
 }
 
 
 class EngineProcess:
-    def __init__(self, kind, folder, log, **environment):
-        self.kind = kind
+    def __init__(self, kind, folder, log, flags, **environment):
+        if any(stats.isup for name, stats in psutil.net_if_stats().items() if name != "lo"):
+            raise RuntimeError(f"Real engines may see no network but loopback: use {HERE / 'run.sh'}")
+        self.kind, self._flags = kind, flags
         self._folder, self._log, self._environment = folder, log, environment
         # Below the ephemeral ports, so that nothing takes it between a death and a restart.
         self._port = next(port for port in range(18400, 19000, 10) if _is_free(port) and _is_free(port + 1))
@@ -42,7 +44,7 @@ class EngineProcess:
         with self._log.open("a") as log:
             self._process = subprocess.Popen(
                 ["sh", script, INSTALLED / self.kind, self._folder, str(self._port), "--api-key", KEY]
-                + _FLAGS[self.kind],
+                + self._flags,
                 env=os.environ | self._environment | {"TMPDIR": self._scratch.name},
                 stdin=subprocess.DEVNULL,
                 stdout=log,

@@ -11,14 +11,14 @@ from io import BytesIO
 
 import PIL.Image
 
-from turnrail.chat import Sampling
+from turnrail.chat import EngineFault, Sampling
 from turnrail.images.picture import Picture
 from turnrail.model.loading import Model
 from turnrail.model.vision import question_about
 from turnrail.runtime.engines.base import Job
 from turnrail.runtime.engines.remote.api import EngineApi, Profile
 from turnrail.runtime.engines.remote.client import Client
-from turnrail.runtime.engines.remote.faults import Aborted, Malformed, Rejected, Truncated
+from turnrail.runtime.engines.remote.faults import Busy, Truncated, Unavailable
 from turnrail.runtime.engines.remote.relay import Follower, relay
 from turnrail.runtime.workers import GENERATING
 
@@ -26,24 +26,34 @@ logger = logging.getLogger(__name__)
 
 _SIZE = (448, 112)
 """A strip is cheap for a model that cuts images into tiles."""
+_ATTEMPTS = 2
+"""A stream may break off by chance. But that is also how SGLang fails when a processor cannot take ids."""
 
 
 async def sees(client: Client, api: EngineApi, model: Model, profile: Profile) -> bool:
     job = await GENERATING.run(_job, model)
     if job is None:
         return False
-    follower = Follower(job, api, model.vocabulary)
+    body = api.request(job, None, profile)
+    for _ in range(_ATTEMPTS):
+        problem = await _problem(client, api.generate_path, body, Follower(job, api, model.vocabulary))
+        if problem is None:
+            return True
+    logger.warning("Images are refused with %s at %s: %s", api.title, client.url, problem)
+    return False
+
+
+async def _problem(client: Client, path: str, body: object, follower: Follower) -> str | None:
     try:
-        async for _ in relay(client, api.generate_path, api.request(job, None, profile), follower):
+        async for _ in relay(client, path, body, follower):
             pass
-        problem = None if follower.prompt_confirmed else "it does not say how many tokens it read"
+    except (Busy, Unavailable):
+        raise
     except Truncated as fault:
-        problem = f"it drops the image, or rewrites the prompt around it ({fault})"
-    except (Aborted, Malformed, Rejected) as fault:
-        problem = f"it fails on one ({fault})"
-    if problem:
-        logger.warning("Images are refused with %s at %s: %s", api.title, client.url, problem)
-    return problem is None
+        return f"it drops the image, or rewrites the prompt around it ({fault})"
+    except EngineFault as fault:
+        return f"it fails on one ({fault})"
+    return None if follower.prompt_confirmed else "it does not say how many tokens it read"
 
 
 def _job(model: Model) -> Job | None:
