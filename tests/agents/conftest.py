@@ -20,6 +20,11 @@ def context():
 
 
 @pytest.fixture
-def desk(no_way_out, tmp_path, context):
-    with desk_with_server(tmp_path, context) as desk:
+def sees():
+    return False
+
+
+@pytest.fixture
+def desk(no_way_out, tmp_path, context, sees):
+    with desk_with_server(tmp_path, context, sees) as desk:
         yield desk

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from unittest import mock
 
-from tests.support import folders, serving
+from tests.support import folders, seeing, serving
 from tests.support.agents import k3_turn
 from tests.support.command import MODULE
 from tests.support.scripted import ScriptedEngine
@@ -136,8 +136,8 @@ class Desk:
 
 
 @contextmanager
-def desk_with_server(home, context):
-    model = folders.model("kimi_k3")
+def desk_with_server(home, context, sees):
+    model = seeing.k3() if sees else folders.model("kimi_k3")
     desk = Desk(home, PlannedEngine(model.vocabulary))
     (home / "tmp").mkdir()
     subprocess.run(["git", "init", "--quiet", desk.project], check=True)

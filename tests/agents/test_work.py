@@ -8,6 +8,7 @@ import pytest
 
 from tests.agents.desk import DONE, MODEL, SUMMARY
 from tests.agents.drivers import DRIVERS, Claude, Codex, call, each_agent
+from tests.support import pictures
 from turnrail.cli.launch.agents import AGENTS
 
 pytestmark = pytest.mark.agents
@@ -79,6 +80,16 @@ def test_codex_goes_on_after_viewing_an_image(desk):
     assert "image left out" in desk.jobs("step")[-1].prompt
     desk.launch(*Codex().resume("Go on"))
     assert "image left out" in desk.jobs("step")[-1].prompt
+
+
+@each_agent
+@pytest.mark.parametrize("sees", [True])
+def test_a_model_that_sees_is_shown_the_picture_that_it_opens(desk, agent):
+    chart = desk.project / "chart.png"
+    pictures.noise(280, 140).save(chart)
+    look = call("view_image", path=str(chart)) if agent.name == "codex" else agent.read(chart)
+    desk.launch(*agent.start("Look at the chart"), plan=[look])
+    assert "image 280x140<|media_content|>" + "<|media_pad|>" * 50 in desk.jobs("step")[-1].prompt
 
 
 def test_claude_code_does_not_check_actions_with_a_prompt_that_cannot_fit(desk):

@@ -83,9 +83,9 @@ def test_small_requests_pass_any_number_of_large_ones(url, monkeypatch):
     start = Renderer.start
     with opened_afterwards(Gate()) as gate, ExitStack() as clients:
 
-        def hold_large(renderer, request, **options):
+        def hold_large(renderer, request, *options):
             large = len(request.messages[0].text) > 1000
-            return (gate.guard(start) if large else start)(renderer, request, **options)
+            return (gate.guard(start) if large else start)(renderer, request, *options)
 
         monkeypatch.setattr(Renderer, "start", hold_large)
         for path, body in [*bodies("tide " * 40_000).items()] * 7:

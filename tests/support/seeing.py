@@ -1,4 +1,4 @@
-"""Models that see: Kimi K3 without weights, and tiny random ones with their makers' templates and processors."""
+"""Models that see: Kimi K3 without weights, and tiny random ones with real templates and processors."""
 
 import json
 import re

@@ -77,7 +77,7 @@ class Processor:
         return lambda width, height: (*before, *[self.pad] * self._pads(width, height), *after)
 
     def _by_grid(self, samples: Mapping[tuple[int, int], Segments]) -> Expand:
-        """Others cut an image into tiles, and write the same for all images with the same rows and columns."""
+        """Others cut an image into tiles, and write the same for all with the same rows and columns."""
         known: dict[tuple[int, ...], Segments] = {}
 
         def expand(width: int, height: int) -> Segments:

@@ -61,7 +61,6 @@ class Prepared:
     format: str
     packed_prompt: memoryview
     """As the model reads it, with any images expanded."""
-    images: PromptImages | None
     prompt_tokens: int
     """As the model's maker counts them for usage, which may leave out a few."""
     mode: Mode
@@ -73,6 +72,7 @@ class Prepared:
     written: str
     """The start of a JSON answer that the prompt already holds."""
     warnings: tuple[str, ...]
+    images: PromptImages | None = None
 
     @cached_property
     def prompt_ids(self) -> list[int]:

@@ -29,7 +29,7 @@ class EngineProcess:
     def __init__(self, kind, folder, log, flags, **environment):
         if any(stats.isup for name, stats in psutil.net_if_stats().items() if name != "lo"):
             raise RuntimeError(f"Real engines may see no network but loopback: use {HERE / 'run.sh'}")
-        self.kind, self._flags = kind, flags
+        self.kind, self._flags = kind, ["--api-key", KEY, *flags]
         self._folder, self._log, self._environment = folder, log, environment
         # Below the ephemeral ports, so that nothing takes it between a death and a restart.
         self._port = next(port for port in range(18400, 19000, 10) if _is_free(port) and _is_free(port + 1))
@@ -43,8 +43,7 @@ class EngineProcess:
         script = HERE / f"{self.kind}-cpu" / "start.sh"
         with self._log.open("a") as log:
             self._process = subprocess.Popen(
-                ["sh", script, INSTALLED / self.kind, self._folder, str(self._port), "--api-key", KEY]
-                + self._flags,
+                ["sh", script, INSTALLED / self.kind, self._folder, str(self._port), *self._flags],
                 env=os.environ | self._environment | {"TMPDIR": self._scratch.name},
                 stdin=subprocess.DEVNULL,
                 stdout=log,

@@ -2,6 +2,7 @@
 
 from contextlib import ExitStack
 from functools import cache
+from pathlib import Path
 
 import pytest
 import torch
@@ -63,6 +64,15 @@ def test_two_receipts_of_one_size_give_their_own_totals(openai):
         )
         assert reply.choices[0].message.parsed == Receipt(total=total)
     assert reply.usage.prompt_tokens_details.cached_tokens > reply.usage.prompt_tokens / 2
+
+
+def test_the_example_in_the_docs_runs(url, tmp_path, monkeypatch):
+    page = (Path(__file__).parents[4] / "docs" / "images.md").read_text(encoding="utf-8")
+    example, names = page.partition("```python\n")[2].partition("```")[0], {}
+    monkeypatch.chdir(tmp_path)
+    CAFE.save("receipt.png")
+    exec(example.replace("http://127.0.0.1:8000", url), names)
+    assert names["total"] == 11.75
 
 
 def test_responses_reads_a_receipt(openai):

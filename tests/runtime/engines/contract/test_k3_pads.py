@@ -15,7 +15,8 @@ pytestmark = pytest.mark.engines
 ASK_VLLM = """
 import json, sys
 from vllm.models.kimi_k3.common.mm_preprocess import navit_resize_image
-print(json.dumps([navit_resize_image(*size, **limits)["num_tokens"] for size, limits in json.load(sys.stdin)]))
+cases = json.load(sys.stdin)
+print(json.dumps([navit_resize_image(*size, **limits)["num_tokens"] for size, limits in cases]))
 """
 
 

@@ -97,7 +97,7 @@ async def test_an_engine_that_runs_out_of_room_early_says_length(kind):
 
 async def test_a_prompt_that_the_engine_cut(kind):
     async def truncates(exchange):
-        exchange.prompt.pop()
+        exchange.prompt_tokens -= 1
         exchange.tokens([*sentence(), STOP], "stop")
 
     async with rig(kind) as (standin, engine):
