@@ -139,6 +139,13 @@ def test_text_beside_a_result_with_an_image_keeps_the_loops_reasoning():
     assert in_order(compact(model, prompt), "Plan.", seen)
 
 
+def test_text_beside_a_result_does_not_displace_an_image_that_the_template_writes_after_it():
+    model = seeing.tiny("gemma4")
+    results = result("a", "Done."), result("b", parts(WIDE))
+    prompt = render(model, *LOOP, *results, user("Reminder.", beside_results=True), tools=[tool("look")])
+    assert in_order(compact(model, prompt), "<tool_response|><|image|>", "<|turn>user\nReminder.")
+
+
 def test_messages_that_a_template_needs_joined_keep_their_images():
     model = seeing.tiny("gemma3")
     prompt = render(model, user(parts("One", WIDE)), user(parts(TALL, "two")))

@@ -12,9 +12,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from turnrail.chat import Call, Message
+from turnrail.chat import Call, Image, Message
 from turnrail.prompt.escaping import ASIDE
-from turnrail.prompt.history import IS_ASIDE, last_text, with_text_added
+from turnrail.prompt.history import IS_ASIDE
+from turnrail.prompt.parts import IMAGE_PART, last_text, with_text_added
 from turnrail.vocabulary import shared_start
 
 Fields = dict[str, Any]
@@ -33,6 +34,8 @@ class Asides:
     after: str
     trims_results: bool
     trims_text: bool
+    images_in_place: bool
+    """Gemma 4 writes a result's images after its end, which is where the aside would go."""
 
     @classmethod
     def find(cls, render: Callable[[Sequence[Message]], str]) -> "Asides | None":
@@ -48,11 +51,15 @@ class Asides:
         opening = len(shared_start([gap[::-1] for gap in gaps]))
         result_end, with_aside = (gap[: len(gap) - opening].removeprefix(_SPACE) for gap in gaps)
         before, found, after = with_aside.partition(_TEXT)
-        trims = [word + _SPACE not in broken for word in (_RESULT, _TEXT)]
-        return cls(result_end, before, after.removeprefix(_SPACE), *trims) if found else None
+        trims = _RESULT + _SPACE not in broken, _TEXT + _SPACE not in broken
+        pictured = render([*loop[:2], replace(loop[2], content=(Image("probe"), _RESULT + _SPACE)), *later])
+        in_place = pictured.partition(_RESULT)[2] == plain.partition(_RESULT)[2]
+        return cls(result_end, before, after.removeprefix(_SPACE), *trims, in_place) if found else None
 
     def render(self, messages: list[Fields], render: Callable[[list[Fields]], str]) -> str:
         shown, texts = self._withheld(messages)
+        if not self.images_in_place and any(map(_is_marked_with_images, shown)):
+            return render(messages)
         start, *rests = render(shown).split(ASIDE)
         if len(rests) != len(texts) or not all(rest.startswith(self.result_end) for rest in rests[:-1]):
             # The template ends these results in another way, as some do ahead of a system message.
@@ -78,6 +85,11 @@ class Asides:
                 shown[-1] = _marked(shown[-1], self.trims_results)
                 runs.append([fields["content"]])
         return shown, ["\n\n".join(run) for run in runs]
+
+
+def _is_marked_with_images(fields: Fields) -> bool:
+    content = fields["content"]
+    return isinstance(content, list) and IMAGE_PART in content and last_text(fields).endswith(ASIDE)
 
 
 def _marked(fields: Fields, trims: bool) -> Fields:

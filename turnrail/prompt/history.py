@@ -9,14 +9,13 @@ from turnrail.chat import Call, Image, Message, Role
 from turnrail.prompt.conversation import CallWriter, arguments_of, last_question, merged, paired
 from turnrail.prompt.escaping import GOES_ON, HERE, Escaper
 from turnrail.prompt.order import acknowledged
+from turnrail.prompt.parts import IMAGE_PART, with_images_after_results, with_text_added, with_texts_joined
 from turnrail.prompt.wants import Wants
 
 IS_ASIDE = "turnrail_aside"
 """The key that marks a user's text which stands beside the results of the running tool loop."""
 
 _REASONING_FIELDS = ("reasoning_content", "reasoning", "thinking")
-_IMAGE_FOLLOWS = "[image shown after the results]"
-_IMAGES_OF_RESULTS = "The images in these tool results:\n"
 
 _Paired = tuple[Message, Call | None]
 """A message, and for a result the call that it answers."""
@@ -35,7 +34,7 @@ class History:
         """With `open`, the last message ends in the mark `HERE`, since no template can leave a turn open."""
         wants = self.wants
         if not wants.images_in_results:
-            messages = list(_with_images_after_results(messages))
+            messages = list(with_images_after_results(messages))
         if not (wants.takes_empty_answer and wants.takes_reasoning_alone):
             messages = [message for message in messages if not self._is_refused_as_empty(message)] or messages
         if self.one_system or not wants.takes_late_system:
@@ -123,14 +122,16 @@ class History:
             fields["tool_calls"] = [self._call(call) for call in message.calls]
         if message.has_images:
             # Text is handed over whole between the images, as it is where there are none.
-            fields["content"] = self._parts(message.content if self.blocks else _joined(message.content))
+            fields["content"] = self._parts(
+                message.content if self.blocks else with_texts_joined(message.content)
+            )
         elif wants.parts_only and isinstance(fields["content"], str):
             fields["content"] = [{"type": "text", "text": fields["content"]}]
         return fields
 
     def _parts(self, content: Iterable[str | Image]) -> list[dict[str, str]]:
         return [
-            {"type": "text", "text": self.escaper.text(part)} if isinstance(part, str) else {"type": "image"}
+            {"type": "text", "text": self.escaper.text(part)} if isinstance(part, str) else IMAGE_PART
             for part in content
         ]
 
@@ -143,41 +144,6 @@ class History:
 
 def numbered_id(number: int) -> str:
     return f"call{number:05}"
-
-
-def last_text(fields: dict[str, Any]) -> str:
-    """The text that ends a message, whether its content is a string or parts."""
-    content = fields["content"] or ""
-    return content if isinstance(content, str) else content[-1].get("text", "")
-
-
-def with_text_added(fields: dict[str, Any], text: str, *, trimming: bool = False) -> dict[str, Any]:
-    content, last = fields["content"] or "", last_text(fields)
-    ending = (last.rstrip() if trimming else last) + text
-    if isinstance(content, str):
-        return fields | {"content": ending}
-    before = content[:-1] if "text" in content[-1] else content
-    return fields | {"content": [*before, {"type": "text", "text": ending}]}
-
-
-def _joined(content: Iterable[str | Image]) -> Iterator[str | Image]:
-    for is_text, run in groupby(filter(None, content), key=lambda part: isinstance(part, str)):
-        parts = list(run)
-        yield from ["".join(map(str, parts))] if is_text else parts
-
-
-def _with_images_after_results(messages: Sequence[Message]) -> Iterator[Message]:
-    """Each result says where its images went, and they keep their order."""
-    for is_result, group in groupby((message for message, _ in paired(messages)), lambda m: m.role == "tool"):
-        run = list(group)
-        images = [part for message in run for part in message.content if isinstance(part, Image)]
-        if not (is_result and images):
-            yield from run
-            continue
-        for result in run:
-            parts = (part if isinstance(part, str) else _IMAGE_FOLLOWS for part in result.content)
-            yield replace(result, content=tuple(parts))
-        yield Message("user", (_IMAGES_OF_RESULTS, *images), beside_results=True)
 
 
 def _mark_end(fields: dict[str, Any], message: Message) -> None:
@@ -216,7 +182,9 @@ def _system_in_last_question(messages: Sequence[Message]) -> Sequence[Message]:
     asked = max((n for n, message in enumerate(rest) if message.role == "user"), default=None)
     if asked is None:
         return [replace(system, role="user"), *rest]
-    rest[asked] = replace(rest[asked], content=tuple(_joined([f"{system.text}\n\n", *rest[asked].content])))
+    rest[asked] = replace(
+        rest[asked], content=tuple(with_texts_joined([f"{system.text}\n\n", *rest[asked].content]))
+    )
     return rest
 
 

@@ -47,7 +47,10 @@ class Renderer:
         token_limit: int,
         gallery: Gallery | None = None,
     ) -> Prompt:
-        """Raises `Refusal` for what the format cannot carry, and `Oversized` past `token_limit`."""
+        """Raises `Refusal` for what the format cannot carry, and `Oversized` past `token_limit`.
+
+        A request with images needs their `gallery`.
+        """
         return self.start(request, continue_by_default, token_limit, gallery)()
 
     def start(
@@ -57,8 +60,6 @@ class Renderer:
         if len(request.messages) > token_limit:
             # Every message takes a token, so this cannot fit. The estimate is four characters a token.
             raise Oversized(sum(1 + len(message.text) // 4 for message in request.messages))
-        if request.images and not gallery:
-            raise _unsupported("images", "messages")
         warnings: list[str] = []
         conversation = self.conversation(request, continue_by_default, warnings)
         try:

@@ -21,10 +21,11 @@ from turnrail.prompt.conversation import (
 )
 from turnrail.prompt.declarations import Declaration
 from turnrail.prompt.escaping import GOES_ON, HERE, Escaper, unescape
-from turnrail.prompt.history import IS_ASIDE, History, last_text, with_text_added
+from turnrail.prompt.history import IS_ASIDE, History
 from turnrail.prompt.memo import JsonMemo
 from turnrail.prompt.open_turn import OpenTurns
 from turnrail.prompt.order import lacks_question, with_floor_returned, with_question
+from turnrail.prompt.parts import last_text, with_text_added
 from turnrail.prompt.sandbox import TemplateFailed, compiled
 from turnrail.prompt.wants import PROBE_TOOL, Wants, call_wants, chat_wants, shows_images_in_results
 from turnrail.vocabulary import Segment, shared_start

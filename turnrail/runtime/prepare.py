@@ -143,8 +143,7 @@ class Preparer:
 
     def prepare(self, request: ChatRequest, *, portable: bool = False) -> Prepared:
         """The prompt, mode and grammar. A portable grammar is for a stock engine, and not for our own."""
-        chat, request = self._supported(request)
-        request, gallery = self._with_images_read(request)
+        chat, request, gallery = self._supported(request)
         target = self._targets[not portable]
         with self.refusing_oversized():
             most_tokens = self.context_length + COUNTED_EXCESS
@@ -188,8 +187,7 @@ class Preparer:
 
     def render(self, request: ChatRequest, limit: int) -> Prompt:
         """The prompt alone, which need not fit the context. It is refused past `limit` tokens."""
-        chat, request = self._supported(request)
-        request, gallery = self._with_images_read(request)
+        chat, request, gallery = self._supported(request)
         with self.refusing_oversized():
             return chat.renderer.start(request, self.continue_assistant, limit, gallery)()
 
@@ -257,7 +255,7 @@ class Preparer:
                 self._compilers[shielded] = Compiler(syntax.vocabulary, syntax.stop_ids, shielded=shielded)
             return self._compilers[shielded]
 
-    def _supported(self, request: ChatRequest) -> tuple[BoundFormat, ChatRequest]:
+    def _supported(self, request: ChatRequest) -> tuple[BoundFormat, ChatRequest, Gallery | None]:
         """Refuse what the format cannot do. The order of the checks decides which error a client sees."""
         chat, model = self.model.chat, f"Model '{self.name}'"
         if chat is None:
@@ -277,11 +275,11 @@ class Preparer:
                 raise Refusal(f"{model} does not support reasoning", thinking.param, code="unsupported_field")
             warning = f"{thinking.param}: ignored, since {self.name} does not reason"
             request = replace(request, thinking=Thinking(), warnings=(*request.warnings, warning))
-        return chat, request
+        return (chat, *self._with_images_read(request, images)) if images else (chat, request, None)
 
-    def _with_images_read(self, request: ChatRequest) -> tuple[ChatRequest, Gallery | None]:
-        if not (images := request.images) or not (layout := self.model.vision.layout):
-            return request, None
+    def _with_images_read(self, request: ChatRequest, images: list[Image]) -> tuple[ChatRequest, Gallery]:
+        layout = self.model.vision.layout
+        assert layout, "a model without one has refused the images"
         for message in request.messages:
             if message.has_images and message.role not in ("user", "tool"):
                 param = next(part.param for part in message.content if isinstance(part, Image))

@@ -16,7 +16,7 @@ from torch import Tensor
 
 from turnrail.images.picture import Picture, room_for
 from turnrail.model.processor import Processor
-from turnrail.runtime.engines.embedded.network import FedImage, Feed, Network
+from turnrail.runtime.engines.embedded.network import FedImage, Feed, Logits, Network
 from turnrail.runtime.engines.embedded.pytorch.features import TorchFeatures, rows_by_field
 from turnrail.runtime.engines.embedded.pytorch.tolerance import agree
 
@@ -56,13 +56,7 @@ class TorchEyes:
         self._check_second_image(inputs, shift)
 
         framed = _framed(inputs)
-        given = {name: value.to(self._device) for name, value in framed.items() if "pixel" not in name}
-        own = self._model(
-            **given, mm_encoder_outputs={"image": output}, use_cache=False, logits_to_keep=len(_AFTER)
-        )
-        expected = own.logits[0].float().cpu().numpy()
-        if self._rope_index:
-            self._model.base_model.rope_deltas = None  # Or it would shift every later sequence by this image.
+        expected = self._own_logits(framed, output)
         ids, span = framed["input_ids"][0].tolist(), image.span
         cuts = [0, 1, *([] if self.reads_whole else [span.start + len(span) // 2]), span.stop]
 
@@ -77,6 +71,16 @@ class TorchEyes:
                 raise ValueError("an image that is read in parts gives other logits than the model's own")
 
         return check
+
+    def _own_logits(self, inputs: Inputs, tower_output: Any) -> Logits:
+        given = {name: value.to(self._device) for name, value in inputs.items() if "pixel" not in name}
+        given |= {"mm_encoder_outputs": {"image": tower_output}, "logits_to_keep": len(_AFTER)}
+        try:
+            logits: Logits = self._model(**given, use_cache=False).logits[0].float().cpu().numpy()
+        finally:
+            if self._rope_index:
+                self._model.base_model.rope_deltas = None  # Or this image would shift every later sequence.
+        return logits
 
     def _tower(self, inputs: Inputs) -> Any:
         tower = self._model.base_model.get_image_features
