@@ -205,7 +205,7 @@ def tiny(name, template=None):
     return load_model(folder)
 
 
-def makers_inputs(model, messages, **options):
+def makers_inputs(model, messages):
     """What transformers' processor makes of chat messages, with its own rendering of the template."""
 
     def own(part):
@@ -224,9 +224,7 @@ def makers_inputs(model, messages, **options):
         sent if reads_strings and isinstance(sent["content"], str) else parts
         for sent, parts in zip(messages, as_parts, strict=True)
     ]
-    text = processor.tokenizer.apply_chat_template(
-        shown, add_generation_prompt=True, tokenize=False, **options
-    )
+    text = processor.tokenizer.apply_chat_template(shown, add_generation_prompt=True, tokenize=False)
     images = [part["image"] for message in as_parts for part in message["content"] if part["type"] == "image"]
     return processor(
         images=[images], text=[text], add_special_tokens=False, padding=False, return_tensors="pt"

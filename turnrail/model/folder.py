@@ -12,7 +12,7 @@ from turnrail.model.source import UNSTATED_CONTEXT, ModelUnusable
 
 DESCRIPTION_FILE = "chat_format.json"
 _TEMPLATE_FILES = {"default": "chat_template.jinja", "tool_use": "additional_chat_templates/tool_use.jinja"}
-PROCESSOR_FILES = ("preprocessor_config.json", "processor_config.json")
+_PROCESSOR_FILES = ("preprocessor_config.json", "processor_config.json")
 DESCRIBING_FILES = [
     "config.json",
     "generation_config.json",
@@ -23,7 +23,7 @@ DESCRIBING_FILES = [
     *_TEMPLATE_FILES.values(),
     "chat_template.json",
     "chat.json",
-    *PROCESSOR_FILES,
+    *_PROCESSOR_FILES,
     DESCRIPTION_FILE,
 ]
 _CONTEXT_KEYS = ("max_position_embeddings", "model_max_length", "max_sequence_length", "n_positions")
@@ -142,6 +142,10 @@ def hub_failure(hub_name: str, error: Exception) -> ModelUnusable:
             "check the name and the connection, or give a local folder"
         )
     return ModelUnusable(f"Model '{hub_name}' {cause}.")
+
+
+def processor_settings(folder: Path) -> dict[str, Any]:
+    return {key: value for name in _PROCESSOR_FILES for key, value in _settings(folder / name).items()}
 
 
 def _settings(path: Path) -> dict[str, Any]:

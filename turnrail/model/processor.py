@@ -48,10 +48,14 @@ class Processor:
         """The tensors that the model takes for a prompt of this image alone."""
         return dict(self._processor(images=[[image]], text=[self._token], **_OPTIONS))
 
+    def blank_inputs(self, width: int, height: int) -> dict[str, Any]:
+        """For what depends on an image's size alone."""
+        with room_for(width * height):
+            return self.inputs(PIL.Image.new("RGB", (width, height)))
+
     def _by_blank(self, width: int, height: int) -> Segments:
         """Right for any processor, but as slow as processing a real image."""
-        with room_for(width * height):
-            ids = self.inputs(PIL.Image.new("RGB", (width, height)))["input_ids"][0].tolist()
+        ids = self.blank_inputs(width, height)["input_ids"][0].tolist()
         if self.pad not in ids:
             raise ValueError("its processor gives it no tokens")
         segments: list[Segment] = []
@@ -64,9 +68,8 @@ class Processor:
         """A shortcut is taken if it agrees with the processor itself at a few sizes."""
         samples = {size: self._by_blank(*size) for size in _TRIAL_SIZES}
         for shortcut in (self._by_count(samples[_TRIAL_SIZES[0]]), self._by_grid(samples)):
-            with suppress(
-                AttributeError, LookupError, TypeError, ValueError
-            ):  # Not every processor can count.
+            # Not every processor can count.
+            with suppress(AttributeError, LookupError, TypeError, ValueError):
                 if all(shortcut(*size) == segments for size, segments in samples.items()):
                     return shortcut
         return self._by_blank

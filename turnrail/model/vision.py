@@ -6,10 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from turnrail.chat import ChatRequest, Image, Message, Refusal
-from turnrail.files import read_object
 from turnrail.images.picture import Picture
 from turnrail.model.binding import BoundFormat
-from turnrail.model.folder import PROCESSOR_FILES
+from turnrail.model.folder import processor_settings
 from turnrail.model.processor import Processor
 from turnrail.model.source import ModelUnusable
 from turnrail.prompt.conversation import Source, Unwritable
@@ -28,7 +27,7 @@ class Vision:
 
 def find_vision(folder: Path, chat: BoundFormat) -> Vision:
     try:
-        settings = _settings(folder)
+        settings = processor_settings(folder)
         if not any(key in settings for key in _IMAGE_KEYS):
             return Vision()
         layout = _layout(folder, chat, settings)
@@ -43,11 +42,6 @@ def question_about(picture: Picture, text: str, chat: BoundFormat, layout: Layou
     request = ChatRequest((Message("user", (Image(picture.param), text)),))
     gallery = Gallery(layout, chat.syntax.vocabulary, {picture.param: picture})
     return chat.renderer.render(request, continue_by_default=False, token_limit=1 << 20, gallery=gallery)
-
-
-def _settings(folder: Path) -> dict[str, Any]:
-    paths = [folder / name for name in PROCESSOR_FILES if (folder / name).exists()]
-    return {key: value for path in paths for key, value in read_object(path, ModelUnusable).items()}
 
 
 def _layout(folder: Path, chat: BoundFormat, settings: Mapping[str, Any]) -> Layout:

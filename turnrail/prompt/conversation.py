@@ -4,14 +4,16 @@ import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby, zip_longest
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from turnrail.chat import Answer, Call, Image, Message, Tool, ToolChoice
 from turnrail.prompt.encoder import Piece
-from turnrail.vocabulary import Segment, Vocabulary
+from turnrail.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
     from turnrail.prompt.images import Layout
+
+_Other = TypeVar("_Other", int, Image)
 
 _LATE_TOOLS = (
     "You now also have access to the following tools. Call them in the same way as the others.\n"
@@ -220,9 +222,9 @@ def with_answer_note(conversation: Conversation) -> Conversation:
     return with_system_note(replace(conversation, answer=None), note)
 
 
-def joined(segments: Sequence[Segment]) -> list[Segment]:
+def joined(segments: Sequence[str | _Other]) -> list[str | _Other]:
     """Join neighbouring text, as encoding the prompt as one string would."""
-    result: list[Segment] = []
+    result: list[str | _Other] = []
     for is_text, run in groupby(segments, key=lambda segment: isinstance(segment, str)):
         if not is_text:
             result += run

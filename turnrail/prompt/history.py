@@ -6,10 +6,10 @@ from itertools import count, groupby, pairwise
 from typing import Any
 
 from turnrail.chat import Call, Image, Message, Role
-from turnrail.prompt.conversation import CallWriter, arguments_of, last_question, merged, paired
+from turnrail.prompt.conversation import CallWriter, arguments_of, joined, last_question, merged, paired
 from turnrail.prompt.escaping import GOES_ON, HERE, Escaper
 from turnrail.prompt.order import acknowledged
-from turnrail.prompt.parts import IMAGE_PART, with_images_after_results, with_text_added, with_texts_joined
+from turnrail.prompt.parts import IMAGE_PART, with_images_after_results, with_text_added
 from turnrail.prompt.wants import Wants
 
 IS_ASIDE = "turnrail_aside"
@@ -122,9 +122,7 @@ class History:
             fields["tool_calls"] = [self._call(call) for call in message.calls]
         if message.has_images:
             # Text is handed over whole between the images, as it is where there are none.
-            fields["content"] = self._parts(
-                message.content if self.blocks else with_texts_joined(message.content)
-            )
+            fields["content"] = self._parts(message.content if self.blocks else joined(message.content))
         elif wants.parts_only and isinstance(fields["content"], str):
             fields["content"] = [{"type": "text", "text": fields["content"]}]
         return fields
@@ -182,9 +180,7 @@ def _system_in_last_question(messages: Sequence[Message]) -> Sequence[Message]:
     asked = max((n for n, message in enumerate(rest) if message.role == "user"), default=None)
     if asked is None:
         return [replace(system, role="user"), *rest]
-    rest[asked] = replace(
-        rest[asked], content=tuple(with_texts_joined([f"{system.text}\n\n", *rest[asked].content]))
-    )
+    rest[asked] = replace(rest[asked], content=tuple(joined([f"{system.text}\n\n", *rest[asked].content])))
     return rest
 
 

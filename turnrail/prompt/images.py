@@ -79,20 +79,15 @@ class Gallery:
     pictures: Mapping[str, Picture]
     """By each `Image`'s `param`."""
 
-    def in_order(self, messages: Sequence[Message]) -> list[Picture]:
-        """As a writer comes to them, which puts results in the order of their calls."""
-        parts = (part for message, _ in paired(messages) for part in message.content)
-        return [self.pictures[part.param] for part in parts if isinstance(part, Image)]
-
     def place(
         self,
-        pictures: Sequence[Picture],
+        messages: Sequence[Message],
         pieces: Sequence[Piece],
         encode: Callable[[Sequence[Piece]], memoryview],
         token_limit: int,
     ) -> tuple[memoryview, PromptImages]:
         """The expanded ids, and where the images stand. `pieces` are the writer's."""
-        layout = self.layout
+        layout, pictures = self.layout, self._in_order(messages)
         if (written := pieces.count(layout.placeholder)) != len(pictures):
             message = f"The model's chat template shows {written} of these {len(pictures)} images"
             raise Refusal(message, "messages", code="unsupported_field")
@@ -114,6 +109,11 @@ class Gallery:
         ]
         placed = tuple(map(PlacedImage, pictures, offsets, spans))
         return expanded, PromptImages(layout, placed, compact, len(expanded))
+
+    def _in_order(self, messages: Sequence[Message]) -> list[Picture]:
+        """As a writer comes to them, which puts results in the order of their calls."""
+        parts = (part for message, _ in paired(messages) for part in message.content)
+        return [self.pictures[part.param] for part in parts if isinstance(part, Image)]
 
     def _expansion(self, picture: Picture) -> Sequence[Segment]:
         try:

@@ -1,6 +1,6 @@
 """Content that a template is handed as a list of parts, as any with an image must be."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
 from typing import Any
@@ -27,12 +27,6 @@ def with_text_added(fields: dict[str, Any], text: str, *, trimming: bool = False
         return fields | {"content": ending}
     before = content[:-1] if "text" in content[-1] else content
     return fields | {"content": [*before, {"type": "text", "text": ending}]}
-
-
-def with_texts_joined(content: Iterable[str | Image]) -> Iterator[str | Image]:
-    for is_text, run in groupby(filter(None, content), key=lambda part: isinstance(part, str)):
-        parts = list(run)
-        yield from ["".join(map(str, parts))] if is_text else parts
 
 
 def with_images_after_results(messages: Sequence[Message]) -> Iterator[Message]:

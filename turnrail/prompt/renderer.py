@@ -1,7 +1,8 @@
 """The steps that every format shares: settle what the request asks, write it, encode it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 from itertools import groupby
 
 from turnrail.chat import ChatRequest, Message, Refusal, Tool
@@ -66,9 +67,9 @@ class Renderer:
             pieces = self.writer.write(conversation)
         except RecursionError:
             raise Refusal("A schema or a call's arguments are nested too deeply", "messages") from None
-        prompt = Prompt(
-            memoryview(b""),
-            tuple(warnings),
+        prompt = partial(
+            Prompt,
+            warnings=tuple(warnings),
             continued=conversation.open,
             open_text=conversation.last_turn.text,
             thinking=self.reasoning is not None and conversation.thinking is not False,
@@ -80,10 +81,11 @@ class Renderer:
 
         if gallery is None:
             token_ids = encode(pieces)
-            return lambda: replace(prompt, packed=token_ids())
-        pictures = gallery.in_order(conversation.messages)
-        packed, images = gallery.place(pictures, pieces, lambda pieces: encode(pieces)(), token_limit)
-        return lambda: replace(prompt, packed=packed, images=images)
+            return lambda: prompt(token_ids())
+        packed, images = gallery.place(
+            conversation.messages, pieces, lambda some: encode(some)(), token_limit
+        )
+        return lambda: prompt(packed, images=images)
 
     def conversation(
         self, request: ChatRequest, continue_by_default: bool, warnings: list[str]

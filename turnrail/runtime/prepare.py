@@ -189,7 +189,9 @@ class Preparer:
         """The prompt alone, which need not fit the context. It is refused past `limit` tokens."""
         chat, request, gallery = self._supported(request)
         with self.refusing_oversized():
-            return chat.renderer.start(request, self.continue_assistant, limit, gallery)()
+            return chat.renderer.render(
+                request, continue_by_default=self.continue_assistant, token_limit=limit, gallery=gallery
+            )
 
     def count_tokens(self, request: ChatRequest) -> int:
         prompt = self.render(request, max(_MOST_COUNTED_TOKENS, self.context_length))

@@ -251,10 +251,8 @@ class Scheduler:
         end = min([start + count, *checkpoints, *self._switches_ahead(task)])
         end, image = task.images.cut(start, end) if task.images else (end, None)
         shift = task.images.shift(start) if task.images else 0
-        token_ids, rows = (
-            generation.tokens[start:end].tolist(),
-            max(0, end - max(start, generation.first_row)),
-        )
+        token_ids = generation.tokens[start:end].tolist()
+        rows = max(0, end - max(start, generation.first_row))
         return Feed(slot.memory, start, token_ids, rows, generation.first_row + 1, image, shift)
 
     def _run_together(self, feeds: dict[_Task, Feed[Any]]) -> None:

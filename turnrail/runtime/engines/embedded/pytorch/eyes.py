@@ -14,7 +14,7 @@ import PIL.Image
 import torch
 from torch import Tensor
 
-from turnrail.images.picture import Picture, room_for
+from turnrail.images.picture import Picture
 from turnrail.model.processor import Processor
 from turnrail.runtime.engines.embedded.network import FedImage, Feed, Logits, Network
 from turnrail.runtime.engines.embedded.pytorch.features import TorchFeatures, rows_by_field
@@ -112,8 +112,7 @@ class TorchEyes:
         return positions[:, 0]
 
     def _shift_by_size(self, width: int, height: int) -> int:
-        with room_for(width * height):
-            return self._shift_of(self._processor.inputs(PIL.Image.new("RGB", (width, height))))
+        return self._shift_of(self._processor.blank_inputs(width, height))
 
     def _shift_of(self, inputs: Inputs) -> int:
         if not self._rope_index:
