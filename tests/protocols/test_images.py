@@ -163,6 +163,12 @@ def test_a_wish_for_low_detail_is_not_passed_over_in_silence(http):
     assert warnings[1].startswith("detail: ")
 
 
+def test_an_image_on_a_part_of_text_is_not_dropped_in_silence(http):
+    part = chat_part(CHART) | {"type": "text", "text": "What is this?"}
+    [warning] = http.post(CHAT, json={"messages": [{"role": "user", "content": [part]}]}).json()["warnings"]
+    assert warning.startswith("messages.0.content.0.image_url: ignored")
+
+
 def test_a_stored_response_keeps_its_images(http):
     first = http.post(RESPONSES, json=body(RESPONSES)).json()
     http.post(RESPONSES, json={"previous_response_id": first["id"], "input": "And now?"})

@@ -74,6 +74,8 @@ def _thought(part: models.Part, param: str) -> str:
 
 
 def _part(part: models.Part, param: str, reader: BodyReader) -> str | Image:
+    if part.image_url is not None and part.type != "image_url":
+        reader.warn(f"{param}.image_url: ignored, since the part's type is not 'image_url'")
     match part.type:
         case "text":
             return needed(part.text, f"{param}.text")
