@@ -53,6 +53,33 @@ def is_right(calls, truth):
     )
 
 
+def right_values(calls, truth):
+    """For each call, given as its name and its values by path: whether each value is right.
+
+    Each call is held to the nearest wanted call. One to a function that is not wanted gets None.
+    """
+    wanted = [(_allowed_name(name), arguments) for call in truth for name, arguments in call.items()]
+    unmatched = list(wanted)
+    for name, values in calls:
+        # A call too many is compared with those that have been matched already.
+        rivals = [call for call in wanted if call[0] == name]
+        rivals = [call for call in rivals if call in unmatched] or rivals
+        marks = [[_holds(arguments, *value) for value in values.items()] for _, arguments in rivals]
+        best = max(marks, key=sum, default=None)
+        if marks and rivals[marks.index(best)] in unmatched:
+            unmatched.remove(rivals[marks.index(best)])
+        yield best
+
+
+def _holds(wanted, path, value):
+    if not path:
+        return _same(value, wanted)
+    step, rest = path[0], path[1:]
+    if isinstance(step, int):
+        return isinstance(wanted, list) and step < len(wanted) and _holds(wanted[step], rest, value)
+    return isinstance(wanted, dict) and any(_holds(one, rest, value) for one in wanted.get(step, ()))
+
+
 def _rows(name):
     if not _WHEEL.exists():
         download = ["download", "--quiet", "--no-deps", "--only-binary=:all:", "--dest", _WHEEL.parent]

@@ -255,6 +255,9 @@ class ChatFormat:
             if request.close_at_limit:
                 message = "close_at_limit: only the server can close a reply"
                 raise chat.Refusal(message, "close_at_limit", code="unsupported_field")
+            if request.confidence:
+                message = "confidence: it needs the logits, which only the server's engines report"
+                raise chat.Refusal(message, "confidence", code="unsupported_field")
             return Turn(self._preparer, request)
 
 

@@ -77,9 +77,7 @@ class Generation:
         self.constraint = Constraint(blueprint.tag_text, compiled, len(self.vocabulary))
 
     def parser(self):
-        return ReplyParser(
-            self.syntax, self.prompt, tools=self.demand.tools, json_answer=bool(self.demand.answer)
-        )
+        return ReplyParser(self.syntax, self.prompt, tools=self.demand.tools, answer=bool(self.demand.answer))
 
     def ids(self, markup):
         return [*self.vocabulary.encode_markup(markup), self.syntax.stop_ids[0]]

@@ -61,14 +61,9 @@ def assert_refused(http, route, fields, path, advice=""):
 
 
 OTHER_SERVERS = {
-    "regex": "[0-9]{3}",
     "ebnf": 'root ::= "a"',
     "grammar": 'root ::= "a"',
-    "json_schema": json.dumps(SCHEMA),
     "structural_tag": '{"type": "structural_tag", "format": {"type": "const_string", "value": "a"}}',
-    "structured_outputs": {"regex": "[0-9]{3}"},
-    "guided_json": {},
-    "guided_choice": ["a", "b"],
     "guided_whitespace_pattern": " ",
     "format": "json",
     "responseFormat": {"type": "json_object"},
@@ -77,7 +72,7 @@ OTHER_SERVERS = {
 }
 ANSWER_FIELDS = {
     CHAT: "response_format",
-    TEXT: CHAT,
+    TEXT: "response_format",
     RESPONSES: "text.format",
     MESSAGES: "output_config.format",
 }
@@ -102,7 +97,7 @@ def test_other_servers_constraints_are_refused_with_what_to_send(http, route):
 @pytest.mark.parametrize("route", BODIES)
 def test_every_other_routes_spelling_is_refused(http, route):
     spellings = [
-        ({CHAT}, "response_format", {"response_format": {"type": "json_schema", "json_schema": NAMED}}),
+        ({CHAT, TEXT}, "response_format", {"response_format": {"type": "json_schema", "json_schema": NAMED}}),
         ({RESPONSES}, "text.format", {"text": {"format": {"type": "json_schema", **NAMED}}}),
         ({MESSAGES}, "output_config.format", {"output_config": {"format": {"schema": SCHEMA}}}),
         ({MESSAGES}, "output_format", {"output_format": {"type": "json_schema", "schema": SCHEMA}}),
@@ -261,7 +256,7 @@ def test_warnings_stay_small_and_hide_no_constraint():
     assert len("".join(DECODERS[RESPONSES](body).warnings)) < 4000
     assert decode_chat({"messages": body["input"]}).warnings[0].endswith(": messages.0.mood")
     for fields, path in [
-        (junk | {"regex": "a"}, "regex"),
+        (junk | {"ebnf": "a"}, "ebnf"),
         ({"chat_template_kwargs": junk}, "chat_template_kwargs"),
     ]:
         with pytest.raises(Refusal) as refused:

@@ -1,10 +1,12 @@
 """An engine for tests. It prefers the text that it is given, but is bound by the mask like any model."""
 
+import math
 import random
 from collections import deque
 from collections.abc import AsyncGenerator, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from turnrail.chat import Logprobs
 from turnrail.grammar.walker import Walker, byte_tokens
 from turnrail.runtime.engines.base import Job, Step
 from turnrail.runtime.engines.noise import NoiseEngine
@@ -76,3 +78,20 @@ class ScriptedEngine(NoiseEngine):
         wanted.popleft()
         wanted.extendleft(reversed(rest))
         return True
+
+
+class Doubting(ScriptedEngine):
+    """Gives a half to each token that holds one of the `doubted` words, and is sure of the others."""
+
+    def __init__(self, vocabulary, *scripts, doubted, forced=()):
+        super().__init__(vocabulary, *scripts)
+        self._doubted, self._forced = doubted, forced
+
+    async def generate(self, job):
+        async for step in super().generate(job):
+            texts = [self.vocabulary.decode([token]) for token in step.token_ids]
+            halves = [any(word in text for word in self._doubted) for text in texts]
+            logprobs = [
+                Logprobs(math.log(0.5) * half) for half in halves if job.sampling.logprobs is not None
+            ]
+            yield replace(step, logprobs=logprobs, forced=[text in self._forced for text in texts])

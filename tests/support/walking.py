@@ -2,13 +2,24 @@
 
 import json
 import random
+import re
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import jsonschema
+import lark
 
-from turnrail.chat import ChatError, ChatRequest, Completion, InvalidOutput, fold
+from turnrail.chat import (
+    ChatError,
+    ChatRequest,
+    Completion,
+    InvalidOutput,
+    Refusal,
+    TextAnswer,
+    TextGrammar,
+    fold,
+)
 from turnrail.grammar.walker import Walker, byte_tokens
 from turnrail.parsers.description import HOLES
 from turnrail.parsers.syntax import Syntax
@@ -68,11 +79,18 @@ class WalkingEngine(NoiseEngine):
 class Walk:
     finished: bool
     fault: str | None = None
+    refused: bool = False
 
 
 async def walk(service: Service, request: ChatRequest, seed: int) -> Walk:
     """One generation on the service's engine. A cut or a failed resampling is unfinished, but no fault."""
-    run = await service.admit(replace(request, sampling={"seed": seed}))
+    try:
+        run = await service.admit(replace(request, sampling={"seed": seed}))
+    except Refusal as refusal:
+        # Where a call needs no opener, a constraint that allows any text would allow a call's head too.
+        if isinstance(request.answer, TextAnswer) and "would read as" in refusal.message:
+            return Walk(finished=False, refused=True)
+        raise
     try:
         streamed = fold([event async for event in run.events()])
     except ChatError as error:
@@ -105,7 +123,7 @@ def _parsed(prepared: Prepared, tokens: list[int]) -> Completion:
     completion, repeatable = fold(prepared.parser().feed(tokens)), prepared.blueprint.repeatable
     for call in completion.calls:
         call.arguments = RepeatedKeys(repeatable).feed(call.arguments)
-    if prepared.demand.answer:
+    if prepared.demand.json_answer:
         completion.text = RepeatedKeys(repeatable).feed(completion.text)
     return completion
 
@@ -131,7 +149,27 @@ def _broken_promise(request: ChatRequest, completion: Completion) -> str | None:
         return None
     if calls:
         return "calls came with text" if completion.text else None
+    if isinstance(request.answer, TextAnswer):
+        return None if obeys(completion.text, request.answer.allowed) else f"{completion.text!r} is invalid"
     return _invalid(completion.text, request.answer.schema)
+
+
+def obeys(text: str, allowed: tuple[str, ...] | TextGrammar) -> bool:
+    """By Python's `re` and by Lark itself."""
+    if not isinstance(allowed, TextGrammar):
+        return text in allowed
+    if allowed.syntax == "regex":
+        return re.fullmatch(allowed.definition, text) is not None
+    try:
+        _lark(allowed.definition).parse(text)
+    except lark.LarkError:
+        return False
+    return True
+
+
+@cache
+def _lark(definition: str) -> lark.Lark:
+    return lark.Lark(definition, lexer="dynamic_complete")
 
 
 def _invalid(text: str, schema: Any) -> str | None:

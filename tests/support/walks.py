@@ -60,6 +60,32 @@ def generated_schemas(count):
     return found
 
 
+BARE_CONSTRAINTS = [
+    {"structured_outputs": {"choice": ["invoice", "cv"]}},
+    {
+        "guided_choice": [
+            "1",
+            "10",
+            "",
+            " padded ",
+            "\nlines\n",
+            "日本語",
+            'a "b" \\ c',
+            "</think>",
+            "<|im_end|>",
+        ]
+    },
+    {"regex": "[0-9]{3}"},
+    {"structured_outputs": {"regex": r"\s{0,3}[a-z]{1,8}(, [a-z]+)*\n{0,3}"}},
+    {"guided_regex": r"[^#]*END"},
+    {"guided_regex": r"([ab]{1,2})-\1"},
+    {"structured_outputs": {"grammar": 'start: term ("+" term)*\nterm: /[0-9]+/ | "(" start ")"'}},
+    {"guided_grammar": 'start: line+\nline: /[a-z]+/ "=" /[^\\n#]{1,9}/ "\\n"'},
+    {"json_schema": '{"type": "object", "properties": {"a": {"enum": ["x"]}}, "required": ["a"]}'},
+]
+"""In every spelling. Among them are texts that begin or end like padding, or that spell a marker."""
+
+
 def random_request(syntax, pool, rng):
     fields = {"max_tokens": 2048}
     if syntax.format.think:
@@ -69,7 +95,9 @@ def random_request(syntax, pool, rng):
         fields["tools"] = [function(name, rng.choice(pool)) for name in ("get", "get_all")]
         fields["tool_choice"] = rng.choice(["auto", "auto", "required", "required", "none", named("get")])
         fields["parallel_tool_calls"] = rng.random() < 0.8
-    if rng.random() < (0.25 if "tools" in fields else 0.8):
+    if rng.random() < 0.25:
+        fields |= rng.choice(BARE_CONSTRAINTS)
+    elif rng.random() < (0.25 if "tools" in fields else 0.8):
         fields["response_format"] = rng.choice([{"type": "json_object"}, *[answering(rng.choice(pool))] * 5])
     return chat(**fields)
 
@@ -88,7 +116,7 @@ def run_walks(name, *, shielded, requests, each, generated, whole_vocabulary=Fal
             for number in range(each):
                 service.engine.profile = PROFILES[number % len(PROFILES)]
                 walked = await walk(service, request, rng.getrandbits(32))
-                outcomes.update(walks=1, finished=walked.finished)
+                outcomes.update(walks=not walked.refused, finished=walked.finished)
                 if walked.fault:
                     faults.append(f"{walked.fault}\nfor {request.all_tools} {request.answer}")
         await service.close()

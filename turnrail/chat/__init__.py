@@ -11,6 +11,7 @@ from turnrail.chat.events import ArgumentsDelta as ArgumentsDelta
 from turnrail.chat.events import CallEnd as CallEnd
 from turnrail.chat.events import CallStart as CallStart
 from turnrail.chat.events import Completion as Completion
+from turnrail.chat.events import Confidence as Confidence
 from turnrail.chat.events import Event as Event
 from turnrail.chat.events import Finished as Finished
 from turnrail.chat.events import FinishReason as FinishReason
@@ -34,6 +35,7 @@ from turnrail.chat.request import Message as Message
 from turnrail.chat.request import Mode as Mode
 from turnrail.chat.request import Role as Role
 from turnrail.chat.request import Sampling as Sampling
+from turnrail.chat.request import TextAnswer as TextAnswer
 from turnrail.chat.request import TextGrammar as TextGrammar
 from turnrail.chat.request import TextRequest as TextRequest
 from turnrail.chat.request import Thinking as Thinking

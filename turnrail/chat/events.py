@@ -72,6 +72,17 @@ class Token:
 
 
 @dataclass(frozen=True, slots=True)
+class Confidence:
+    """The model's probability for one value of a reply."""
+
+    call_id: str | None
+    """None for a value of the answer."""
+    pointer: str
+    """A JSON pointer into the answer, or into that call's arguments."""
+    probability: float
+
+
+@dataclass(frozen=True, slots=True)
 class Finished:
     reason: FinishReason
     usage: Usage
@@ -83,6 +94,8 @@ class Finished:
     resamples: int = 0
     context_full: bool = False
     """Whether the end of the context cut a chat reply short of the limit that its request allowed."""
+    confidence: tuple[Confidence, ...] | None = None
+    """None unless the request asked for it."""
 
 
 Event = Started | ReasoningDelta | TextDelta | CallStart | ArgumentsDelta | CallEnd | Token | Finished

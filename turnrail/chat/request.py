@@ -102,6 +102,14 @@ class Answer:
 
 
 @dataclass(frozen=True, slots=True)
+class TextAnswer:
+    """A demand that the response be one of some strings, or follow a grammar, with no quotes around it."""
+
+    allowed: tuple[str, ...] | TextGrammar
+    param: str = "structured_outputs"
+
+
+@dataclass(frozen=True, slots=True)
 class Thinking:
     enabled: bool | None = None
     """None leaves the model's default. Stating an effort or a budget sets this too."""
@@ -162,7 +170,7 @@ class ChatRequest:
     messages: tuple[Message, ...]
     tools: tuple[Tool, ...] = ()
     tool_choice: ToolChoice = ToolChoice()
-    answer: Answer | None = None
+    answer: Answer | TextAnswer | None = None
     thinking: Thinking = Thinking()
     include_reasoning: bool = True
     """False keeps the reasoning out of the reply. The model still reasons."""
@@ -176,6 +184,8 @@ class ChatRequest:
     close_at_limit: bool = False
     trace: bool = False
     """Report every token, even without log probabilities."""
+    confidence: bool = False
+    """Report the model's probability for each value of the answer and of the calls."""
     cache_salt: str | None = None
     """Requests share cached prefixes and drafts only if their salts are equal."""
     warnings: tuple[str, ...] = ()
@@ -191,12 +201,14 @@ class ChatRequest:
 
 @dataclass(frozen=True, slots=True)
 class TextRequest:
-    """A raw completion: no chat format and no grammar. Control spellings in the prompt are control tokens."""
+    """A raw completion: no chat format. Control spellings in the prompt are control tokens."""
 
     prompt: str | tuple[int, ...]
     """Text, or ids that the decoder has found to be in the vocabulary."""
     max_tokens: int | None = None
     stop: tuple[str, ...] = ()
     sampling: Mapping[str, Any] = field(default_factory=dict)
+    answer: Answer | TextAnswer | None = None
+    confidence: bool = False
     cache_salt: str | None = None
     warnings: tuple[str, ...] = ()

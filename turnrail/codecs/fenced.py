@@ -18,7 +18,6 @@ from typing import Any
 import regex
 
 from turnrail.codecs.literals import LiteralReader, bare_free_keys, tail_problem
-from turnrail.codecs.raw_strings import verbatim
 from turnrail.grammar.codec import Codec
 from turnrail.grammar.ebnf import EMPTY, either, sequence
 from turnrail.grammar.scalars.conditions import StringLimits
@@ -110,14 +109,14 @@ class _FencedNotation(Notation):
         return self._fenced(writer, writer.text(limits, quoted=False, forbidden=target.forbidden))
 
     def fixed_string(self, writer: JsonRules, text: str) -> str:
-        return self._fenced(writer, verbatim(writer.target, text))
+        return self._fenced(writer, writer.target.verbatim(text))
 
     def constants(self, writer: JsonRules, values: Iterable[Scalar]) -> Iterator[str]:
         """The strings share their fences: xgrammar merges no choices that start with a control token."""
         texts = []
         for value in values:
             if isinstance(value, str):
-                texts.append(verbatim(writer.target, value))
+                texts.append(writer.target.verbatim(value))
             else:
                 yield writer.constant(value)
         if texts:
@@ -125,7 +124,7 @@ class _FencedNotation(Notation):
 
     def key(self, writer: JsonRules, name: str) -> str:
         if _may_be_bare(name):
-            return sequence(verbatim(writer.target, name + ":"), writer.space)
+            return sequence(writer.target.verbatim(name + ":"), writer.space)
         return sequence(self.fixed_string(writer, name), '":"', writer.space)
 
     def free_key(self, writer: JsonRules, limits: StringLimits) -> str:

@@ -48,6 +48,6 @@ def copy_object(call: OpenCall) -> Waiting[None]:
                 depth -= 1
                 if depth <= 0:
                     return call.emit(scanner.take(position + 1))
-        call.emit(scanner.unread)
-        scanner.unread = ""
+        text, scanner.unread = scanner.unread, ""
+        call.emit(text)
         yield

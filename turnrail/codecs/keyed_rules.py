@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from turnrail.codecs.python_values import PYTHON_VALUES
-from turnrail.codecs.raw_strings import RawStrings, verbatim
+from turnrail.codecs.raw_strings import RawStrings
 from turnrail.grammar.ebnf import EMPTY, Fragment, either, literal, sequence
 from turnrail.grammar.scalars.conditions import StringLimits
 from turnrail.grammar.schema.forms import Form, Members, Value, kinds, scalar_kind
@@ -121,7 +121,7 @@ class _KeyedRules:
         written, end = self._codec.escape(key), self._markup.key_end
         if len(written) > MAX_HOLE or (end and (written + end).index(end) < len(written)):
             return None
-        return verbatim(self._target, written, end)
+        return self._target.verbatim(written, end)
 
     def _free_key(self, key: StringLimits) -> str:
         bounded = replace(key, max_length=lower_of(key.max_length, MAX_FREE_KEY))
@@ -158,7 +158,7 @@ class _KeyedRules:
                         yield scalar_kind(value), literal(repr(value))
                 else:
                     for opener, closer in self._raw.wrappings(value):
-                        yield "string", sequence(opener, verbatim(self._target, value), closer)
+                        yield "string", sequence(opener, self._target.verbatim(value), closer)
         else:
             yield kinds(form).pop(), self._nested.form(form)
 

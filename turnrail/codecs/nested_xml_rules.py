@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from turnrail.codecs.keyed_rules import MAX_FREE_KEY
-from turnrail.codecs.raw_strings import verbatim
 from turnrail.grammar.ebnf import EMPTY, literal, optional, sequence
 from turnrail.grammar.scalars.conditions import StringLimits
 from turnrail.grammar.schema.forms import Form, Items, Members, Value
@@ -70,7 +69,7 @@ class _XmlRules:
             yield self._items(form)
         elif isinstance(form, Constants):
             for value in form.values.values():
-                yield verbatim(self._target, value) if isinstance(value, str) else self._json.constant(value)
+                yield self._target.verbatim(value) if isinstance(value, str) else self._json.constant(value)
             if None in form.values.values():
                 yield EMPTY
         elif not isinstance(form, Text):
@@ -105,7 +104,7 @@ class _XmlRules:
         """`taken` holds the keys that would be read as something else here."""
         self._json.exact &= not form.loose
         members = {
-            key: self._element(verbatim(self._target, key, ">"), value)
+            key: self._element(self._target.verbatim(key, ">"), value)
             for key, value in form.declared.items()
             if not (">" in key or key.startswith("/") or len(key) > MAX_HOLE or key in taken)
         }

@@ -16,7 +16,6 @@ from turnrail.grammar.scalars.conditions import StringLimits
 from turnrail.grammar.scalars.emit import regex_rule
 from turnrail.grammar.schema.json_rules import JsonRules
 from turnrail.grammar.schema.scalar_budget import ScalarBudget, Unaffordable
-from turnrail.grammar.target import GrammarTarget
 from turnrail.lazy import cached_property
 
 if TYPE_CHECKING:
@@ -24,14 +23,6 @@ if TYPE_CHECKING:
     from turnrail.codecs.keyed import Keyed
 
 _NEWLINE = literal("\n")
-
-
-def verbatim(target: GrammarTarget, text: str, following: str = "") -> str:
-    """A fixed text that has no escapes to break up the spelling of a control token."""
-    if target.forbids(text + following):
-        # Only its ids tell this text from the control token that it spells.
-        return sequence(*(f"Token({token})" for token in target.syntax.vocabulary.encode(text)))
-    return literal(text)
 
 
 class RawStrings:

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from turnrail.cancellation import checkpoint
-from turnrail.chat import Caps, ChatRequest, Mode, Refusal
+from turnrail.chat import Answer, Caps, ChatRequest, Mode, Refusal, TextAnswer
+from turnrail.grammar.text_answers import AllowedText
 from turnrail.grammar.values import Schema, answer_schema, tool_schema
 
 TOOLS_SECONDS = 5.0
@@ -26,13 +27,17 @@ class Demand:
     """Whether the prompt tells the model of any tool."""
     required: bool = False
     most_calls: int = 1
-    answer: Schema | None = None
+    answer: Schema | AllowedText | None = None
     runs_on: bool = False
     """Whether the engine may withhold the stop tokens, so that the turn must always have another way on."""
 
     @property
+    def json_answer(self) -> Schema | None:
+        return self.answer if isinstance(self.answer, Schema) else None
+
+    @property
     def schemas(self) -> list[Schema]:
-        return [*self.tools.values(), *([self.answer] if self.answer else [])]
+        return [*self.tools.values(), *([self.json_answer] if self.json_answer else [])]
 
     @property
     def key(self) -> tuple[object, ...]:
@@ -72,16 +77,22 @@ def read_demand(request: ChatRequest, caps: Caps) -> Demand:
         raise Refusal("tool_choice demands a call, but no declared tool may be called", "tool_choice")
     run_on = next(filter(request.sampling.get, ("ignore_eos", "min_tokens")), None)
     if run_on and (schemas or request.answer):
-        message = f"{run_on}: only text can run on, so it cannot be sent with callable tools or a JSON answer"
+        message = (
+            f"{run_on}: only free text can run on, so it cannot be sent with callable tools or a constraint"
+        )
         raise Refusal(message, run_on, code="unsupported_field")
     return Demand(
         tools=schemas,
         declared=bool(declared),
         required=required,
         most_calls=caps.calls if choice.parallel and choice.kind != "named" else 1,
-        answer=answer_schema(request.answer) if request.answer else None,
+        answer=_read_answer(request.answer) if request.answer else None,
         runs_on=run_on is not None,
     )
+
+
+def _read_answer(answer: Answer | TextAnswer) -> Schema | AllowedText:
+    return AllowedText(answer) if isinstance(answer, TextAnswer) else answer_schema(answer)
 
 
 def in_time(tools: Iterable[_Item]) -> Iterator[_Item]:

@@ -19,7 +19,7 @@ from turnrail.grammar.schema.limits import BadSchema
 from turnrail.grammar.schema.lookup import item_values, object_forms
 from turnrail.grammar.values import Schema
 from turnrail.parsers.json_text import could_begin_json, json_pieces, numbered
-from turnrail.parsers.markers import LiveMarker, Meaning, Place, text_markers
+from turnrail.parsers.markers import LiveMarker, Meaning, answer_start_markers
 from turnrail.parsers.syntax import Syntax
 
 _NAME = "{name}"
@@ -28,8 +28,7 @@ _CLOSERS = {"{": "}", "[": "]"}
 
 def distinct_answer(syntax: Syntax, answer: Schema, names: Collection[str]) -> Schema:
     """The part of `answer` that starts with no marker. `names` are the tools that may be called."""
-    place = Place.BEFORE_ANSWER if syntax.format.response.open else Place.BETWEEN_CHANNELS
-    markers = text_markers(syntax, place, tools=bool(names))
+    markers = answer_start_markers(syntax, tools=bool(names))
     samples = [_sample(marker) for marker in markers if could_begin_json(marker.text)]
     shapes = [_shape(sample, names) for sample in samples if _may_resemble(answer.plan.root, sample)]
     if not shapes:

@@ -118,7 +118,7 @@ class Prose:
 
     def _body(self, visible: bool) -> str:
         if not self._by_token:
-            forbidden = self._forbidden + (self._stops if visible else ())
+            forbidden = self._forbidden + (self._target.forbidden_stops if visible else ())
             return texts.lines(
                 self._rules,
                 forbidden,
@@ -133,12 +133,6 @@ class Prose:
             return rest
         first = self._target.any_token(starts + _blank_tokens(self._vocabulary))
         return self._rules.add("visible", sequence(self.blank(), first, rest))
-
-    @property
-    def _stops(self) -> tuple[str, ...]:
-        """On a stock vocabulary, xgrammar admits a stop token whose spelling would complete the text."""
-        spellings = (self._vocabulary.decode([token]) for token in self._target.syntax.stop_ids)
-        return tuple(word for word in spellings if not (self._target.shielded or self._target.forbids(word)))
 
     @cached_property
     def _name(self) -> str:

@@ -63,6 +63,19 @@ class GrammarTarget:
         common = tuple(prefix for prefix in _CONTROL_PREFIXES if counts[prefix] > _FEW)
         return tuple(sorted({stem[:2] if stem.startswith(common) else stem for stem in stems}))
 
+    @cached_property
+    def forbidden_stops(self) -> tuple[str, ...]:
+        """On a stock vocabulary, xgrammar admits a stop token whose spelling would complete a text."""
+        spellings = (self.syntax.vocabulary.decode([token]) for token in self.syntax.stop_ids)
+        return tuple(word for word in spellings if not (self.shielded or self.forbids(word)))
+
+    def verbatim(self, text: str, following: str = "") -> str:
+        """A fixed text that has no escapes to break up the spelling of a control token."""
+        if self.forbids(text + following) or any(stop in text + following for stop in self.forbidden_stops):
+            # Only its ids tell this text from the control token that it spells.
+            return sequence(*(f"Token({token})" for token in self.syntax.vocabulary.encode(text)))
+        return literal(text)
+
     def forbids(self, text: str) -> bool:
         return self._forbidden_pattern.search(text) is not None
 

@@ -4,6 +4,8 @@ Each method gives the rest of the turn from the place that it is named for. With
 that ends in reasoning, and a required call, `turn` gives: reasoning, `</think>`, a short text, calls.
 """
 
+import re
+
 from turnrail.chat import Refusal
 from turnrail.grammar.calls import CallRules
 from turnrail.grammar.demand import Budgets, Demand, Retry, Start, in_time
@@ -12,9 +14,10 @@ from turnrail.grammar.fragments import answer_fragment, arguments_fragment
 from turnrail.grammar.lookalikes import distinct_answer
 from turnrail.grammar.prose import Prose
 from turnrail.grammar.target import GrammarTarget
+from turnrail.grammar.text_answers import AllowedText
 from turnrail.grammar.tree import NOTHING, Leaf, Node, Repeat, maybe, one_of, some_of, then, up_to
 from turnrail.lazy import cached_property
-from turnrail.parsers.description import Channel, padding
+from turnrail.parsers.description import WHITESPACE, Channel, padding
 from turnrail.parsers.markers import Place
 from turnrail.parsers.openings import openings_of
 
@@ -42,9 +45,13 @@ class Topology:
         self._calls = None
         if calls and arguments:
             self._calls = CallRules(calls, target, self.rules, arguments, demand)
-        if answer and not demand.required:
-            answer = distinct_answer(target.syntax, answer, demand.tools)
-        self._answer_rules = answer_fragment(answer, target) if answer else None
+        self._answer_rules = None
+        if isinstance(answer, AllowedText):
+            self._answer_rules = answer.fragment(target, tools=bool(demand.tools) and not demand.required)
+        elif answer:
+            if not demand.required:
+                answer = distinct_answer(target.syntax, answer, demand.tools)
+            self._answer_rules = answer_fragment(answer, target)
         self.loose: set[str | None] = {name for name, fragment in arguments.items() if not fragment.exact}
         """The tools, and None for the answer, whose rules admit more than their schema."""
         if self._answer_rules and not self._answer_rules.exact:
@@ -53,9 +60,12 @@ class Topology:
 
     def turn(self, start: Start) -> Node:
         end = self._format.end
-        ending = then(end) if end.isspace() else _padded(end)
+        ending = then(end) if end.isspace() else self._after_answer(end)
         further = self._further_responses(ending) if self._demand.runs_on else NOTHING
-        return then(self._from(start), further, maybe(ending))
+        # The parser would cut the same words off the end of a text answer, unless they follow it once more.
+        in_words = end and not self._target.syntax.has_control(end)
+        needed = in_words and self._answer_may_match(re.escape(padding(end)[1] or end) + f"[{WHITESPACE}]*$")
+        return then(self._from(start), further, ending if needed else maybe(ending))
 
     def _further_responses(self, ending: Node) -> Node:
         """A model that has closed its text, and may not stop yet, opens another."""
@@ -66,7 +76,7 @@ class Topology:
         return Repeat(then(ending, self._format.between, self._at_channel()))
 
     def _from(self, start: Start) -> Node:
-        think, lead = self._format.think, some_of(self._format.lead)
+        think, lead = self._format.think, self._ahead_of_answer(self._format.lead)
         if isinstance(start, Retry):
             if start.tool is None or self._calls is None:
                 return self._answer
@@ -87,7 +97,8 @@ class Topology:
         budget, response, calls = self._budgets.think, self._format.response, self._calls
         # Free text takes in the newlines after the marker. An answer does not, nor does a call or an opener.
         only_text_follows = not (self._demand.answer or response.open or self._starts_with_calls)
-        closer = then(close, NOTHING if only_text_follows else up_to(after, "\n"), self._format.between)
+        newlines = NOTHING if only_text_follows else self._ahead_of_answer("\n" * after)
+        closer = then(close, newlines, self._format.between)
         prose = Prose(self._target, self.rules, Place.THINK, self._demand, close)
         if before and budget:
             # Reasoning at its budget takes no newline, and a model may not know the marker without one.
@@ -121,9 +132,8 @@ class Topology:
         if response := self._in_response(may_end=False):
             before, opener, after = padding(self._format.response.open)
             text_follows = not (self._demand.answer or self._demand.required)
-            paths.append(
-                then(up_to(before, "\n"), opener, up_to(0 if text_follows else after, "\n"), response)
-            )
+            newlines = NOTHING if text_follows else self._ahead_of_answer("\n" * after)
+            paths.append(then(up_to(before, "\n"), opener, newlines, response))
         if calls is None:
             return one_of(paths)
         openings, preamble = self._openings, calls.description.preamble
@@ -192,8 +202,25 @@ class Topology:
 
     @cached_property
     def _answer(self) -> Node:
-        assert self._answer_rules, "asked for only where the request has an answer schema"
-        return then(Leaf("answer", self.rules.use(self._answer_rules)), _padded(self._format.response.close))
+        assert self._answer_rules, "asked for only where the request demands an answer"
+        answer = Leaf("answer", self.rules.use(self._answer_rules))
+        return then(answer, self._after_answer(self._format.response.close))
+
+    def _ahead_of_answer(self, whitespace: str) -> Node:
+        """Padding, which the parser drops. A model may skip it, unless the answer could be taken for it."""
+        needed = whitespace and self._answer_may_match(f"^[{WHITESPACE}]")
+        return then(whitespace) if needed else some_of(whitespace)
+
+    def _after_answer(self, marker: str) -> Node:
+        """The same, for the newlines that pad the marker after the answer."""
+        newlines = "\n" * padding(marker)[0]
+        needed = newlines and self._answer_may_match(r"\n$")
+        return then(newlines, _after_text(marker)) if needed else _padded(marker)
+
+    def _answer_may_match(self, pattern: str) -> bool:
+        """Only a text answer is asked, since JSON neither begins nor ends like markup."""
+        answer = self._demand.answer
+        return isinstance(answer, AllowedText) and answer.may_match(pattern)
 
     def _text(self, label: str, prose: Prose, budget: int | None, *, visible: bool = False) -> Node:
         if budget == 0:

@@ -207,7 +207,7 @@ class Walker:
         for ending in self._rng.sample(endings, min(len(endings), _ENDINGS_TRIED)):
             tokens = self._vocabulary.encode(ending)
             if self.push_all(tokens):
-                if self._push_closer():
+                if self.matcher.complete or self._push_closer():
                     return True
                 self.undo(len(tokens))
         return False

@@ -41,6 +41,10 @@ class Model:
     """The description file that gave the format."""
     given_template: GivenTemplate | None = None
 
+    @property
+    def stop_ids(self) -> tuple[int, ...]:
+        return self.chat.syntax.stop_ids if self.chat else self.end_ids
+
     @cached_property
     def vision(self) -> Vision:
         """Found when first needed, since loading a processor blocks for seconds."""

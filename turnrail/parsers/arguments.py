@@ -37,7 +37,8 @@ class OpenCall:
     tail: str
     types: ArgumentTypes | None
     emit: Callable[[str], None]
-    """Takes the next piece of the arguments, as the text of one JSON object."""
+    """Takes the next piece of the arguments, as the text of one JSON object. Its source must have been
+    passed by then, and nothing after it, or `locating.py` would trace it to the wrong tokens."""
     trailer: str = ""
 
     def expect(self, *markers: str) -> Waiting[tuple[str, regex.Match[str]] | None]:

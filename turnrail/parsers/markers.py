@@ -29,9 +29,9 @@ class Place(Enum):
     THINK = auto()
     RESPONSE = auto()
     BEFORE_ANSWER = auto()
-    """Just after the opener of a response that is JSON, or else is empty."""
+    """Just after the opener of a response that is an answer, or else is empty."""
     ANSWER = auto()
-    """A response that is JSON."""
+    """A response that is an answer: JSON, or text under a constraint."""
 
 
 class Meaning(Enum):
@@ -116,7 +116,7 @@ def live_markers(syntax: Syntax, *, tools: bool) -> Mapping[Place, list[LiveMark
     slips = control_openers
     if think.may_stay_open:
         slips = [_padded(Meaning.CLOSE_THINK_AS_RESPONSE, format.response.close), *openers]
-    # A string in a JSON answer may quote any ordinary text, and no call can follow the answer anyway.
+    # An answer may quote any ordinary text, and no call can follow it anyway.
     answer_ends = [
         replace(marker, last=not syntax.has_control(marker.text)) for marker in (*close_texts, end)
     ]
@@ -136,6 +136,12 @@ def text_markers(syntax: Syntax, place: Place, *, tools: bool) -> list[LiveMarke
     """The markers live at `place` that ordinary text could spell, and so must avoid."""
     live = live_markers(syntax, tools=tools)[place]
     return [marker for marker in live if not (marker.last or syntax.has_control(marker.text))]
+
+
+def answer_start_markers(syntax: Syntax, *, tools: bool) -> list[LiveMarker]:
+    """The markers of ordinary text that are live where an answer begins."""
+    place = Place.BEFORE_ANSWER if syntax.format.response.open else Place.BETWEEN_CHANNELS
+    return text_markers(syntax, place, tools=tools)
 
 
 def _padded(meaning: Meaning, marker: str) -> LiveMarker:

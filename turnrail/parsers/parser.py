@@ -31,12 +31,13 @@ class ReplyParser:
         prompt_ids: Sequence[int],
         *,
         tools: Mapping[str, ArgumentTypes] | None = None,
-        json_answer: bool = False,
+        answer: bool = False,
     ) -> None:
+        """With `answer`, the response is JSON or text under a constraint, and not free text."""
         self._format = syntax.format
         self._alphabet = alphabet_of(syntax)
         self._tools = tools or {}
-        self._json_answer = json_answer
+        self._has_answer = answer
         self._events: list[Event] = []
         think = self._format.think
         self._state: Callable[[], bool] = self._think if think and not think.open else self._between
@@ -58,10 +59,10 @@ class ReplyParser:
         # The prompt may end in the caller's own text, where the spelling of a call or a closer is neither.
         self._look_for(patterns_of(syntax, tools=False), Place.ANSWER)
         self.mode = self._read_prompt(prompt_ids)
-        self._response_place = Place.ANSWER if json_answer else Place.RESPONSE
+        self._response_place = Place.ANSWER if answer else Place.RESPONSE
         self._look_for(patterns_of(syntax, tools=bool(self._tools)), self._response_place)
         calls = self._format.calls
-        if calls and calls.bare and self._tools and not json_answer:
+        if calls and calls.bare and self._tools and not answer:
             self._bare = BareCalls(calls, self._tools)
         self._decoder = Decoder(self._alphabet)
 
@@ -177,8 +178,8 @@ class ReplyParser:
 
     def _next_marker(self, markers: Patterns[LiveMarker]) -> regex.Match[str] | None:
         found = markers.match(self._scanner.unread)
-        if found and not found.partial and self._json_answer and not self._in_calls:
-            # A JSON answer may look like a call to any tool but those that may be called.
+        if found and not found.partial and self._has_answer and not self._in_calls:
+            # An answer may look like a call to any tool but those that may be called.
             name = found.groupdict().get("name")
             if name and name not in self._tools and not has_control(found[0]):
                 return None
@@ -233,7 +234,7 @@ class ReplyParser:
             case Meaning.CLOSE_THINK:
                 self._has_thought = True
             case Meaning.OPEN_RESPONSE:
-                self._enter(self._before_answer if self._json_answer else self._response)
+                self._enter(self._before_answer if self._has_answer else self._response)
             case Meaning.CLOSE_THINK_AS_RESPONSE:
                 # What passed for reasoning was the response. A stream cannot take it back, so it is repeated.
                 self._emit(TextDelta, "".join(self._reasoning))

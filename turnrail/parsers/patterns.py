@@ -43,6 +43,6 @@ def _pattern(alphabet: Alphabet, marker: LiveMarker) -> str:
     syntax = alphabet.syntax
     end = syntax.format.end.strip(WHITESPACE)
     endings = [f"(?={STOP})"]
-    if end:
+    if end and end != marker.text.strip(WHITESPACE):
         endings.append(alphabet.pattern(end) + ("" if syntax.has_control(end) else f"{BLANK}(?={STOP})"))
     return f"{pattern}{BLANK}(?:{'|'.join(endings)})"

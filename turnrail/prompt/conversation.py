@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from itertools import groupby, zip_longest
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
-from turnrail.chat import Answer, Call, Image, Message, Tool, ToolChoice
+from turnrail.chat import Answer, Call, Image, Message, TextAnswer, TextGrammar, Tool, ToolChoice
 from turnrail.prompt.encoder import Piece
 from turnrail.vocabulary import Vocabulary
 
@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 _Other = TypeVar("_Other", int, Image)
 
+_LONGEST_TEXT_NOTE = 4096
+"""In characters. Thousands of labels are enforced without being shown, or they would fill the context."""
 _LATE_TOOLS = (
     "You now also have access to the following tools. Call them in the same way as the others.\n"
     "<tools>\n{}\n</tools>"
@@ -220,6 +222,19 @@ def with_answer_note(conversation: Conversation) -> Conversation:
     if answer.description:
         note += f"\n{answer.description}"
     return with_system_note(replace(conversation, answer=None), note)
+
+
+def with_text_note(conversation: Conversation, answer: TextAnswer) -> Conversation:
+    """A model that does not know what is allowed starts some other reply, and the mask picks for it."""
+    allowed = answer.allowed
+    if isinstance(allowed, TextGrammar):
+        what, shown = f"text that matches this {allowed.syntax} grammar", allowed.definition
+    else:
+        what, shown = "one of these, without quotes", "\n".join(map(spaced_json, allowed))
+    if len(shown) > _LONGEST_TEXT_NOTE:
+        return conversation
+    start = "Unless you call a tool, answer" if conversation.tools else "Answer"
+    return with_system_note(conversation, f"{start} with {what}, and nothing else:\n{shown}")
 
 
 def joined(segments: Sequence[str | _Other]) -> list[str | _Other]:

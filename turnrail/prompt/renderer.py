@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
 
-from turnrail.chat import ChatRequest, Message, Refusal, Tool
-from turnrail.prompt.conversation import Conversation, ThinkMarkers, Writer
+from turnrail.chat import Answer, ChatRequest, Message, Refusal, TextAnswer, Tool
+from turnrail.prompt.conversation import Conversation, ThinkMarkers, Writer, with_text_note
 from turnrail.prompt.encoder import Piece, PromptEncoder
 from turnrail.prompt.images import Gallery, PromptImages
 from turnrail.prompt.reasoning import Reasoning
@@ -105,9 +105,12 @@ class Renderer:
                 options[name] = value
             else:
                 warnings.append(f"chat_template_kwargs.{name}: not an option of this model's chat format")
-        return Conversation(
-            messages, request.tools, request.tool_choice, request.answer, is_open, thinking, effort, options
+        answer = request.answer
+        json_answer = answer if isinstance(answer, Answer) else None
+        conversation = Conversation(
+            messages, request.tools, request.tool_choice, json_answer, is_open, thinking, effort, options
         )
+        return with_text_note(conversation, answer) if isinstance(answer, TextAnswer) else conversation
 
     def _tidied(
         self, messages: tuple[Message, ...], is_open: bool, warnings: list[str]

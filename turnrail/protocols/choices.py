@@ -6,6 +6,7 @@ from typing import ClassVar
 
 from turnrail.chat import ChatError, Completion, Event, Finished, fold
 from turnrail.protocols.body import Json, dumps, sse
+from turnrail.protocols.logprobs import confidence_field
 from turnrail.protocols.protocol import ReplyInfo, openai_envelope
 
 
@@ -32,7 +33,10 @@ class ChoicesEncoder(ABC):
     def buffered(self, choices: Sequence[Sequence[Event]]) -> Json:
         completions = [fold(events) for events in choices]
         finished = [each.finished for each in completions if each.finished]
-        written = [self._whole_choice(index, each) for index, each in enumerate(completions)]
+        written = [
+            self._whole_choice(index, each) | confidence_field(each.finished)
+            for index, each in enumerate(completions)
+        ]
         totals = {"usage": _usage(finished), "warnings": self._warnings(finished)}
         return {**self._head, "object": self.WHOLE, "choices": written, **totals}
 
@@ -57,6 +61,7 @@ class ChoicesEncoder(ABC):
 
     def _last_chunk(self, choice: Json, finished: Finished) -> bytes:
         self._finished.append(finished)
+        choice = choice | confidence_field(finished)
         if len(self._finished) < self._choices:
             return self._chunk(choice)
         totals: Json = {"warnings": self._warnings(self._finished)}

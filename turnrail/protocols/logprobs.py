@@ -1,6 +1,8 @@
-"""Log probabilities as OpenAI's protocols write them."""
+"""Log probabilities as OpenAI's protocols write them, and confidences as every protocol does."""
 
-from turnrail.chat import Token
+from dataclasses import asdict
+
+from turnrail.chat import Finished, Token
 from turnrail.protocols.body import Json
 from turnrail.vocabulary import Vocabulary
 
@@ -18,6 +20,13 @@ def logprob_entries(token: Token, vocabulary: Vocabulary) -> list[Json]:
         return []
     top = [_scored(vocabulary.tokens[other], logprob) for other, logprob in token.logprobs.top]
     return [_scored(vocabulary.tokens[token.id], token.logprobs.logprob) | {"top_logprobs": top}]
+
+
+def confidence_field(finished: Finished | None) -> Json:
+    """To be merged into a reply. It is empty unless the request asked for it."""
+    if finished is None or finished.confidence is None:
+        return {}
+    return {"confidence": [asdict(value) for value in finished.confidence]}
 
 
 def _scored(data: bytes, logprob: float) -> Json:

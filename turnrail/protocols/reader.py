@@ -14,7 +14,7 @@ _MOST_LISTED = 20
 """How many ignored fields are named, and how many other warnings are given."""
 _MOST_GUESSED = 100
 """How many unknown names are checked for being a misspelt constraint. No one mistypes more."""
-_ALREADY_OFF = frozenset({"background", "store"})
+_ALREADY_OFF = frozenset({"background", "store", "disable_additional_properties", "disable_any_whitespace"})
 """Features that a route lacks, so that `false` asks for what happens anyway."""
 
 Model = TypeVar("Model", bound=BodyModel)

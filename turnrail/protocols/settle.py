@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from turnrail.chat import ChatRequest
+from turnrail.chat import Answer, ChatRequest, TextAnswer
 from turnrail.protocols.deferred import with_deferred_placed
 from turnrail.protocols.tools import MAX_TOOLS
 from turnrail.protocols.type_names import with_standard_types
@@ -12,9 +12,15 @@ from turnrail.protocols.validation import invalid
 
 def settled(request: ChatRequest) -> ChatRequest:
     _check_tools(request)
-    if answer := request.answer:
-        request = replace(request, answer=replace(answer, schema=with_standard_types(answer.schema)))
+    if request.answer:
+        request = replace(request, answer=settled_answer(request.answer))
     return with_deferred_placed(request)
+
+
+def settled_answer(answer: Answer | TextAnswer | None) -> Answer | TextAnswer | None:
+    return (
+        replace(answer, schema=with_standard_types(answer.schema)) if isinstance(answer, Answer) else answer
+    )
 
 
 def _check_tools(request: ChatRequest) -> None:

@@ -7,8 +7,9 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from turnrail.chat import Effort, Thinking
+from turnrail.protocols.bare_constraints import ConstrainedBody
 from turnrail.protocols.reader import BodyReader
-from turnrail.protocols.validation import BodyModel, SampledBody, invalid, validate
+from turnrail.protocols.validation import BodyModel, invalid, validate
 
 Budget = Annotated[int, Field(ge=0, lt=2**31)]
 
@@ -42,7 +43,7 @@ class _TemplateSwitches(BodyModel):
     thinking_effort: Effort | None = None
 
 
-class ThinkingBody(SampledBody):
+class ThinkingBody(ConstrainedBody):
     thinking: ThinkingSwitch | None = None
     reasoning_effort: Effort | None = None
     reasoning: ReasoningSwitch | bool | None = None

@@ -1,4 +1,4 @@
-"""Running an admitted chat request on an engine, with resampling and closing at the limit."""
+"""Running a prepared request on an engine, with resampling and closing at the limit."""
 
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Sequence
@@ -6,30 +6,34 @@ from contextlib import aclosing, asynccontextmanager
 from dataclasses import replace
 from itertools import repeat
 
-from turnrail.chat import ChatRequest, EngineFault, Event, InvalidOutput, Logprobs, Sampling, Started, Usage
+from turnrail.chat import EngineFault, Event, InvalidOutput, Logprobs, Sampling, Started, Usage
 from turnrail.grammar.blueprint import build
 from turnrail.runtime.closing import CLOSED, NOT_CLOSED, find_closing
+from turnrail.runtime.confidence import confidences
 from turnrail.runtime.engines.base import Engine, Job, Step
-from turnrail.runtime.prepare import Preparer, reseeded
+from turnrail.runtime.prepare import Prepared, Preparer, reseeded
 from turnrail.runtime.reply import CheckedReply
 from turnrail.runtime.workers import GENERATING
 
 
 class ChatRun:
-    def __init__(self, request: ChatRequest, preparer: Preparer, engine: Engine) -> None:
-        """Renders the prompt and compiles the grammar, so it blocks."""
-        self.prepared = prepared = preparer.prepare(request, portable=not engine.shielded)
+    def __init__(self, prepared: Prepared, preparer: Preparer, engine: Engine) -> None:
+        """Compiles the grammar, so it blocks."""
+        self.prepared = prepared
         self.warnings = prepared.warnings
         was_cached = preparer.is_compiled(prepared.blueprint)
         start = time.perf_counter()
         constraint = preparer.compile(prepared)
         self.compile_seconds = None if was_cached else time.perf_counter() - start
         """None if the grammar was cached."""
+        sampling = prepared.sampling
+        if prepared.request.confidence and sampling.logprobs is None:
+            sampling = replace(sampling, logprobs=0)
         self.job = Job(
             prompt_ids=prepared.prompt_ids,
             max_tokens=prepared.max_tokens,
             stop_ids=prepared.stop_ids,
-            sampling=prepared.sampling,
+            sampling=sampling,
             constraint=constraint,
             hints=prepared.blueprint.hints,
             closers=prepared.syntax.closers,
@@ -50,7 +54,7 @@ class ChatRun:
         """One choice's reply. Closing the generator cancels it."""
         prepared = self.prepared
         reply = self._replies[choice] = CheckedReply(prepared)
-        job = replace(self.job, sampling=reseeded(prepared.sampling, choice))
+        job = replace(self.job, sampling=reseeded(self.job.sampling, choice))
         started, cached = False, 0
         while True:
             failure = None
@@ -74,9 +78,14 @@ class ChatRun:
                 raise failure
             job = await GENERATING.run(self._resampling_job, reply, choice)
             reply.warnings.append(_resampled(failure, reply.resamples, job.sampling))
+        by_model = len(reply.ids)
         if not reply.over and prepared.request.close_at_limit and reply.owes_value:
             await self._close(reply, job)
-        for event in reply.finish(cached):
+        confidence = None
+        if prepared.request.confidence:
+            logprobs = reply.chosen_logprobs()[:by_model]
+            confidence = await GENERATING.run(confidences, prepared, reply.ids, logprobs, reply.call_ids)
+        for event in reply.finish(cached, confidence):
             yield event
 
     @asynccontextmanager
@@ -97,7 +106,7 @@ class ChatRun:
             self.job,
             prompt_ids=[*prepared.prompt_ids, *reply.ids],
             max_tokens=max(1, prepared.max_tokens - len(reply.ids)),
-            sampling=_loosened(reseeded(prepared.sampling, choice, reply.resamples), reply.resamples),
+            sampling=_loosened(reseeded(self.job.sampling, choice, reply.resamples), reply.resamples),
             constraint=self._preparer.constrain(prepared, blueprint),
         )
 

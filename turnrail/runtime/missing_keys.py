@@ -31,9 +31,10 @@ class MissingKeys:
 
     def __init__(self, prepared: Prepared, ids: Sequence[int]) -> None:
         self._demand = demand = prepared.demand
+        self._answers_json = demand.json_answer is not None
         self._parser = prepared.parser()
         self._spellings = cache(prepared.syntax.key_spellings)
-        self._json = _PartialJson([demand.answer.plan.root] if demand.answer else [])
+        self._json = _PartialJson([demand.json_answer.plan.root] if demand.json_answer else [])
         self._json.feed(prepared.written)
         self._read(ids)
         self._added = 0
@@ -59,7 +60,7 @@ class MissingKeys:
         for event in self._parser.feed(ids):
             if isinstance(event, CallStart):
                 self._json = _PartialJson([self._demand.tools[event.name].plan.root])
-            elif isinstance(event, ArgumentsDelta) or (isinstance(event, TextDelta) and self._demand.answer):
+            elif isinstance(event, ArgumentsDelta) or (isinstance(event, TextDelta) and self._answers_json):
                 self._json.feed(event.text)
 
 

@@ -4,9 +4,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from threading import Lock
-from typing import Any
+from typing import Any, TypeVar
 
 from turnrail.chat import (
+    Answer,
     Caps,
     ChatRequest,
     Image,
@@ -27,12 +28,15 @@ from turnrail.images.reader import PictureReader
 from turnrail.lazy import cached_property
 from turnrail.model.binding import BoundFormat
 from turnrail.model.loading import Model
+from turnrail.parsers.description import ReplyFormat
 from turnrail.parsers.parser import ReplyParser
 from turnrail.parsers.syntax import Syntax
 from turnrail.prompt.images import Gallery, PromptImages
 from turnrail.prompt.renderer import Prompt
 from turnrail.prompt.tokenizing import Oversized
 from turnrail.runtime.compiler import Compiler
+
+_Parser = TypeVar("_Parser", bound=ReplyParser)
 
 COUNTED_EXCESS = 1 << 17
 """A prompt is counted exactly up to this many tokens past the context. A longer one gets an estimate."""
@@ -96,10 +100,11 @@ class Prepared:
         return self.blueprint.demand
 
     def parser(self) -> ReplyParser:
+        return self.parser_of(ReplyParser)
+
+    def parser_of(self, kind: type[_Parser]) -> _Parser:
         tools = None if self.written else self.demand.tools
-        return ReplyParser(
-            self.syntax, self.packed_prompt, tools=tools, json_answer=self.demand.answer is not None
-        )
+        return kind(self.syntax, self.packed_prompt, tools=tools, answer=self.demand.answer is not None)
 
 
 class Preparer:
@@ -124,11 +129,9 @@ class Preparer:
         self.continue_assistant = continue_assistant
         self._exact_max_tokens = exact_max_tokens
         self._stated_context_length = context_length
-        self._targets = {
-            shielded: GrammarTarget(model.chat.syntax, self.caps, shielded=shielded)
-            for shielded in (True, False)
-            if model.chat
-        }
+        self._targets = self._targets_for(model.chat.syntax) if model.chat else {}
+        self.raw_targets = self._targets_for(Syntax(ReplyFormat(stops=()), model.vocabulary, model.stop_ids))
+        """For raw completions, whose replies have no markup. The key says whether a target is shielded."""
         self._compilers: dict[bool, Compiler] = {}
         self._lock = Lock()
 
@@ -157,14 +160,8 @@ class Preparer:
         mode = ReplyParser(chat.syntax, prompt.packed).mode
         thinking = prompt.thinking or mode == "think"
         budgets = share_out(limit.tokens, request.thinking.budget, self.caps, thinking=thinking)
-        written = prompt.open_text.lstrip(_JSON_SPACE) if demand.answer else ""
-        if written and demand.required:
-            message = "A turn that continues a JSON answer cannot also make the call that tool_choice demands"
-            raise Refusal(message, "tool_choice")
-
-        warnings = [*request.warnings, *prompt.warnings, *limit.warnings]
-        if request.stop and demand.answer:
-            warnings.append("stop: not applied to a JSON answer, which it would break")
+        written = _written(prompt, demand)
+        warnings = [*request.warnings, *prompt.warnings, *limit.warnings, *stop_warnings(request)]
         if written and portable:
             warnings.append(
                 "The structural tag covers the whole JSON answer, with the part already in the prompt"
@@ -249,12 +246,15 @@ class Preparer:
                 raise Refusal(f"logit_bias: token {token} is not in the vocabulary", "logit_bias")
         return sampling
 
+    def _targets_for(self, syntax: Syntax) -> dict[bool, GrammarTarget]:
+        return {shielded: GrammarTarget(syntax, self.caps, shielded=shielded) for shielded in (True, False)}
+
     def _compiler(self, shielded: bool) -> Compiler:
         """A compiler reads the whole vocabulary, so it is made only once it is needed."""
         with self._lock:
             if shielded not in self._compilers:
-                syntax = self._targets[shielded].syntax
-                self._compilers[shielded] = Compiler(syntax.vocabulary, syntax.stop_ids, shielded=shielded)
+                model = self.model
+                self._compilers[shielded] = Compiler(model.vocabulary, model.stop_ids, shielded=shielded)
             return self._compilers[shielded]
 
     def _supported(self, request: ChatRequest) -> tuple[BoundFormat, ChatRequest, Gallery | None]:
@@ -291,6 +291,29 @@ class Preparer:
         pictures = self._pictures.read(images, request.cache_salt, warnings)
         by_param = {image.param: picture for image, picture in zip(images, pictures, strict=True)}
         return replace(request, warnings=tuple(warnings)), Gallery(layout, self.model.vocabulary, by_param)
+
+
+def _written(prompt: Prompt, demand: Demand) -> str:
+    """The start of a JSON answer that the prompt holds. A text answer begins after the prompt's text."""
+    if demand.json_answer:
+        written = prompt.open_text.lstrip(_JSON_SPACE)
+        if written and demand.required:
+            message = "A turn that continues a JSON answer cannot also make the call that tool_choice demands"
+            raise Refusal(message, "tool_choice")
+        return written
+    if demand.answer and demand.tools and prompt.continued and prompt.open_text:
+        message = (
+            "A turn that continues a text under a constraint cannot call a tool; send tool_choice 'none'"
+        )
+        raise Refusal(message, "tool_choice")
+    return ""
+
+
+def stop_warnings(request: ChatRequest) -> list[str]:
+    if not (request.stop and request.answer):
+        return []
+    what = "a JSON answer" if isinstance(request.answer, Answer) else "a text under a constraint"
+    return [f"stop: not applied to {what}, which it would break"]
 
 
 def reseeded(sampling: Sampling, choice: int, attempt: int = 0) -> Sampling:

@@ -8,6 +8,7 @@ from turnrail.chat import (
     ArgumentsDelta,
     CallEnd,
     CallStart,
+    Confidence,
     EngineFault,
     Event,
     Finished,
@@ -43,6 +44,8 @@ class CheckedReply:
 
     def __init__(self, prepared: Prepared) -> None:
         self.ids: list[int] = []
+        self.call_ids: dict[int, str] = {}
+        """By each call's index."""
         self.over = False
         self.unchecked = False
         self.resamples = 0
@@ -53,7 +56,8 @@ class CheckedReply:
         self._caps = prepared.blueprint.target.caps
         self._vocabulary = prepared.syntax.vocabulary
         self._stop_ids = prepared.stop_ids
-        self._tracing = prepared.request.trace or prepared.sampling.logprobs is not None
+        self._shows_logprobs = prepared.sampling.logprobs is not None
+        self._tracing = prepared.request.trace or self._shows_logprobs
         self._stops = StopStrings(
             () if self._demand.answer else prepared.request.stop, prepared.sampling.min_tokens
         )
@@ -65,6 +69,7 @@ class CheckedReply:
         self._repeats = self._new_repeats()
         self._calls: Counter[tuple[str, str]] = Counter()
         self._forced: list[bool] = []
+        self._logprobs: list[float] = []
         self._reasoning_tokens = 0
         self._undecided: list[Token] = []
         """The last tokens, while they may be either the start of the response or a marker."""
@@ -78,10 +83,15 @@ class CheckedReply:
     def owes_value(self) -> bool:
         return bool(self._demand.answer or self._demand.required or self._parser.place == "calls")
 
+    def chosen_logprobs(self) -> list[float]:
+        """For each token. A forced one was no choice, and has zero."""
+        return [0.0 if forced else value for forced, value in zip(self._forced, self._logprobs, strict=True)]
+
     def take(self, token: int, forced: bool = False, logprobs: Logprobs | None = None) -> None:
         events = self._parser.feed((token,))
         self.ids.append(token)
         self._forced.append(forced)
+        self._logprobs.append(logprobs.logprob if logprobs else 0.0)
         if self._undecided and not self._parser.undecided:
             self._settle_places(events, end=len(self.ids) - 1)
         if self._loose and self._hold is None and any(map(self._opens_loose_value, events)):
@@ -92,7 +102,7 @@ class CheckedReply:
         if place == "think":
             self._reasoning_tokens += 1
         if self._tracing:
-            self._undecided.append(Token(token, place, forced, logprobs))
+            self._undecided.append(Token(token, place, forced, logprobs if self._shows_logprobs else None))
             if not self._parser.undecided:
                 self._send_undecided()
         for event in events:
@@ -130,10 +140,11 @@ class CheckedReply:
         assert hold, "only a held value can be resampled"
         first = self.ids[hold.position]
         lead = self._vocabulary.tokens[first][: -hold.overshoot].decode(errors="ignore")
-        del self.ids[hold.position :], self._forced[hold.position :]
+        del self.ids[hold.position :], self._forced[hold.position :], self._logprobs[hold.position :]
         self._parser = self._prepared.parser()
         self._parser.feed(self.ids)
-        self._hold, self._call, self._value, self._repeats = None, None, [], self._new_repeats()
+        self._hold, self._call, self._value = None, None, []
+        self._repeats = self._new_repeats()
         self.resamples += 1
         # If the first token reaches into the value, only its text before the value is written again.
         kept = self._vocabulary.encode(lead) if hold.overshoot else [first]
@@ -145,7 +156,7 @@ class CheckedReply:
         ready, self._ready = self._ready, []
         return join_deltas(ready) if len(ready) > 1 else ready
 
-    def finish(self, cached_tokens: int = 0) -> list[Event]:
+    def finish(self, cached_tokens: int = 0, confidence: tuple[Confidence, ...] | None = None) -> list[Event]:
         """The last events. A reply that is not `over` was cut by the limit."""
         held_back = [] if self.over else self._parser.cut()
         if held_back:
@@ -179,6 +190,7 @@ class CheckedReply:
             forced_tokens=sum(self._forced),
             resamples=self.resamples,
             context_full=reason == "length" and prepared.limited_by_context,
+            confidence=confidence,
         )
         return [*self.drain(), finished]
 
@@ -204,7 +216,8 @@ class CheckedReply:
 
     def _new_repeats(self) -> RepeatedKeys | None:
         repeatable = self._prepared.blueprint.repeatable
-        return RepeatedKeys(repeatable, self._prepared.written) if repeatable else None
+        is_json = self._call or self._demand.json_answer
+        return RepeatedKeys(repeatable, self._prepared.written) if repeatable and is_json else None
 
     def _opens_loose_value(self, event: Event) -> bool:
         if isinstance(event, CallStart):
@@ -230,7 +243,8 @@ class CheckedReply:
                 return
             case CallStart():
                 self._flush_text()
-                self._call, self._value, self._repeats = event, [], self._new_repeats()
+                self._call, self._value, self.call_ids[event.index] = event, [], event.id
+                self._repeats = self._new_repeats()
             case CallEnd():
                 self.unchecked = True
                 return

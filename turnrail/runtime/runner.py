@@ -26,6 +26,16 @@ class Runner:
         except ExceptionGroup as failures:
             raise failures.exceptions[0] from None
 
+    async def collect(self, run: Run, choices: int) -> list[list[Event]]:
+        """All the events of each choice."""
+        collected: list[list[Event]] = [[] for _ in range(choices)]
+
+        async def take(choice: int, event: Event) -> None:
+            collected[choice].append(event)
+
+        await self.generate(run, choices, take)
+        return collected
+
     async def _generate_choice(self, run: Run, choice: int, sink: Sink) -> None:
         async with self._places, aclosing(run.events(choice)) as events:
             async for event in events:

@@ -10,7 +10,7 @@ from turnrail.model.vision import Vision
 from turnrail.runtime.chat_run import ChatRun
 from turnrail.runtime.engines.base import Engine
 from turnrail.runtime.prepare import Preparer
-from turnrail.runtime.text_run import TextRun
+from turnrail.runtime.text_run import TextRun, prepare_constrained
 from turnrail.runtime.workers import Admission
 
 logger = logging.getLogger(__name__)
@@ -58,8 +58,11 @@ class Service(Preparer):
 
     def _admit(self, request: ChatRequest | TextRequest) -> Run:
         run: Run
+        portable = not self.engine.shielded
         if isinstance(request, ChatRequest):
-            run = ChatRun(request, self, self.engine)
+            run = ChatRun(self.prepare(request, portable=portable), self, self.engine)
+        elif request.answer:
+            run = ChatRun(prepare_constrained(request, self, portable=portable), self, self.engine)
         else:
             run = TextRun(request, self, self.engine)
         self.engine.check(run.job)

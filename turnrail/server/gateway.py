@@ -167,7 +167,8 @@ class Gateway:
             await self._runner.generate(run, choices, measured_sink)
 
     async def _record(self, exchange: Exchange, run: Run, decoded: AnyDecoded) -> None:
-        if self.settings.record is None or not isinstance(run, ChatRun):
+        # A raw completion under a constraint is a `ChatRun` too, but has no chat request to record.
+        if not (self.settings.record and isinstance(run, ChatRun) and run.prepared.request.messages):
             return
         try:
             for choice in range(decoded.choices):

@@ -77,7 +77,7 @@ REFUSED = [
     ({"response_format": schema_format("object")}, "response_format.json_schema.schema"),
     ({"response_format": schema_format(strict="yes")}, "response_format.json_schema.strict"),
     ({"functions": [TIDE["function"]]}, "functions"),
-    ({"guided_json": PORT}, "guided_json"),
+    ({"guided_schema": PORT}, "guided_schema"),
     ({"modalities": ["text", "audio"]}, "modalities.1"),
     ({"reasoning_effort": "extreme"}, "reasoning_effort"),
     ({"chat_template_kwargs": {"thinking": "no"}}, "chat_template_kwargs.thinking"),

@@ -45,7 +45,7 @@ def save(page, tmp_path):
             run(page, verdict)
             path = saved(page)
         [recorded] = [json.loads(file.read_text()) for file in tmp_path.glob("*.json")]
-        del recorded["request"]["trace"]
+        del recorded["request"]["trace"], recorded["request"]["confidence"]
         assert json.loads(path.read_text()) == recorded
         assert re.search(r"^accepted", replay(path).stdout, re.MULTILINE)
         return recorded

@@ -10,7 +10,7 @@ from tests.server.inspector.driving import ASK, paste, relayed, run, saved, visi
 from tests.server.puppet import Puppet
 from tests.support import folders
 from tests.support.requests import function, record
-from tests.support.scripted import Attempt
+from tests.support.scripted import Attempt, Doubting
 from tests.support.serving import live, noise_service, scripted_service
 from turnrail.runtime.service import Service
 from turnrail.server.settings import Settings
@@ -32,6 +32,26 @@ def test_the_prompt_marks_control_tokens_but_not_their_spelling_in_user_text(pag
         controls = page.locator("#prompt .control").all_text_contents()
         assert controls == ["<|im_start|>", "<|im_end|>", "<|im_start|>"]
         expect(page.locator("#mode")).to_have_text("mode: none")
+
+
+def test_doubtful_values_are_shaded(page):
+    model = folders.model("smollm2")
+    arguments = '{"a/b": [1, 77], "note": "<b>7</b>", "sure": "yes"}'
+    call = f'<tool_call>[{{"name": "log", "arguments": {arguments}}}]</tool_call>'
+    engine = Doubting(model.vocabulary, call, "no 7", '{"a": 7, "b": "cut short', doubted="7")
+    marks = page.locator("#reply mark")
+    with live(Service(model, engine)) as url:
+        visit(page, url, "Log it", tools=[function("log", {"type": "object"})])
+        run(page, "Valid")
+        expect(page.locator("#reply pre")).to_have_text(arguments)
+        expect(marks).to_have_text(["77", '"<b>7</b>"'])
+        expect(marks.first).to_have_attribute("title", "probability 0.25")
+        paste(page, ASK | {"guided_choice": ["no 7", "no 8"]})
+        run(page, "Valid")
+        expect(marks).to_have_text(["no 7"])
+        paste(page, ASK | {"response_format": {"type": "json_object"}, "max_tokens": 12})
+        run(page, "Cut off")
+        expect(marks).to_have_count(0)
 
 
 def test_the_outline_follows_tool_choice(page):

@@ -54,13 +54,17 @@ def check_arguments(value: Any, grammar: TextGrammar | None) -> Violation | None
     if not isinstance(value, dict):
         return Violation("type", "$", "the arguments are not an object")
     text = value.get("input")
+    return check_text(text, grammar, "$.input") if grammar and isinstance(text, str) else None
+
+
+def check_text(text: str, grammar: TextGrammar, path: str) -> Violation | None:
     try:
-        if grammar is None or not isinstance(text, str) or grammar_matches(grammar, text):
+        if grammar_matches(grammar, text):
             return None
-        problem = f"{text!r} does not follow the tool's {grammar.syntax} grammar"
+        problem = f"{text!r} does not follow the {grammar.syntax} grammar"
     except BadPattern as error:
         problem = str(error)
-    return Violation(TEXT_GRAMMAR, "$.input", _shortened(problem))
+    return Violation(TEXT_GRAMMAR, path, _shortened(problem))
 
 
 def _first_violation(check: Check, value: Any) -> Violation | None:

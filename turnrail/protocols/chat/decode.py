@@ -57,7 +57,7 @@ def _request(body: models.ChatBody, reader: BodyReader) -> ChatRequest:
         messages=read_conversation(body.messages, reader),
         tools=read_tools(body.tools, "tools", reader),
         tool_choice=read_choice(body.tool_choice, parallel=body.parallel_tool_calls is not False),
-        answer=_answer(body.response_format),
+        answer=body.answer(read_response_format(body.response_format)),
         thinking=read_thinking(body, reader),
         include_reasoning=body.wants_reasoning,
         continuation=_continuation(body),
@@ -67,13 +67,14 @@ def _request(body: models.ChatBody, reader: BodyReader) -> ChatRequest:
         sampling=body.sampling(_logprobs(body)),
         close_at_limit=bool(body.close_at_limit),
         trace=bool(body.trace),
+        confidence=bool(body.confidence),
         cache_salt=body.cache_salt,
         warnings=reader.warnings,
     )
     return settled(request)
 
 
-def _answer(stated: models.ResponseFormat | None) -> Answer | None:
+def read_response_format(stated: models.ResponseFormat | None) -> Answer | None:
     if stated is None:
         return None
     if stated.type == "text":

@@ -5,6 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
 
+from turnrail.protocols.bare_constraints import ConstrainedBody
 from turnrail.protocols.constraints import Advice, Kind
 from turnrail.protocols.images import ImageUrl
 from turnrail.protocols.thinking import ThinkingBody
@@ -16,7 +17,6 @@ from turnrail.protocols.validation import (
     ModelName,
     Past,
     PastTurn,
-    SampledBody,
     TopLogprobs,
 )
 
@@ -169,17 +169,19 @@ class StreamOptions(BodyModel):
     include_usage: bool | None = None
 
 
-class OpenAIBody(SampledBody):
+class OpenAIBody(ConstrainedBody):
     """What chat and text completions have in common."""
 
     INSTEAD: ClassVar[Advice] = {
-        **SampledBody.INSTEAD,
+        **ConstrainedBody.INSTEAD,
+        Kind.ANSWER: "state it as a schema in `response_format`, or in `structured_outputs`",
         Kind.STOP: "send strings as `stop`",
         Kind.LIMIT: "send `max_tokens`",
     }
 
     model: ModelName | None = None
     n: Annotated[int, Field(ge=1)] | None = None
+    response_format: ResponseFormat | None = None
     stop: str | list[str] | None = None
     stream: bool | None = None
     stream_options: StreamOptions | None = None
@@ -194,7 +196,6 @@ class ChatBody(OpenAIBody, ThinkingBody):
     REFUSED: ClassVar[Mapping[str, str]] = {"audio": "this server writes text only"}
     INSTEAD: ClassVar[Advice] = {
         **OpenAIBody.INSTEAD,
-        Kind.ANSWER: "state it as a schema in `response_format`, or as a custom tool's grammar",
         Kind.TOOLS: "send `tools` and `tool_choice`",
         Kind.PARALLEL: "send `parallel_tool_calls`",
     }
@@ -203,7 +204,6 @@ class ChatBody(OpenAIBody, ThinkingBody):
     tools: list[Declared] | None = None
     tool_choice: PlainChoice | Choice | None = None
     parallel_tool_calls: bool | None = None
-    response_format: ResponseFormat | None = None
     continue_final_message: bool | None = None
     add_generation_prompt: bool | None = None
     max_completion_tokens: MaxTokens | None = None

@@ -3,7 +3,17 @@
 from collections.abc import Mapping
 from typing import Any
 
-from turnrail.chat import Answer, ChatRequest, Image, Message, Thinking, Tool, ToolChoice
+from turnrail.chat import (
+    Answer,
+    ChatRequest,
+    Image,
+    Message,
+    TextAnswer,
+    TextGrammar,
+    Thinking,
+    Tool,
+    ToolChoice,
+)
 from turnrail.protocols.body import Json
 from turnrail.protocols.tools import text_description
 
@@ -13,12 +23,14 @@ def chat_body(request: ChatRequest) -> Json:
 
     The cache salt is left out too. It is a secret, recordings get shared, and no replay depends on it.
     """
+    answer = request.answer
     return _stated(
         messages=[_message(message) for message in request.messages],
         tools=[_tool(tool) for tool in request.tools] or None,
         tool_choice=_choice(request.tool_choice),
         parallel_tool_calls=None if request.tool_choice.parallel else False,
-        response_format=_response_format(request.answer),
+        response_format=_response_format(answer) if isinstance(answer, Answer) else None,
+        structured_outputs=_structured_outputs(answer) if isinstance(answer, TextAnswer) else None,
         thinking=_thinking(request.thinking),
         include_reasoning=None if request.include_reasoning else False,
         continue_final_message=request.continuation,
@@ -27,6 +39,7 @@ def chat_body(request: ChatRequest) -> Json:
         stop=list(request.stop) or None,
         close_at_limit=request.close_at_limit or None,
         trace=request.trace or None,
+        confidence=request.confidence or None,
         **_sampling(request.sampling),
     )
 
@@ -87,9 +100,14 @@ def _choice(choice: ToolChoice) -> str | Json | None:
     return {"type": "allowed_tools", "allowed_tools": {"mode": choice.kind, "tools": tools}}
 
 
-def _response_format(answer: Answer | None) -> Json | None:
-    if answer is None:
-        return None
+def _structured_outputs(answer: TextAnswer) -> Json:
+    allowed = answer.allowed
+    if isinstance(allowed, TextGrammar):
+        return {"regex" if allowed.syntax == "regex" else "grammar": allowed.definition}
+    return {"choice": list(allowed)}
+
+
+def _response_format(answer: Answer) -> Json:
     described = _stated(description=answer.description, schema=answer.schema)
     if answer.name is None or answer.schema is None:
         return {"type": "json_object", **described}

@@ -1,1 +1,1 @@
-"""OpenAI's text completions, which have no history, no tools and no grammar."""
+"""OpenAI's text completions, which have no history and no tools."""

@@ -4,10 +4,12 @@ from functools import partial
 
 from turnrail.chat import TextRequest
 from turnrail.protocols.body import Json
+from turnrail.protocols.chat.decode import read_response_format
 from turnrail.protocols.completions.encode import CompletionsEncoder
 from turnrail.protocols.completions.models import CompletionsBody
 from turnrail.protocols.protocol import DecodedRequest
 from turnrail.protocols.reader import BodyReader
+from turnrail.protocols.settle import settled_answer
 from turnrail.protocols.validation import invalid, stop_strings, unknown_token, unsupported
 from turnrail.vocabulary import Vocabulary
 
@@ -22,6 +24,8 @@ def decode(raw: Json, vocabulary: Vocabulary) -> DecodedRequest[TextRequest]:
         body.max_tokens,
         stop_strings(body.stop, "stop"),
         body.sampling(body.logprobs),
+        answer=settled_answer(body.answer(read_response_format(body.response_format))),
+        confidence=bool(body.confidence),
         cache_salt=body.cache_salt,
         warnings=reader.warnings,
     )

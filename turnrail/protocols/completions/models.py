@@ -11,7 +11,7 @@ class CompletionsBody(OpenAIBody):
     HARMLESS = frozenset({"user"})
     INSTEAD: ClassVar[Advice] = {
         **OpenAIBody.INSTEAD,
-        **dict.fromkeys((Kind.ANSWER, Kind.TOOLS), "this route has no grammar, so use /v1/chat/completions"),
+        Kind.TOOLS: "this route has no tools, so use /v1/chat/completions",
     }
 
     prompt: str | list[TokenId] | list[str] | list[list[TokenId]]

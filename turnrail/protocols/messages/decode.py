@@ -44,7 +44,7 @@ def _request(body: PromptBody, max_tokens: int | None, reader: BodyReader) -> Ch
         messages=read_conversation(body.system, body.messages, reader),
         tools=read_tools(body.tools or [], choice, reader),
         tool_choice=read_choice(choice),
-        answer=_answer(body),
+        answer=body.answer(_answer(body)),
         thinking=read_thinking(body, reader),
         include_reasoning=body.wants_reasoning,
         template_options=body.template_options(),
@@ -52,6 +52,7 @@ def _request(body: PromptBody, max_tokens: int | None, reader: BodyReader) -> Ch
         stop=stop_strings(body.stop_sequences, "stop_sequences"),
         sampling=body.sampling(),
         close_at_limit=bool(body.close_at_limit),
+        confidence=bool(body.confidence),
         cache_salt=body.cache_salt,
         warnings=reader.warnings,
     )

@@ -20,6 +20,7 @@ from turnrail.chat import (
     fold,
 )
 from turnrail.protocols.body import Json, sse
+from turnrail.protocols.logprobs import confidence_field
 from turnrail.protocols.opaque_reasoning import pack_reasoning
 from turnrail.protocols.protocol import ReplyInfo
 
@@ -64,7 +65,7 @@ class MessageEncoder:
                 partial = {"tool_use_id": call.id, "name": call.name, "partial_json": call.arguments}
                 cut.append({"type": "incomplete_tool_use", **partial})
         message = self._message(content, finished.usage, finished.warnings) | _stop(finished)
-        return message | ({"incomplete_content": cut} if cut else {})
+        return message | confidence_field(finished) | ({"incomplete_content": cut} if cut else {})
 
     def event(self, choice: int, event: Event) -> bytes:
         match event:
@@ -87,7 +88,7 @@ class MessageEncoder:
                 return self._close()
             case Finished():
                 closing = self._close(incomplete=True) if self._open == "tool_use" else self._close()
-                totals = {"usage": _usage(event.usage), "warnings": event.warnings}
+                totals = {"usage": _usage(event.usage), "warnings": event.warnings} | confidence_field(event)
                 return closing + _event("message_delta", delta=_stop(event), **totals)
         return b""
 

@@ -133,7 +133,7 @@ class PromptBody(ThinkingBody):
     INSTEAD: ClassVar[Advice] = {
         **ThinkingBody.INSTEAD,
         **_IN_CHOICE,
-        Kind.ANSWER: _IN_FORMAT,
+        Kind.ANSWER: "state it as a schema in `output_config.format`, or in `structured_outputs`",
         Kind.STOP: "send strings as `stop_sequences`",
         Kind.LIMIT: "send `max_tokens`",
     }

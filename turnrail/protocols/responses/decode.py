@@ -39,7 +39,7 @@ def decode(
         messages=messages,
         tools=tools,
         tool_choice=declared.choice(body.tool_choice, parallel=body.parallel_tool_calls is not False),
-        answer=_answer(body.text.format if body.text else None, reader),
+        answer=body.answer(_answer(body.text.format if body.text else None, reader)),
         thinking=read_thinking(body, reader),
         include_reasoning=body.wants_reasoning,
         template_options=body.template_options(),
@@ -48,6 +48,7 @@ def decode(
         stop=stop_strings(body.stop, "stop"),
         sampling=body.sampling(_logprobs(body)),
         close_at_limit=bool(body.close_at_limit),
+        confidence=bool(body.confidence),
         cache_salt=body.cache_salt,
         warnings=reader.warnings,
     )

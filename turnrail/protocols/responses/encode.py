@@ -17,7 +17,7 @@ from turnrail.chat import (
     join_deltas,
 )
 from turnrail.protocols.body import Json, sse
-from turnrail.protocols.logprobs import logprob_entries
+from turnrail.protocols.logprobs import confidence_field, logprob_entries
 from turnrail.protocols.protocol import ReplyInfo, openai_envelope
 from turnrail.protocols.responses.items import MessageOutput, OutputItem, ReasoningOutput, call_output
 from turnrail.protocols.responses.models import ResponsesBody
@@ -141,6 +141,7 @@ class ResponseEncoder:
             status, outcome = "completed", {}
             self._response["completed_at"] = int(time.time())
         events += self._close(status)
+        outcome |= confidence_field(finished)
         self._conclude(status, usage=_usage(finished.usage), warnings=finished.warnings, **outcome)
         return events
 

@@ -185,7 +185,7 @@ class ResponsesBody(ThinkingBody):
     }
     INSTEAD: ClassVar[Advice] = {
         **ThinkingBody.INSTEAD,
-        Kind.ANSWER: "state it as a schema in `text.format`, or as a custom tool's grammar",
+        Kind.ANSWER: "state it as a schema in `text.format`, or in `structured_outputs`",
         Kind.TOOLS: "send `tools` and `tool_choice`",
         Kind.PARALLEL: "send `parallel_tool_calls`",
         Kind.STOP: "send strings as `stop`",

@@ -25,6 +25,10 @@ export const EXAMPLES = [
     messages: [user("Ada Lovelace was born on 10 December 1815. Give that as JSON.")],
     response_format: { type: "json_schema", json_schema: { name: "person", schema: PERSON } },
   })],
+  ["A bare label", "structured_output", chat({
+    messages: [user("What kind of document is this? Total due by 30 June: 118.00 EUR.")],
+    structured_outputs: { choice: ["invoice", "cv", "letter"] },
+  })],
   ["A thinking budget", "reasoning", chat({
     messages: [user("Is 391 a prime?")], thinking: { type: "enabled", budget_tokens: 64 },
   })],

@@ -30,6 +30,23 @@ export function member(text, name) {
   return span && text.slice(...span);
 }
 
+/** Where the value at a JSON pointer stands, if it does. A text that was cut short has none. */
+export function spanAt(text, pointer) {
+  try {
+    JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+  let [from, to] = [0, text.length];
+  for (const step of pointer.split("/").slice(1)) {
+    const found = spans(text.slice(from, to));
+    const span = found.get(step.replaceAll("~1", "/").replaceAll("~0", "~")) ?? found.get(Number(step));
+    if (!span) return undefined;
+    [from, to] = [from + span[0], from + span[1]];
+  }
+  return [from, to];
+}
+
 /** Where each item of a valid JSON array stands. */
 export const items = (text) => [...spans(text).values()];
 

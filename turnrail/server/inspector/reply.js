@@ -1,6 +1,7 @@
 // A streamed chat reply, drawn into the Tokens and Reply panels as it arrives.
 
 import { $, clear, element } from "./dom.js";
+import { shaded } from "./doubts.js";
 
 // Tokens stand in blocks, so that a new one lays out its own block and not the whole reply.
 const BLOCK_TOKENS = 500;
@@ -11,6 +12,8 @@ export class Reply {
   finishReason = null;
   #forced = 0;
   #bodies = new Map();
+  /** The key of each call's body, and whether that is JSON, by the call's id. */
+  #calls = new Map();
 
   constructor() {
     clear("tokens", "tally", "reply");
@@ -19,15 +22,24 @@ export class Reply {
   take({ error, choices, warnings }) {
     if (error) throw new Error(error.message);
     this.warnings = warnings ?? this.warnings;
-    for (const { trace, delta, finish_reason } of choices) {
+    for (const { trace, delta, finish_reason, confidence } of choices) {
       trace?.forEach((token) => this.#showToken(token));
       if (delta.reasoning) this.#body("think", "think", "reasoning").appendData(delta.reasoning);
       if (delta.content) this.#body("response", "response", "content").appendData(delta.content);
       for (const call of delta.tool_calls ?? []) {
         const { name, arguments: json, input } = call.function ?? call.custom;
         this.#body(call.index, "calls", `call ${name}`).appendData(json ?? input ?? "");
+        if (call.id) this.#calls.set(call.id, [call.index, !call.custom]);
       }
+      if (confidence) this.#shade(confidence);
       this.finishReason = finish_reason ?? this.finishReason;
+    }
+  }
+
+  #shade(confidence) {
+    for (const [id, [key, isJson]] of [[null, ["response", true]], ...this.#calls]) {
+      const body = this.#bodies.get(key);
+      body?.replaceWith(...shaded(body.data, confidence.filter(({ call_id }) => call_id === id), isJson));
     }
   }
 

@@ -56,7 +56,8 @@ export class Turn {
     const chat = this.request.protocol === PROTOCOLS.chat ? this.request.text : this.#chatRequest;
     // The equivalent is made to be shared, so it lacks the salt that keeps a user's prompts private.
     const cache_salt = member(this.request.text, "cache_salt") ?? "null";
-    const body = withMembers(chat, { stream: "true", trace: "true", n: "1", cache_salt });
+    const confidence = member(this.request.text, "confidence") ?? "true";
+    const body = withMembers(chat, { stream: "true", trace: "true", n: "1", confidence, cache_salt });
     for await (const chunk of stream(CHAT, body, signal)) this.reply.take(chunk);
     if (!this.reply.finishReason) throw new Error("The stream ended before the reply did.");
   }

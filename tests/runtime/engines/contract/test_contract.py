@@ -6,6 +6,7 @@ The model is small and has never seen K3's format, so the schemas are finite and
 import asyncio
 import json
 import math
+import re
 import time
 from functools import partial
 
@@ -102,6 +103,23 @@ def test_a_thinking_budget(k3):
     jsonschema.validate(json.loads(choice.message.content), SCHEMAS["lamp"])
     # The closer's own word, "think", is ordinary text of up to five tokens.
     assert reply.usage.completion_tokens_details.reasoning_tokens <= 6 + 5
+
+
+def test_a_bare_constraint_after_reasoning(k3):
+    thinking = {"type": "enabled", "budget_tokens": 2}
+    (choice,) = ask(k3, thinking=thinking, extra={"structured_outputs": {"regex": "[0-9]{2} m"}}).choices
+    assert choice.finish_reason == "stop"
+    assert re.fullmatch("[0-9]{2} m", choice.message.content)
+
+
+def test_a_bare_label_with_its_confidence_on_a_text_completion(own):
+    asking = {"structured_outputs": {"choice": [" heads", " tails"]}, "confidence": True}
+    (choice,) = own.client.completions.create(
+        model="m", prompt="The coin came up", temperature=0, extra_body=asking
+    ).choices
+    assert (choice.text in (" heads", " tails"), choice.finish_reason) == (True, "stop")
+    # Greedy sampling must not make a guess look certain.
+    assert 0 <= choice.confidence[0]["probability"] < 0.999
 
 
 def test_k3_can_end_on_its_stop_token_which_the_models_config_lacks(k3):

@@ -1,6 +1,7 @@
 """SmolLM2-135M through the whole service, in its own format and in Kimi K3's, which it has never seen."""
 
 import json
+import math
 from contextlib import asynccontextmanager
 
 import jsonschema
@@ -89,6 +90,24 @@ async def test_a_price_survives_multiple_of():
         completion = await reply_to(service, request)
     assert completion.finished.reason == "stop"
     assert "".join(completion.text.split()) == '{"price":19.99}'
+
+
+async def test_a_confidence_is_transformers_probability_of_the_values_tokens():
+    schema = {"type": "object", "properties": {"year": {"type": "integer"}}, "required": ["year"]}
+    question = Message("user", ("In which year was Oban's lighthouse built?",))
+    request = ChatRequest(
+        (question,), answer=Answer(schema), max_tokens=20, sampling={"temperature": 0}, confidence=True
+    )
+    async with serving(smol()) as service:
+        finished = (await reply_to(service, request)).finished
+        prompt = service.prepare(request).prompt_ids
+    ids = list(finished.token_ids)
+    rows = reference_logprobs(smol(), prompt, ids)
+    texts = [smol().vocabulary.decode([token]) for token in ids]
+    digits = [at for at, text in enumerate(texts) if text.isdigit()]
+    assert (texts[digits[0] - 1], len(digits)) == (" ", 4)
+    expected = math.exp(sum(rows[at, ids[at]] for at in [digits[0] - 1, *digits]))
+    assert finished.confidence[0].probability == pytest.approx(expected, rel=1e-2)
 
 
 async def test_a_required_call_is_valid_and_takes_fewer_passes_than_tokens(service):
