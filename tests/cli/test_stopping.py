@@ -15,12 +15,12 @@ from turnrail.cli import process
 
 SIGNALS = [signal.SIGINT, signal.SIGTERM]
 LOADING_WITH_A_BAR = """
-import multiprocessing, os, signal, types
+import multiprocessing, os, signal
 from tqdm.auto import tqdm
 from turnrail.cli import process
 
 multiprocessing.set_start_method("spawn")  # As in a worker, and on macOS.
-process.set_up(types.SimpleNamespace(log_level="info"))
+process.set_up("info")
 tqdm(disable=True)
 os.kill(os.getpid(), signal.SIGINT)
 """
@@ -63,8 +63,8 @@ def test_after_a_progress_bar_was_made():
 
 
 def test_while_a_worker_is_still_importing(capfd):
-    settle = "process.set_up(types.SimpleNamespace(log_level='info')); time.sleep(300)"
-    code = f"import time, types; from turnrail.cli import process; {settle}"
+    settle = "process.set_up('info'); time.sleep(300)"
+    code = f"import time; from turnrail.cli import process; {settle}"
     worker = multiprocessing.get_context("spawn").Process(target=exec, args=(code, {}))
     process.start(worker)
     os.kill(worker.pid, signal.SIGINT)

@@ -29,6 +29,20 @@ def serve(context: click.Context, /, **values: Any) -> None:
     run(flags.serve_options(context, values))
 
 
+@main.command(params=[*flags.BATCH, *flags.MODEL, *flags.ENGINE, *flags.CAPS])
+@click.argument("input", metavar="IN.jsonl", type=_FILE)
+@click.pass_context
+def batch(context: click.Context, /, **values: Any) -> None:
+    """Answer a file of requests, with no server.
+
+    Each line is an entry of OpenAI's batch format, or a bare request body. Run the same command again to
+    resume. The exit status is 1 if a line failed, and 3 if some lines are still to do.
+    """
+    from turnrail.cli.batch import run
+
+    raise SystemExit(run(flags.batch_options(context, values)))
+
+
 class _Launch(click.Command):
     def parse_args(self, context: click.Context, args: list[str]) -> list[str]:
         """Our flags may stand on either side of the agent's name. The first other word ends them."""

@@ -9,7 +9,14 @@ import click
 from click.core import ParameterSource
 
 from turnrail.chat import Caps, ImageLimits
-from turnrail.cli.options import DEFAULT_MODEL, EngineKind, EngineOptions, ModelOptions, ServeOptions
+from turnrail.cli.options import (
+    DEFAULT_MODEL,
+    BatchOptions,
+    EngineKind,
+    EngineOptions,
+    ModelOptions,
+    ServeOptions,
+)
 from turnrail.cli.terminal import CommandError, warn
 from turnrail.cli.values import bounded, key, origins, path, port, positive, seconds, size, text, url, whole
 from turnrail.model.overrides import given_format, given_template
@@ -17,14 +24,16 @@ from turnrail.runtime.engines import WEIGHTS
 from turnrail.server.settings import Settings
 
 
-def _flag(spelling: str, help: str, type: Any = text, default: Any = None, **details: Any) -> click.Option:
+def _flag(
+    spelling: str, help: str, type: Any = text, default: Any = None, short: str = "", **details: Any
+) -> click.Option:
     """`spelling` is the flag as the help shows it: `--port N`, or `--json` for a switch."""
     name, _, metavar = spelling.partition(" ")
     variable = "TURNRAIL_" + name.removeprefix("--").replace("-", "_").upper()
     if not metavar:
         return click.Option([name], envvar=variable, help=help, is_flag=True)
     details |= {"metavar": metavar, "type": type, "default": default, "show_default": not callable(default)}
-    return click.Option([name], envvar=variable, help=help, **details)
+    return click.Option([name, *filter(None, [short])], envvar=variable, help=help, **details)
 
 
 def _cap(field: str, help: str, least: int = 1) -> click.Option:
@@ -68,8 +77,9 @@ CAPS = (
     _cap("identical_calls", "Identical calls after which the turn is ended."),
     _cap("resamples", "New attempts at a value that failed the final check.", least=0),
 )
+_NAME = _flag("--served-model-name NAME", "The model's name in replies and in /v1/models.")
 SERVER = (
-    _flag("--served-model-name NAME", "The model's name in /v1/models."),
+    _NAME,
     _flag("--host ADDRESS", "The address to listen on.", text, _HOST),
     _flag("--port N", "The port to listen on. 0 takes a free one.", port, _PORT),
     _flag("--api-key KEY", "Demand this key on every route but /health and the inspector page.", key),
@@ -110,13 +120,22 @@ ENGINE = (
     *_EMBEDDED,
     _flag("--trust-remote-code", "Let the embedded engine run code from the model's repository."),
 )
-LIMITS = (
+_REQUEST_LIMITS = (
     _flag(
         "--max-body-bytes SIZE", "The largest request body.  [default: 32MiB, or 128MiB with images]", size
     ),
     _flag("--max-json-depth N", "The deepest nesting in a request.", positive, _DEFAULT.max_json_depth),
     _flag("--max-choices N", "The largest n.", positive, _DEFAULT.max_choices),
     _flag("--max-running N", "Generations at the engine at once.", positive, _DEFAULT.max_running),
+)
+BATCH = (
+    _flag("--output FILE", "The file of results. A run resumes from it.", path, short="-o", required=True),
+    _flag("--engine-wait-seconds S", "How long to wait for an engine that is away.", seconds, 300),
+    _NAME,
+    *_REQUEST_LIMITS,
+)
+LIMITS = (
+    *_REQUEST_LIMITS,
     _flag("--max-queued N", "Requests held beyond those. More get a 429.", whole, _DEFAULT.max_queued),
     _flag("--stall-seconds S", "How long a client may stall.", seconds, _DEFAULT.stall_seconds),
     _flag("--keep-alive-seconds S", "The longest silence in a stream.", seconds, _DEFAULT.keep_alive_seconds),
@@ -144,7 +163,12 @@ def model_options(values: Mapping[str, Any]) -> ModelOptions:
 
 
 def serve_options(context: click.Context, values: Mapping[str, Any]) -> ServeOptions:
-    _check_engine(context, values)
+    engine = _engine_options(context, values)
+    if engine.engine == "embedded" and values["workers"] > 1:
+        raise CommandError(
+            "With the embedded engine each worker would load its own copy of the weights; "
+            "leave out --workers, since one process batches requests, or use --engine vllm or sglang."
+        )
     limits = {str(flag.name): values[str(flag.name)] for flag in LIMITS}
     settings = Settings(
         api_key=values["api_key"],
@@ -153,13 +177,13 @@ def serve_options(context: click.Context, values: Mapping[str, Any]) -> ServeOpt
         response_store=values["response_store"],
         **limits,
     )
-    parts = {
-        "model": model_options(values),
-        "engine": EngineOptions(**{field.name: values[field.name] for field in fields(EngineOptions)}),
-        "settings": settings,
-    }
-    stated = {**values, **parts}
+    stated = {**values, "model": model_options(values), "engine": engine, "settings": settings}
     return ServeOptions(**{field.name: stated[field.name] for field in fields(ServeOptions)})
+
+
+def batch_options(context: click.Context, values: Mapping[str, Any]) -> BatchOptions:
+    stated = {**values, "engine": _engine_options(context, values), "model": model_options(values)}
+    return BatchOptions(**{field.name: stated[field.name] for field in fields(BatchOptions)})
 
 
 def _listed(entries: Iterable[str]) -> tuple[str, ...]:
@@ -167,7 +191,7 @@ def _listed(entries: Iterable[str]) -> tuple[str, ...]:
     return tuple(value for entry in entries for value in entry.split(",") if value)
 
 
-def _check_engine(context: click.Context, values: Mapping[str, Any]) -> None:
+def _engine_options(context: click.Context, values: Mapping[str, Any]) -> EngineOptions:
     engine = values["engine"]
     for group, its_engines in ((_REMOTE, ("vllm", "sglang")), (_EMBEDDED, ("embedded",))):
         if engine in its_engines:
@@ -183,8 +207,4 @@ def _check_engine(context: click.Context, values: Mapping[str, Any]) -> None:
         raise CommandError(
             f"--engine {engine} needs the address that the engine listens on; add --engine-url URL."
         )
-    if engine == "embedded" and values["workers"] > 1:
-        raise CommandError(
-            "With the embedded engine each worker would load its own copy of the weights; "
-            "leave out --workers, since one process batches requests, or use --engine vllm or sglang."
-        )
+    return EngineOptions(**{field.name: values[field.name] for field in fields(EngineOptions)})

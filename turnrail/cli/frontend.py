@@ -1,9 +1,7 @@
 """One serving process, from loading the model to draining."""
 
 import asyncio
-import gc
 import logging
-import os
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,19 +14,14 @@ from turnrail.cli.draining import DrainingServer
 from turnrail.cli.greeting import greeting
 from turnrail.cli.listener import url_of
 from turnrail.cli.options import ServeOptions
-from turnrail.cli.process import on_stop
+from turnrail.cli.process import exit_if_work_remains, long_lived_objects_frozen, on_stop
 from turnrail.cli.recordings import record
 from turnrail.cli.services import open_service
 from turnrail.cli.terminal import CommandError
 from turnrail.protocols.responses.store import ResponseStore
-from turnrail.runtime import workers
 from turnrail.runtime.engines.base import EngineUnusable
 from turnrail.runtime.service import Service
 from turnrail.server.app import create_app
-
-_YOUNG_OBJECTS = 20_000
-"""New objects between collections. At Python's 700, most of a request's objects are still in use."""
-_EXIT_WAIT_SECONDS = 1
 
 log = logging.getLogger(__name__)
 
@@ -54,27 +47,14 @@ def started(options: ServeOptions, listener: socket.socket, store: ResponseStore
             log.info("Starting the %s engine", service.engine.name)
             runner.run(service.start())
             server = _server(service, options, store)
-            # What is loaded by now lives for good, and would slow every collection.
-            gc.collect()
-            gc.freeze()
-            gc.set_threshold(_YOUNG_OBJECTS)
-            on_stop(server.handle_exit)
-            yield Frontend(greeting(service, options, url_of(listener)), runner, server, listener)
+            with long_lived_objects_frozen():
+                on_stop(server.handle_exit)
+                yield Frontend(greeting(service, options, url_of(listener)), runner, server, listener)
         except EngineUnusable as error:
             raise CommandError(str(error)) from None
         finally:
-            # Frozen objects would outlive the interpreter, and triton's bindings report each as a leak.
-            gc.unfreeze()
             runner.run(service.close())
-    _exit_if_work_remains()
-
-
-def _exit_if_work_remains() -> None:
-    """A mask or a compile cannot be interrupted, and Python would wait for its thread before exiting."""
-    if not workers.wait_for_calls(_EXIT_WAIT_SECONDS):
-        log.warning("Exiting without waiting for work that no client needs any more")
-        logging.shutdown()
-        os._exit(0)
+    exit_if_work_remains()
 
 
 def _server(service: Service, options: ServeOptions, store: ResponseStore) -> DrainingServer:

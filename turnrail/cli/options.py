@@ -44,6 +44,20 @@ class EngineOptions:
 
 
 @dataclass(frozen=True)
+class BatchOptions:
+    model: ModelOptions
+    engine: EngineOptions
+    input: Path
+    output: Path
+    served_model_name: str | None
+    max_running: int
+    max_choices: int
+    max_body_bytes: int | None
+    max_json_depth: int
+    engine_wait_seconds: float
+
+
+@dataclass(frozen=True)
 class ServeOptions:
     model: ModelOptions
     engine: EngineOptions

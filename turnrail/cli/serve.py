@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 
 def run(options: ServeOptions) -> None:
-    process.set_up(options)
+    process.set_up(options.log_level)
     with listen(options.host, options.port) as listener:
         if options.record:
             _make_record_folder(options.record)

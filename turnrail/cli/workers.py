@@ -112,7 +112,7 @@ def _replace_ended(
 def _work(
     options: ServeOptions, listener: socket.socket, pipe: Connection, store_pipe: Connection | None
 ) -> None:
-    process.set_up(options)
+    process.set_up(options.log_level)
     threading.Thread(target=_follow_parent, daemon=True).start()
     from turnrail.cli.frontend import started
 

@@ -44,6 +44,10 @@ class PromptEncoder:
         # The threads are kept, since a tokenizer is slow the first time that each thread uses it.
         self._threads = ThreadPoolExecutor(4, "tokenizer")
 
+    def resize_cache(self, cache_bytes: int) -> None:
+        """Forgets all that was remembered."""
+        self._memo = Memo(cache_bytes)
+
     def start(self, pieces: Sequence[Piece], limit: int, salt: str | None = None) -> Callable[[], memoryview]:
         """Begin to tokenize the new text. The returned function gives the ids, or raises `Oversized`.
 
