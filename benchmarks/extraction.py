@@ -28,6 +28,7 @@ REQUIRED = {
 MAY_BE_ABSENT = ("due_date", "purchase_order")
 NULLABLE = REQUIRED | {name: {"anyOf": [REQUIRED[name], {"type": "null"}]} for name in MAY_BE_ABSENT}
 NOTES = {"type": "string", "description": "Which of the fields the invoice states, and in which words"}
+PRINTED = {"type": "string", "pattern": r"^[0-9][0-9,]*\.[0-9]{2}$"}
 ASK = "Extract this invoice."
 ASK_FOR_NULL = f"{ASK} Use null for what it does not state."
 WAYS = {
@@ -35,6 +36,7 @@ WAYS = {
     "nullable-untold": (NULLABLE, ASK),
     "nullable": (NULLABLE, ASK_FOR_NULL),
     "notes-first": ({"notes": NOTES} | NULLABLE, ASK_FOR_NULL),
+    "as-printed": (NULLABLE | {"total": PRINTED}, ASK_FOR_NULL),
 }
 
 
@@ -45,13 +47,15 @@ def request(text, way):
 
 
 def judged(server, way, seed):
-    """For each field: its invoice, whether it is absent there, whether it is right, and its confidence."""
+    """For each field: its invoice and name, whether it is absent there and is right, and its confidence."""
     text, truth = invoice(seed)
     choice = server.chat(request(text, way))
     written = json.loads(choice["message"]["content"]) if choice["finish_reason"] == "stop" else {}
+    if isinstance(written.get("total"), str):
+        written["total"] = float(written["total"].replace(",", ""))
     scores = {value["pointer"]: value["probability"] for value in choice["confidence"]} if written else {}
     return [
-        (seed, value is None, name in written and written[name] == value, scores.get(f"/{name}", 0))
+        (seed, name, value is None, name in written and written[name] == value, scores.get(f"/{name}", 0))
         for name, value in truth.items()
     ]
 
@@ -65,10 +69,13 @@ def main():
     with model_server(options) as server, ThreadPoolExecutor(options.clients) as pool:
         for way in options.ways:
             found = list(pool.map(partial(judged, server, way), range(options.count)))
-            seeds, absent, right, scores = map(np.array, zip(*(f for of in found for f in of), strict=True))
+            seeds, names, absent, right, scores = map(
+                np.array, zip(*(f for of in found for f in of), strict=True)
+            )
             whole = sum(right[seeds == seed].all() for seed in range(options.count))
             print(f"\n== {way}, {server}: {whole} of {options.count} records are right")
             print(f"Stated values that are right: {right[~absent].sum()} of {(~absent).sum()}")
+            print(f"Totals that are right: {right[names == 'total'].sum()} of {options.count}")
             print(f"Absent values that are null: {right[absent].sum()} of {absent.sum()}")
             if not right.all():
                 print_ranking(scores, right, seeds)
