@@ -3,11 +3,13 @@
 import json
 from argparse import Namespace
 
+import numpy as np
 import pytest
 
 from benchmarks import bfcl, tool_loops
-from benchmarks.bfcl_cases import Case, is_right
+from benchmarks.bfcl_cases import Case, is_right, right_values
 from benchmarks.model_server import ModelServer
+from benchmarks.ranking import auroc, caught_in_lowest_tenth
 from tests.support.prompts import user
 from tests.support.replies import WRITERS
 from tests.support.requests import TIDE
@@ -39,6 +41,22 @@ def options(replies=None):
 )
 def test_scoring(calls, right):
     assert is_right(calls, TRUTH) == right
+
+
+def test_each_value_is_held_to_the_nearest_wanted_call():
+    calls = [
+        ("sea_tide", {("port",): "Oban", ("days",): 1}),
+        ("sea_tide", {("port",): "St Ives", ("days",): 2}),
+        ("sea_wind", {("port",): "Oban"}),
+    ]
+    marks = list(right_values(calls, [TRUTH[1], TRUTH[0]]))
+    assert marks == [[True, False], [True, False], None]
+
+
+def test_a_tie_flatters_no_ranking():
+    scores, right = np.array([0.1] * 2 + [0.9] * 8), np.array([False] + [True] * 9)
+    assert auroc(scores, right) == pytest.approx(8.5 / 9)
+    assert caught_in_lowest_tenth(scores, right) == 0
 
 
 def test_unconstrained_calls_are_read_leniently_and_not_from_reasoning():

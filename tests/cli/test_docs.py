@@ -16,19 +16,10 @@ import pytest
 from docs.chart import chart
 from tests.support import folders
 from tests.support.command import pasted, serving, turnrail
+from tests.support.manual import ROOT, blocks, page
 from turnrail.chat import Caps
 from turnrail.cli import main
 from turnrail.replay.recording import Recording
-
-ROOT = Path(__file__).parents[2]
-
-
-def page(name):
-    return (ROOT / "docs" / name).read_text(encoding="utf-8")
-
-
-def blocks(name, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page(name), re.MULTILINE | re.DOTALL)
 
 
 @pytest.mark.parametrize(

@@ -78,7 +78,8 @@ BARE_CONSTRAINTS = [
     {"regex": "[0-9]{3}"},
     {"structured_outputs": {"regex": r"\s{0,3}[a-z]{1,8}(, [a-z]+)*\n{0,3}"}},
     {"guided_regex": r"[^#]*END"},
-    {"guided_regex": r"([ab]{1,2})-\1"},
+    # No grammar can enforce a back reference, so that branch is resampled. The other lets a walk finish.
+    {"guided_regex": r"[0-9]{1,3}|([ab])-\1"},
     {"structured_outputs": {"grammar": 'start: term ("+" term)*\nterm: /[0-9]+/ | "(" start ")"'}},
     {"guided_grammar": 'start: line+\nline: /[a-z]+/ "=" /[^\\n#]{1,9}/ "\\n"'},
     {"json_schema": '{"type": "object", "properties": {"a": {"enum": ["x"]}}, "required": ["a"]}'},

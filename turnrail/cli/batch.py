@@ -58,8 +58,10 @@ def _run_rest(service: Service, ledger: Ledger, output: Output, limits: Limits, 
 
     def stop(number: int, _: FrameType | None) -> None:
         # Every result is written already, and an orderly exit would wait for a download or a forward pass.
-        progress.end()
-        os._exit(_SIGNALLED + number)
+        try:
+            progress.end()
+        finally:
+            os._exit(_SIGNALLED + number)
 
     async def work() -> None:
         try:

@@ -7,7 +7,7 @@ It is the product of the probabilities of the tokens in which the model chose th
 
 A string includes the token that closes it, since "New York" and "New York City" differ in that choice alone.
 A number does not: the comma or brace after it mostly says whether another key follows. Keys, other markup and
-forced tokens do not count either. docs/extraction.md compares this with other formulas.
+forced tokens do not count either. docs/confidence.md compares this with other formulas.
 """
 
 import math

@@ -44,7 +44,7 @@ def test_the_sampled_token_is_always_among_the_top_logprobs(http):
         ({"suffix": "end"}, "suffix"),
         ({"best_of": 3}, "best_of"),
         ({"echo": True, "logprobs": 0}, "echo"),
-        ({"response_format": {"type": "json_object"}}, "response_format"),
+        ({"ebnf": 'root ::= "a"'}, "ebnf"),
     ],
 )
 def test_what_cannot_be_honoured_is_refused(http, stated, param):
