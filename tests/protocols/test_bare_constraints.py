@@ -7,6 +7,7 @@ import pytest
 from jsonschema import validate
 
 from tests.support.requests import TIDE
+from tests.support.routes import BODIES, CHAT, HI, MESSAGES, RESPONSES, TEXT
 from tests.support.serving import client, events, noise_service, scripted_service
 from tests.support.walking import obeys
 from turnrail.chat import TextGrammar
@@ -16,14 +17,6 @@ from turnrail.server.settings import Settings
 
 pytestmark = pytest.mark.usefixtures("vocabularies")
 
-CHAT, TEXT, RESPONSES, MESSAGES = "/v1/chat/completions", "/v1/completions", "/v1/responses", "/v1/messages"
-HI = [{"role": "user", "content": "Hi"}]
-BODIES = {
-    CHAT: {"messages": HI, "max_tokens": 400},
-    TEXT: {"prompt": "Hi", "max_tokens": 400},
-    RESPONSES: {"input": "Hi", "max_output_tokens": 400},
-    MESSAGES: {"messages": HI, "max_tokens": 400},
-}
 SCHEMA = {"type": "object", "properties": {"a": {"enum": ["x"]}}, "required": ["a"]}
 CALM = {"type": "object", "properties": {"calm": {"type": "boolean"}}, "required": ["calm"]}
 LABELS, DIGITS, NESTED = ("invoice", "cv"), "[0-9]{3}", 'start: "(" start ")" | "x"'

@@ -1,21 +1,19 @@
 """`confidence` on every route, streamed and buffered."""
 
+import math
+
 import pytest
 
+from tests.runtime.engines.remote.rig import STOP, engine_for, model, writes
 from tests.support.replies import WRITERS
 from tests.support.requests import TIDE, record
-from tests.support.serving import client, events, noise_service, scripted_service
+from tests.support.routes import BODIES, CHAT, MESSAGES, RESPONSES, TEXT
+from tests.support.serving import client, events, in_thread, noise_service, scripted_service
+from tests.support.standin import LOGPROB, StandIn
+from turnrail.runtime.service import Service
 
 pytestmark = pytest.mark.usefixtures("vocabularies")
 
-CHAT, TEXT, RESPONSES, MESSAGES = "/v1/chat/completions", "/v1/completions", "/v1/responses", "/v1/messages"
-HI = [{"role": "user", "content": "Hi"}]
-BODIES = {
-    CHAT: {"messages": HI, "max_tokens": 400},
-    TEXT: {"prompt": "Hi", "max_tokens": 400},
-    RESPONSES: {"input": "Hi", "max_output_tokens": 400},
-    MESSAGES: {"messages": HI, "max_tokens": 400},
-}
 ASKING = {"guided_json": record(a={"type": "integer"}, b={"type": "string"}), "seed": 1}
 
 
@@ -85,3 +83,13 @@ def test_a_calls_values_name_the_call_as_each_protocol_does():
             (id, "/port") for id in ids[route]
         ]
         assert len(scores) == 2
+
+
+@pytest.mark.parametrize("kind", ["vllm", "sglang"])
+def test_a_remote_engine_is_asked_for_the_probabilities(kind):
+    ids = [*model().vocabulary.encode("an invoice"), STOP]
+    with in_thread(StandIn(kind, model())) as standin, client(Service(model(), engine_for(standin))) as http:
+        standin.replies.append(writes(ids))
+        reply = http.post(CHAT, json=BODIES[CHAT] | {"guided_choice": ["an invoice"], "confidence": True})
+    (value,) = reply.json()["choices"][0]["confidence"]
+    assert value["probability"] == pytest.approx(math.exp(LOGPROB * len(ids)), rel=1e-5)

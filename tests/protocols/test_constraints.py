@@ -6,6 +6,7 @@ import pytest
 from jsonschema import validate
 
 from tests.support.public import DATA, read_lines
+from tests.support.routes import BODIES, CHAT, HI, MESSAGES, RESPONSES, TEXT
 from tests.support.serving import client, noise_service
 from turnrail.chat import Refusal
 from turnrail.protocols.chat.decode import decode_chat
@@ -13,14 +14,6 @@ from turnrail.protocols.messages import decode as messages
 from turnrail.protocols.responses import decode as responses
 from turnrail.protocols.responses.store import ResponseStore
 
-CHAT, TEXT, RESPONSES, MESSAGES = "/v1/chat/completions", "/v1/completions", "/v1/responses", "/v1/messages"
-HI = [{"role": "user", "content": "Hi"}]
-BODIES = {
-    CHAT: {"messages": HI, "max_tokens": 200},
-    TEXT: {"prompt": "Hi", "max_tokens": 8},
-    RESPONSES: {"input": "Hi", "max_output_tokens": 200},
-    MESSAGES: {"messages": HI, "max_tokens": 200},
-}
 TWINS = {
     CHAT: [f"{CHAT}/render", f"{CHAT}/replay"],
     TEXT: [],

@@ -7,6 +7,7 @@ import threading
 from contextlib import contextmanager
 
 import uvicorn
+from anyio.from_thread import start_blocking_portal
 from starlette.testclient import TestClient
 
 from tests.support import folders
@@ -78,3 +79,10 @@ def events(stream_text):
     """The JSON `data` of each event of a finished stream."""
     lines = [line.removeprefix("data: ") for line in stream_text.split("\n") if line.startswith("data: ")]
     return [json.loads(line) for line in lines if line != "[DONE]"]
+
+
+@contextmanager
+def in_thread(manager):
+    """An asynchronous context manager, for a test whose own thread is busy as a client."""
+    with start_blocking_portal() as portal, portal.wrap_async_context_manager(manager) as entered:
+        yield entered

@@ -21,6 +21,8 @@ GENERATE = {"vllm": "/inference/v1/generate", "sglang": "/generate"}
 DETOKENIZE = {"vllm": "/detokenize", "sglang": "/v1/detokenize"}
 HEALTH = {"vllm": "/health", "sglang": "/ready"}
 ABOUT = {"vllm": "/version", "sglang": "/server_info"}
+LOGPROB = -0.5
+"""Of every token, where a request asks."""
 
 
 class Exchange:
@@ -69,13 +71,18 @@ class Exchange:
         """The engine's event for some more tokens. SGLang's is cumulative, as it is by default."""
         self._written += ids
         if self.kind == "vllm":
-            return {"choices": [{"index": 0, "token_ids": ids, "finish_reason": finish}]}
+            choice = {"index": 0, "token_ids": ids, "finish_reason": finish}
+            if "logprobs" in self.sampling:
+                choice["logprobs"] = {"content": [{"logprob": LOGPROB}] * len(ids)}
+            return {"choices": [choice]}
         meta = {
             "finish_reason": finish and {"type": finish},
             "prompt_tokens": self.prompt_tokens,
             "completion_tokens": len(self._written),
             "cached_tokens": self.cached_tokens,
         }
+        if self.body.get("return_logprob"):
+            meta["output_token_logprobs"] = [[LOGPROB, token, None] for token in self._written]
         return {"output_ids": list(self._written), "meta_info": meta}
 
     def tokens(self, ids, finish=None):

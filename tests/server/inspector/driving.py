@@ -2,10 +2,11 @@
 
 import asyncio
 import json
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import asynccontextmanager, suppress
 
-from anyio.from_thread import start_blocking_portal
 from playwright.sync_api import expect
+
+from tests.support.serving import in_thread
 
 ASK = {"messages": [{"role": "user", "content": "Ahoy"}]}
 
@@ -32,13 +33,6 @@ def saved(page):
     with page.expect_download() as download:
         page.click("#save")
     return download.value.path()
-
-
-@contextmanager
-def in_thread(manager):
-    """An asynchronous context manager, for a test whose own thread drives the browser."""
-    with start_blocking_portal() as portal, portal.wrap_async_context_manager(manager) as entered:
-        yield entered
 
 
 def relayed(url):

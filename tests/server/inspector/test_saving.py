@@ -9,13 +9,13 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.runtime.engines.remote.rig import engine_for, model, writes
-from tests.server.inspector.driving import ASK, in_thread, paste, run, saved, visit
+from tests.server.inspector.driving import ASK, paste, run, saved, visit
 from tests.server.puppet import Puppet
 from tests.support import folders
 from tests.support.command import turnrail
 from tests.support.requests import TIDE, answering
 from tests.support.scripted import Attempt, ScriptedEngine
-from tests.support.serving import live, scripted_service
+from tests.support.serving import in_thread, live, scripted_service
 from tests.support.standin import StandIn
 from turnrail.chat import Caps
 from turnrail.cli.recordings import record

@@ -120,9 +120,14 @@ async def test_an_event_that_cannot_be_read(kind, garbage):
 
 
 async def test_logprobs_that_were_asked_for_and_left_out(kind):
+    async def forgets(exchange):
+        exchange.sampling.pop("logprobs", None)
+        exchange.body.pop("return_logprob", None)
+        exchange.tokens([*sentence(), STOP], "stop")
+
     async with rig(kind) as (standin, engine):
-        standin.reply = writes([*sentence(), STOP])
-        ids, error = await outcome(engine, job(logprobs=1))
+        standin.reply = forgets
+        ids, error = await outcome(engine, job(logprobs=0))
     assert (ids, error.status) == ([], 502)
 
 
