@@ -9,13 +9,14 @@ server's clients do not wait for its model to load either.
 
 import argparse
 import json
-import os
 import subprocess
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+
+import psutil
 
 from benchmarks.invoices import invoice
 from tests.support.command import MODULE, serving
@@ -31,7 +32,8 @@ SCHEMA = answering(record(seller=STRING, buyer=STRING, number=STRING, items=ITEM
 @dataclass(frozen=True)
 class Run:
     seconds: float
-    peak_bytes: int
+    resident_bytes: int
+    """The most in the last quarter of the run. The peak of loading the model would hide any growth."""
     prompt_tokens: int
     tokens: int
 
@@ -53,13 +55,15 @@ def batch(bodies, *flags):
             file.writelines(json.dumps(body) + "\n" for body in bodies)
         start, command = time.perf_counter(), [*MODULE, "batch", source, "-o", results, *flags]
         process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-        _, status, used = os.wait4(process.pid, 0)
-        seconds, process.returncode = time.perf_counter() - start, status
-        assert status == 0, command
+        watched, resident = psutil.Process(process.pid), []
+        while process.poll() is None:
+            resident.append(watched.memory_info().rss)
+            time.sleep(0.1)
+        seconds = time.perf_counter() - start
+        assert process.returncode == 0, command
         with results.open() as file:
-            return _run(
-                seconds, (json.loads(line)["response"]["body"] for line in file), used.ru_maxrss << 10
-            )
+            replies = (json.loads(line)["response"]["body"] for line in file)
+            return _run(seconds, replies, max(resident[-len(resident) // 4 :]))
 
 
 def served(bodies, clients):
@@ -77,12 +81,12 @@ def served(bodies, clients):
             return _run(time.perf_counter() - start, replies)
 
 
-def _run(seconds, replies, peak_bytes=0):
+def _run(seconds, replies, resident_bytes=0):
     prompt_tokens = tokens = 0
     for usage in (reply["usage"] for reply in replies):
         prompt_tokens += usage["prompt_tokens"] - usage["prompt_tokens_details"]["cached_tokens"]
         tokens += usage["completion_tokens"]
-    return Run(seconds, peak_bytes, prompt_tokens, tokens)
+    return Run(seconds, resident_bytes, prompt_tokens, tokens)
 
 
 def growth():
@@ -91,9 +95,9 @@ def growth():
     small, large = (batch(map(labelling, range(count)), *flags) for count in (10_000, 100_000))
     print(f"Start-up: {start_up:.1f} s")
     for name, run in ("10,000", small), ("100,000", large):
-        print(f"{name} lines: {run.seconds - start_up:.1f} s, {run.peak_bytes / 1e6:.0f} MB at the peak")
+        print(f"{name} lines: {run.seconds - start_up:.1f} s, {run.resident_bytes / 1e6:.0f} MB near the end")
     time_ratio = (large.seconds - start_up) / (small.seconds - start_up)
-    print(f"Time {time_ratio:.1f}x, memory {large.peak_bytes / small.peak_bytes:.2f}x")
+    print(f"Time {time_ratio:.1f}x, memory {large.resident_bytes / small.resident_bytes:.2f}x")
 
 
 def speed(rounds):

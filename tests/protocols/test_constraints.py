@@ -202,7 +202,7 @@ def test_a_schema_beside_json_object_is_enforced(http):
     [
         (TEXT, {"response_format": {"type": "text"}, "tools": [], "tool_choice": "auto"}),
         (CHAT, {"grammar": "", "regex": None, "min_tokens": 0, "ignore_eos": False, "n_predict": -1}),
-        (CHAT, {"max_new_tokens": 200, "guided_decoding_backend": "outlines", "properties": {"user": "ann"}}),
+        (CHAT, {"max_new_tokens": 400, "guided_decoding_backend": "outlines", "properties": {"user": "ann"}}),
         (CHAT, chat_tool(parameters=SCHEMA, input_schema=SCHEMA)),
         (RESPONSES, flat_tool(output_schema=SCHEMA)),
         (MESSAGES, {"parallel_tool_calls": True, "compaction": {"max_tokens": 9}}),
