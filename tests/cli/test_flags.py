@@ -1,7 +1,7 @@
-import inspect
 import subprocess
 import sys
 from dataclasses import fields
+from unittest import mock
 
 import click
 import pytest
@@ -57,7 +57,6 @@ def test_the_defaults_are_those_of_the_parts(parsed):
     assert options.settings == Settings()
     assert options.engine.first_token_seconds == Timeouts().first_token
     assert options.engine.next_token_seconds == Timeouts().next_token
-    assert options.engine.max_batch == inspect.signature(EmbeddedEngine).parameters["max_batch"].default
     assert tuple(OPTIONS["--weights"].type.choices) == WEIGHTS
 
 
@@ -108,6 +107,16 @@ def test_the_flags_reach_the_service(parsed):
     service = open_service(options.model, options.engine, options.served_model_name)
     assert (service.name, service.context_length, service.continue_assistant) == ("pilot", 99, False)
     assert service.caps == Caps(calls=2)
+
+
+@pytest.mark.parametrize(
+    ("stated", "in_bulk", "width"), [((), False, 16), ((), True, 64), (("--max-batch", "16"), True, 16)]
+)
+def test_a_batch_takes_wider_passes_unless_told_otherwise(parsed, stated, in_bulk, width):
+    options = parsed("--model", folders.folder("smollm2"), *stated)
+    with mock.patch("turnrail.runtime.engines.embedded.engine.EmbeddedEngine", wraps=EmbeddedEngine) as made:
+        open_service(options.model, options.engine, None, in_bulk=in_bulk)
+    assert made.call_args.kwargs["max_batch"] == width
 
 
 def test_keys_stay_out_of_a_printed_value(parsed):

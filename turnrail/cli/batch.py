@@ -40,7 +40,7 @@ def run(options: BatchOptions) -> int:
     )
     try:
         with open_input(options.input, limits.max_body_bytes) as source, closing(Ledger(source)) as ledger:
-            service = open_service(options.model, options.engine, options.served_model_name)
+            service = open_service(options.model, options.engine, options.served_model_name, in_bulk=True)
             # Noise from a trial run must never pass for the model's replies.
             author = "the noise engine" if options.engine.engine == "noise" else service.name
             with open_output(options.output, ledger, author) as output:

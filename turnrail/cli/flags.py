@@ -110,7 +110,7 @@ _REMOTE = (
 _EMBEDDED = (
     _flag("--device NAME", "The embedded engine's device: cpu, cuda, cuda:1, mps.  [default: as found]"),
     _flag("--weights TYPE", f"One of {', '.join(WEIGHTS)}.", click.Choice(WEIGHTS), "auto"),
-    _flag("--max-batch N", "Sequences in one forward pass.", positive, 16),
+    _flag("--max-batch N", "Sequences in one forward pass.  [default: 16, or up to 64 in a batch]", positive),
     _flag("--cache-bytes SIZE", "Memory for the KV cache.  [default: half of what is free]", size),
     _flag("--no-drafts", "Do not check guessed tokens ahead in each forward pass."),
 )

@@ -38,7 +38,7 @@ class EngineOptions:
     device: str | None
     weights: str
     trust_remote_code: bool
-    max_batch: int
+    max_batch: int | None
     cache_bytes: int | None
     no_drafts: bool
 
