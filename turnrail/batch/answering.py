@@ -58,8 +58,7 @@ class Answerer:
 
         try:
             decoded = await self._service.admission.pool(len(task.line.text)).run(decode)
-            if decoded.choices > self._limits.max_choices:
-                raise invalid("n", f"at most {self._limits.max_choices} choices are allowed")
+            decoded.check_choices(self._limits.max_choices)
             return await self._persistently(task, decoded)
         except ChatError as error:
             return Result.failure(task, error, envelope)

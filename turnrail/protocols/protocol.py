@@ -6,6 +6,7 @@ from typing import Generic, Protocol, TypeVar, runtime_checkable
 
 from turnrail.chat import ChatError, ChatRequest, Event, TextRequest
 from turnrail.protocols.body import Json
+from turnrail.protocols.validation import invalid
 
 R_co = TypeVar("R_co", bound=ChatRequest | TextRequest, covariant=True)
 
@@ -60,6 +61,10 @@ class DecodedRequest(Generic[R_co]):
     """The name that was asked for. Claude Code drops the reasoning of a reply that carries another."""
     stream: bool = False
     choices: int = 1
+
+    def check_choices(self, most: int) -> None:
+        if self.choices > most:
+            raise invalid("n", f"at most {most} choices are allowed")
 
 
 AnyDecoded = DecodedRequest[ChatRequest | TextRequest]

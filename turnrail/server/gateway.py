@@ -19,7 +19,6 @@ from turnrail.chat import ChatError, EngineFault, Event, Refusal
 from turnrail.protocols.body import Json, dumps, parse_body
 from turnrail.protocols.protocol import AnyDecoded, Decoder, Encoder, Envelope, ReplyInfo, StoringEncoder
 from turnrail.protocols.responses.store import ResponseStore
-from turnrail.protocols.validation import invalid
 from turnrail.runtime.chat_run import ChatRun
 from turnrail.runtime.runner import Runner, Sink
 from turnrail.runtime.service import Run, Service
@@ -120,8 +119,7 @@ class Gateway:
 
     async def _admit(self, raw: bytes, decode: Decoder) -> tuple[AnyDecoded, Run]:
         decoded = await self._work_on(raw, decode)
-        if decoded.choices > self.settings.max_choices:
-            raise invalid("n", f"at most {self.settings.max_choices} choices are allowed")
+        decoded.check_choices(self.settings.max_choices)
         if not self._was_ready:
             # An engine that went away is asked again by each job, so that its return is noticed at once.
             self.check_ready()
