@@ -1,3 +1,4 @@
+import inspect
 import subprocess
 import sys
 from dataclasses import fields
@@ -10,7 +11,7 @@ from tests.support import folders
 from tests.support.command import turnrail
 from turnrail.chat import Caps
 from turnrail.cli import flags, main, serve
-from turnrail.cli.services import open_service
+from turnrail.cli.services import _MAX_BATCH, open_service
 from turnrail.runtime.engines import WEIGHTS
 from turnrail.runtime.engines.embedded.engine import EmbeddedEngine
 from turnrail.runtime.engines.remote.client import Timeouts
@@ -57,6 +58,7 @@ def test_the_defaults_are_those_of_the_parts(parsed):
     assert options.settings == Settings()
     assert options.engine.first_token_seconds == Timeouts().first_token
     assert options.engine.next_token_seconds == Timeouts().next_token
+    assert inspect.signature(EmbeddedEngine).parameters["max_batch"].default == _MAX_BATCH
     assert tuple(OPTIONS["--weights"].type.choices) == WEIGHTS
 
 
