@@ -4,14 +4,13 @@ Files under data/descriptions may be added, and a new field may join the default
 """
 
 import json
-import re
 from dataclasses import MISSING, fields, is_dataclass
-from pathlib import Path
 from typing import get_args
 
 import pytest
 
 from tests.support import unknown
+from tests.support.manual import blocks, page
 from tests.support.public import DATA
 from tests.support.requests import TIDE
 from turnrail import ChatFormat, load_format
@@ -23,7 +22,7 @@ from turnrail.prompt.template import Jinja
 from turnrail.runtime.prepare import Preparer
 
 STORED = DATA / "descriptions"
-PAGE = (Path(__file__).parents[2] / "docs" / "description-files.md").read_text(encoding="utf-8")
+PAGE = page("description-files.md")
 REPLIES = {
     "json": f"<|ask|>Hm.<|turn|>{unknown.CALL}",
     "family": unknown.CALL,
@@ -86,5 +85,5 @@ def test_the_reference_describes_every_field_and_kind():
 
 
 def test_the_references_example_is_proved(model, tmp_path):
-    example = re.search(r"```json\n(.*?)```", PAGE, re.DOTALL)[1]
+    example = blocks("description-files.md", "json")[0]
     assert load_format(model, format=unknown.saved(tmp_path / "format.json", example)).name == "harbour"

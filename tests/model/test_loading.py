@@ -3,13 +3,13 @@
 import json
 import re
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 
 from tests.support import folders
 from tests.support.derived import made_up
 from tests.support.folders import CHATML, TEMPLATES
+from tests.support.manual import blocks
 from tests.support.prompts import (
     ALL,
     assistant,
@@ -232,9 +232,8 @@ def test_granite_is_greedy_as_in_its_card_unless_its_files_say_otherwise(stated,
 
 
 def test_the_family_in_the_manual_needs_only_to_be_listed(monkeypatch):
-    page = (Path(__file__).parents[2] / "docs" / "adding-a-format.md").read_text(encoding="utf-8")
     module = {}
-    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], module)
+    exec(blocks("adding-a-format.md", "python")[0], module)
     monkeypatch.setattr(catalog, "WITH_TOOLS", {known.name: known for known in module["FORMATS"]})
     files = replace(Folder.read(folders.folder("qwen3")), config={"model_type": "example"})
     model = describe_model("example", files.path, files, folders.model("qwen3").vocabulary)

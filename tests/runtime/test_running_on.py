@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support import derived, folders
+from tests.support.routes import CHAT, TEXT
 from tests.support.serving import client, events, scripted_service
 from tests.support.thinning import thinned
 from turnrail.protocols.chat.decode import decode_chat
@@ -11,7 +12,6 @@ from turnrail.replay.tokens import replay_blocking
 from turnrail.runtime.engines.noise import NoiseEngine
 from turnrail.runtime.service import Service
 
-CHAT, TEXT = "/v1/chat/completions", "/v1/completions"
 QUESTION = {"messages": [{"role": "user", "content": "Ahoy"}]}
 BODIES = {CHAT: QUESTION, TEXT: {"prompt": "Ahoy"}}
 TOOLS = [{"type": "function", "function": {"name": "tide"}}]

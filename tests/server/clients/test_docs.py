@@ -4,16 +4,15 @@ import json
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 from tests.support.agents import k3_turn
+from tests.support.manual import ROOT, page
 from turnrail.cli.launch.agents import AGENTS
 from turnrail.cli.launch.budget import Budget
 
-ROOT = Path(__file__).parents[3]
-PAGE = (ROOT / "docs" / "clients.md").read_text(encoding="utf-8")
+PAGE = page("clients.md")
 (_, PRELUDE), *FOUND = re.findall(r"^#+ ([^\n]+)\n(?:(?!^#).)*?```python\n(.*?)```", PAGE, re.S | re.M)
 EXAMPLES = FOUND + [
     ("instructor, with no tools", code.replace('"none"))', '"none"), mode=instructor.Mode.JSON_SCHEMA)'))

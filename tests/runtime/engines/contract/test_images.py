@@ -2,7 +2,6 @@
 
 from contextlib import ExitStack
 from functools import cache
-from pathlib import Path
 
 import pytest
 import torch
@@ -13,6 +12,7 @@ from transformers import AutoModelForImageTextToText, AutoProcessor
 
 from tests.runtime.engines.contract.processes import KEY, EngineProcess
 from tests.support import folders, pictures
+from tests.support.manual import blocks
 from tests.support.serving import live
 from turnrail.model.loading import load_model
 from turnrail.runtime.engines.embedded.engine import EmbeddedEngine
@@ -67,8 +67,7 @@ def test_two_receipts_of_one_size_give_their_own_totals(openai):
 
 
 def test_the_example_in_the_docs_runs(url, tmp_path, monkeypatch):
-    page = (Path(__file__).parents[4] / "docs" / "images.md").read_text(encoding="utf-8")
-    example, names = page.partition("```python\n")[2].partition("```")[0], {}
+    example, names = blocks("images.md", "python")[0], {}
     monkeypatch.chdir(tmp_path)
     CAFE.save("receipt.png")
     exec(example.replace("http://127.0.0.1:8000", url), names)
